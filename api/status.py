@@ -1,0 +1,10 @@
+"""How the solve of one instance ended."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    OPTIMAL = 0
+    INFEASIBLE = 1
+    UNBOUNDED = 2
+    NOT_CONVERGED = 3

@@ -1,0 +1,1 @@
+"""The modelling language: text and data files to a CVXPY problem."""

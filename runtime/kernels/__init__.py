@@ -1,0 +1,1 @@
+"""The numba kernels. Each is written once, for one instance or for a SIMD lane group of them."""
