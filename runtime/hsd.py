@@ -1,0 +1,64 @@
+"""The HSD target: an interior-point solve at every call."""
+
+from typing import Any
+
+from torch import Tensor
+
+from dslc.errors import InputError
+from dslc.program import Floats, Program
+from dslc.runtime.autograd import run_solver
+from dslc.runtime.inputs import Batch
+from dslc.runtime.layer import Layer
+from dslc.runtime.planning import is_linear, varies
+from dslc.runtime.settings import Number
+from dslc.runtime.solver import STATUS, Mode
+
+DEFAULT_SMOOTHING = 0.4
+PAPER_CUTOFF, PAPER_DAMPING = 0.1, 1e-3  # what Mandi and Guns use
+
+
+class HSDLayer(Layer):
+    """In `eval()` a call returns the optimum. In `train()` it relaxes integers and follows these settings.
+
+    Args:
+        smoothing: How far from the optimum to stop on the central path. It has no unit, and 0 is exact.
+            The default is 0.4 for an LP whose cost holds a parameter, and 0 for any other model.
+        cutoff: Selects Mandi and Guns' Algorithm 3, which stops once mu is below this.
+        damping: Selects it too, and is added to the diagonal of its backward pass.
+    """
+
+    target = "hsd"
+    settings = ("smoothing", "cutoff", "damping", *Layer.settings)
+
+    smoothing = Number()
+    cutoff = Number(optional=True, positive=True)
+    damping = Number(optional=True)
+
+    def __init__(
+        self,
+        program: Program,
+        smoothing: float | None = None,
+        cutoff: float | None = None,
+        damping: float | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(program, **options)
+        flat = is_linear(program.form) and varies(program.form.c)  # the exact gradient would be zero
+        default = DEFAULT_SMOOTHING if flat and cutoff is None and damping is None else 0.0
+        self.smoothing, self.cutoff, self.damping = default if smoothing is None else smoothing, cutoff, damping
+        self._training_mode()
+
+    def _training_mode(self) -> Mode:
+        if self.cutoff is None and self.damping is None:
+            return Mode(self.smoothing if len(self.program.form.bounds.columns) else 0.0)  # no bounds, no path
+        if self.smoothing:
+            raise InputError("`cutoff` and `damping` select another way to smooth, so `smoothing` must be 0 with them")
+        return Mode(0.0, self.cutoff or PAPER_CUTOFF, PAPER_DAMPING if self.damping is None else self.damping)
+
+    def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Floats]:
+        if self._integers and not self.training:
+            outputs, states = self._solve_integers(theta, self.program.primal[self._output_rows])
+        else:
+            mode = self._training_mode() if self.training else Mode()
+            outputs, _, states = run_solver(self._solver, self._to_outputs, mode, theta, False)
+        return outputs, states[:, STATUS]

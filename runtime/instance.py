@@ -1,0 +1,48 @@
+"""The numbers of one instance, as other solvers take them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from dslc.program import Floats, Form
+from dslc.runtime.kernels.layout import NO_LIMIT
+
+
+@dataclass(frozen=True)
+class Instance:
+    """min offset + c'x + x'Qx/2 subject to Ax = b and lower <= x <= upper. Every term must be a square."""
+
+    offset: float
+    c: Floats
+    Q: sparse.csc_array
+    A: sparse.csc_array
+    b: Floats
+    lower: Floats
+    upper: Floats
+
+    @classmethod
+    def of(cls, form: Form, theta: Floats) -> Self:
+        known, terms = np.append(theta, 1.0), form.terms
+        columns, rows = form.c.shape[0], form.b.shape[0]
+        weights, shifts = terms.weights @ known, terms.shifts @ known
+        triangle = sparse.csc_array((form.Q.values @ known, (form.Q.rows, form.Q.columns)), shape=(columns, columns))
+        squares = sparse.csc_array((2 * weights, (terms.columns, terms.columns)), shape=(columns, columns))
+        return cls(
+            float((form.offset @ known)[0] + weights @ shifts**2),
+            form.c @ known + np.bincount(terms.columns, 2 * weights * shifts, columns),
+            sparse.csc_array(triangle + sparse.triu(triangle, 1).T + squares),
+            sparse.csc_array((form.A.values @ known, (form.A.rows, form.A.columns)), shape=(rows, columns)),
+            form.b @ known,
+            *box(form, theta),
+        )
+
+
+def box(form: Form, theta: Floats) -> tuple[Floats, Floats]:
+    """The tightest lower and upper limit of each column."""
+    bounds = form.bounds
+    limits = bounds.limits @ np.append(theta, 1.0)
+    sides = np.full((2, form.c.shape[0]), -np.inf)
+    np.maximum.at(sides, ((bounds.signs < 0).astype(int), bounds.columns), np.where(limits > -NO_LIMIT, limits, -np.inf))
+    return sides[0], -sides[1]

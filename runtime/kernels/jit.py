@@ -1,0 +1,64 @@
+"""Compiling kernels, and keeping them on disk."""
+
+import hashlib
+import platform
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import register_jitable
+
+from dslc.runtime.kernels.memory import Block
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Division by zero gives inf as in NumPy, and no kernel allocates.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Let other kernels call `function`. It stays plain Python to everything else."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """A kernel small enough to be copied into the loops that call it."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def bind(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
+    """Compile a kernel for arguments like `examples`. The result takes each block as its `address`.
+
+    It releases the GIL and does not check its arguments' types.
+    """
+    kinds = (value.numba_type if isinstance(value, Block) else numba.typeof(value) for value in examples)
+    return _compile(function, tuple(kinds))
+
+
+@cache
+def _compile(function: FunctionType, signature: tuple[Any, ...]) -> Callable[..., Any]:
+    # numba names its cache files after the function and watches only that function's source file. A name
+    # for each version and signature also keeps processes that fill the cache at once out of each other's way.
+    named = FunctionType(function.__code__, function.__globals__)
+    variant = hashlib.sha256(f"{_environment()}{signature}".encode()).hexdigest()[:16]
+    named.__qualname__ = f"{function.__name__}_{variant}"
+    try:
+        dispatcher = numba.njit(cache=True, nogil=True, **_OPTIONS)(named)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written to
+        dispatcher = numba.njit(nogil=True, **_OPTIONS)(named)
+    _DISPATCHERS.append(dispatcher)
+    return dispatcher.compile(signature)
+
+
+_DISPATCHERS: list[Any] = []  # they own the machine code
+
+
+@cache
+def _environment() -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    processor = platform.machine(), numba.config.CPU_NAME, numba.config.CPU_FEATURES, get_host_cpu_features()
+    return f"{hashlib.sha256(sources).hexdigest()}{numba.__version__}{processor}"

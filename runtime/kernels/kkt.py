@@ -1,0 +1,140 @@
+"""The Newton system, (H + B'(z/s)B) dx - A'dy = right.x and A dx = right.y.
+
+A column that is sparse and meets Q only on the diagonal is eliminated by hand, which for most LPs leaves
+the normal equations. The other columns are kept, and what is factored is
+
+    [ A_e D_e^-1 A_e'   A_k  ] [ dy   ]
+    [ A_k'             -D_k  ] [ dx_k ].
+"""
+
+from dslc.runtime.kernels.jit import kernel
+from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
+from dslc.runtime.kernels.layout import Pair, Plan, Work
+from dslc.runtime.kernels.ldl import factorise, substitute
+from dslc.runtime.kernels.memory import Vector
+from dslc.runtime.kernels.vectors import copy, copy_where, fill
+
+# A column's diagonal, or a row's pivot beside a kept column, is raised to this share of its natural size.
+# Less would lose the neighbouring entries to rounding, and more would take long to refine away.
+REGULARISATION = 1e-10
+ROUNDING = 1e-15  # a pivot that has cancelled to this share of its diagonal is noise
+REFINED = 1e-13
+MAX_REFINEMENTS = 8
+
+
+@kernel
+def factor_system(p: Plan, w: Work, costed: bool, damping: float) -> Mask:
+    """Factor the system at `w.diagonal`, with `damping` added to each row. Tells if it was regularised."""
+    factor, A = w.factor, w.data.A
+    size, price = w.scalars.size[0], w.scalars.price[0]
+    least = REGULARISATION * w.scalars.caution[0]
+    fill(factor.lower, 0.0)
+    fill(factor.diagonal, damping)
+    raised, slot = False, 0
+    for j in range(len(p.unknowns)):
+        unit = w.column_units[j]
+        floor = least * price / (unit * (abs(w.point.x[j]) + size * unit))
+        raised |= w.diagonal[j] < floor
+        diagonal = larger(w.diagonal[j], floor)
+        inverse = w.inverse[j] = 1.0 / diagonal
+        first, unknown = p.column_starts[j], p.unknowns[j]
+        if unknown < 0:
+            for e in range(first, p.column_starts[j + 1]):
+                scaled = A[e] * inverse
+                factor.diagonal[p.rows[e]] += scaled * A[e]
+                for other in range(first, e):
+                    factor.lower[p.a_slots[slot]] += scaled * A[other]
+                    slot += 1
+        else:
+            factor.diagonal[unknown], factor.floor[unknown] = -diagonal, larger(floor, ROUNDING * diagonal)
+            for e in range(first, p.column_starts[j + 1]):
+                factor.lower[p.a_slots[slot]] = A[e]
+                slot += 1
+    if costed:
+        for e in range(len(p.q_slots)):
+            if p.q_slots[e] >= 0:
+                factor.lower[p.q_slots[e]] = -w.data.Q[e]
+    for i in range(len(w.row_units)):
+        natural = w.row_units[i] * w.row_units[i] * size / price
+        share = least if p.exposed_rows[i] else ROUNDING * least
+        factor.floor[i] = larger(share * natural, ROUNDING * w.scalars.caution[0] * factor.diagonal[i])
+    return raised | factorise(p.pattern, factor)
+
+
+@kernel
+def solve_system(p: Plan, w: Work, right: Pair, dx: Vector, dy: Vector) -> None:
+    A, reduced = w.data.A, w.reduced
+    copy(right.y, reduced)
+    for j in range(len(dx)):
+        if p.unknowns[j] < 0:
+            scaled = w.inverse[j] * right.x[j]
+            for e in range(p.column_starts[j], p.column_starts[j + 1]):
+                reduced[p.rows[e]] -= A[e] * scaled
+        else:
+            reduced[p.unknowns[j]] = -right.x[j]
+    substitute(p.pattern, w.factor, reduced)
+    for i in range(len(dy)):
+        dy[i] = reduced[i]
+    for j in range(len(dx)):
+        if p.unknowns[j] < 0:
+            total = right.x[j]
+            for e in range(p.column_starts[j], p.column_starts[j + 1]):
+                total += A[e] * reduced[p.rows[e]]
+            dx[j] = w.inverse[j] * total
+        else:
+            dx[j] = reduced[p.unknowns[j]]
+
+
+@kernel
+def refine(p: Plan, w: Work, costed: bool, wanted: Mask, dx: Vector, dy: Vector) -> None:
+    """Improve a solution for `w.right` towards that of the unregularised system, for as long as it helps."""
+    goal = REFINED * _magnitude(w, w.right)
+    error = _measure_error(p, w, costed, dx, dy)
+    trial = w.correction
+    for _ in range(MAX_REFINEMENTS):
+        wanted &= error > goal
+        if not some(wanted):
+            break
+        solve_system(p, w, w.error, trial.x, trial.y)
+        for j in range(len(dx)):
+            trial.x[j] += dx[j]
+        for i in range(len(dy)):
+            trial.y[i] += dy[i]
+        remaining = _measure_error(p, w, costed, trial.x, trial.y)
+        copy_where(wanted & (remaining < error), trial.x, dx)
+        copy_where(wanted & (remaining < error), trial.y, dy)
+        wanted &= remaining < 0.5 * error
+        error = remaining
+
+
+@kernel
+def _measure_error(p: Plan, w: Work, costed: bool, dx: Vector, dy: Vector) -> Real:
+    error, A = w.error, w.data.A
+    copy(w.right.y, error.y)
+    for j in range(len(dx)):
+        total = w.right.x[j] - w.diagonal[j] * dx[j]
+        for e in range(p.column_starts[j], p.column_starts[j + 1]):
+            total += A[e] * dy[p.rows[e]]
+            error.y[p.rows[e]] -= A[e] * dx[j]
+        error.x[j] = total
+    if costed:
+        for e in range(len(p.q_slots)):
+            if p.q_slots[e] >= 0:
+                error.x[p.q_rows[e]] -= w.data.Q[e] * dx[p.q_columns[e]]
+                error.x[p.q_columns[e]] -= w.data.Q[e] * dx[p.q_rows[e]]
+    return _magnitude(w, error)
+
+
+@kernel
+def _magnitude(w: Work, side: Pair) -> Real:
+    """The largest entry, without unit. A stiff column's counts by how far it would move x."""
+    per_size, per_price = 1.0 / w.scalars.size[0], 1.0 / w.scalars.price[0]
+    largest = 0.0
+    for j in range(len(side.x)):
+        unit = w.column_units[j]
+        largest = larger(largest, abs(side.x[j]) * smaller(unit * per_price, w.inverse[j] * (per_size / unit)))
+    poison = 0.0
+    for i in range(len(side.y)):
+        largest = larger(largest, abs(side.y[i]) * (per_size / w.row_units[i]))
+        poison += 0.0 * side.y[i]
+    return where(poison == 0.0, largest, poison)

@@ -1,0 +1,133 @@
+"""The forward and backward passes of the HSD layer over the rows `first` to `last` of a batch.
+
+`states` takes as much of `Work.state` as it has columns for, which is how the backward pass finds its point.
+"""
+
+import math
+
+from dslc.runtime.kernels.adjoint import differentiate_iterate, differentiate_optimum, differentiate_smoothed
+from dslc.runtime.kernels.hsd import solve_embedding, solve_exactly
+from dslc.runtime.kernels.jit import kernel
+from dslc.runtime.kernels.lanes import Mask, larger, smaller, where
+from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
+from dslc.runtime.kernels.memory import Numbers, Table, Vector, real, rows
+from dslc.runtime.kernels.objective import is_curved
+from dslc.runtime.kernels.scaling import equilibrate
+from dslc.runtime.kernels.smoothing import find_centre, release_pins, solve_smoothly
+from dslc.runtime.kernels.start import start_plainly
+from dslc.runtime.kernels.termination import INFEASIBLE, OPTIMAL
+from dslc.runtime.kernels.vectors import Map, apply, copy, fill, pull_back
+
+
+@kernel
+def load(p: Plan, w: Work, theta: Vector) -> None:
+    """Compute an instance's data from its row of the batch."""
+    copy(theta, w.theta)
+    apply(p.data, w.theta, w.data.everything)
+    release_pins(w)
+    if p.varying_matrix:
+        equilibrate(p, w)
+    fill(w.scalars.everything, 0.0)
+    w.scalars.caution[0] = 1.0
+
+
+def forward(
+    p: Plan,
+    w: Work,
+    first: int,
+    last: int,
+    recovery: Map,
+    thetas: Table,
+    centre: Numbers,
+    smoothing: float,
+    cutoff: float,
+    outputs: Table,
+    states: Table,
+) -> None:
+    """`centre` is the feasible set's, if that is the same for all instances and known. Otherwise it is empty."""
+    for row in range(first, last, w.width):
+        load(p, w, rows(thetas, row, w.theta))
+        status = real(w.theta, OPTIMAL)
+        for k in range(len(w.limits)):
+            status = where(w.limits[k] < NO_LIMIT, status, INFEASIBLE)
+        active = status == OPTIMAL
+
+        if smoothing > 0.0:
+            if len(centre):
+                copy(centre, w.centre.everything)
+            else:
+                status = where(active, find_centre(p, w, active), status)
+            active = status == OPTIMAL
+            status = where(active, solve_smoothly(p, w, active, smoothing), status)
+        else:
+            status = where(active, solve_exactly(p, w, True, active), status)
+        active = status == OPTIMAL
+        if cutoff > 0.0:  # an early iterate cannot tell whether there is an optimum, so that came first
+            start_plainly(p, w)
+            status = where(active, solve_embedding(p, w, True, active, active & ~active, cutoff), status)
+        else:
+            _clip(p, w)
+
+        w.scalars.status[0] = status
+        apply(recovery, w.best.x, w.outputs)
+        _store(w.outputs, status == OPTIMAL, math.nan, rows(outputs, row, w.theta))
+        _store(w.state, status >= OPTIMAL, 0.0, rows(states, row, w.theta))
+
+
+def backward(
+    p: Plan,
+    w: Work,
+    first: int,
+    last: int,
+    recovery: Map,
+    thetas: Table,
+    centre: Numbers,
+    smoothing: float,
+    cutoff: float,
+    damping: float,
+    states: Table,
+    output_seeds: Table,
+    multiplier_seeds: Table,
+    gradients: Table,
+) -> None:
+    """Either table of seeds may have no columns. `multiplier_seeds` is for y and then z."""
+    for row in range(first, last, w.width):
+        load(p, w, rows(thetas, row, w.theta))
+        if is_curved(p):
+            copy(centre, w.centre.everything)
+        copy(rows(states, row, w.theta), w.state)
+        copy(w.best.everything, w.point.everything)
+        active = w.scalars.status[0] == OPTIMAL
+
+        fill(w.spare.everything, 0.0)
+        if output_seeds.shape[1]:
+            copy(rows(output_seeds, row, w.theta), w.outputs)
+            pull_back(recovery, w.outputs, w.spare.x)
+        seeds = rows(multiplier_seeds, row, w.theta)
+        for i in range(len(seeds)):
+            w.spare.everything[len(w.spare.x) + i] = seeds[i]
+
+        fill(w.data_gradient.everything, 0.0)
+        if cutoff > 0.0:
+            differentiate_iterate(p, w, damping)
+        elif smoothing > 0.0:
+            differentiate_smoothed(p, w, active)
+        else:
+            differentiate_optimum(p, w, active, not (is_curved(p) or len(seeds)))
+        pull_back(p.data, w.data_gradient.everything, w.theta)
+        _store(w.theta, active, 0.0, rows(gradients, row, w.theta))
+
+
+@kernel
+def _clip(p: Plan, w: Work) -> None:
+    """Rounding must not leave a flow at -1e-12."""
+    x = w.best.x
+    for j in range(len(x)):
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            x[j] = larger(x[j], w.data.h[k]) if p.signs[k] > 0.0 else smaller(x[j], -w.data.h[k])
+
+
+@kernel
+def _store(source: Vector, valid: Mask, otherwise: float, row: Vector) -> None:
+    for i in range(len(row)):
+        row[i] = where(valid, source[i], otherwise)

@@ -1,0 +1,71 @@
+"""The units of rows and columns, and the typical sizes of x and of the gradient in those units."""
+
+from dslc.runtime.kernels.jit import inline, kernel
+from dslc.runtime.kernels.lanes import Real, larger, rough_exp, rough_log, where
+from dslc.runtime.kernels.layout import FAR, Plan, Work
+from dslc.runtime.kernels.objective import SQUARE
+from dslc.runtime.kernels.vectors import fill
+
+BALANCING_PASSES = 4
+
+
+@inline
+def tally(total: Real, count: Real, value: Real) -> tuple[Real, Real]:
+    """Add a value to a geometric mean, unless it is 0. One stiff penalty or big M hardly moves that mean."""
+    present = abs(value) > 0.0
+    return total + where(present, rough_log(abs(value)), 0.0), count + where(present, 1.0, 0.0)
+
+
+@inline
+def mean(total: Real, count: Real) -> Real:
+    """The geometric mean of what was tallied, or 1 if nothing was."""
+    return rough_exp(total / larger(count, 1.0))
+
+
+@kernel
+def equilibrate(p: Plan, w: Work) -> None:
+    """Choose units in which the entries of each row and column of A have a geometric mean near 1."""
+    A, columns = w.data.A, len(w.column_units) - p.slacks
+    totals, counts = w.error.y, w.correction.y
+    fill(w.column_units, 1.0)
+    for _ in range(BALANCING_PASSES):
+        fill(totals, 0.0)
+        fill(counts, 0.0)
+        for j in range(columns):
+            for e in range(p.column_starts[j], p.column_starts[j + 1]):
+                i = p.rows[e]
+                totals[i], counts[i] = tally(totals[i], counts[i], A[e] * w.column_units[j])
+        for i in range(len(totals)):
+            w.row_units[i] = mean(totals[i], counts[i])
+        for j in range(len(w.column_units)):
+            total = count = 0.0 * w.column_units[j]
+            for e in range(p.column_starts[j], p.column_starts[j + 1]):
+                total, count = tally(total, count, A[e] / w.row_units[p.rows[e]])
+            w.column_units[j] = 1.0 / mean(total, count)
+
+
+@kernel
+def measure_size(p: Plan, w: Work, costed: bool) -> Real:
+    """How large x is likely to be, going by the right-hand sides, the limits and the centres of squares."""
+    total = count = 0.0 * w.scalars.size[0]
+    for i in range(len(w.row_units)):
+        total, count = tally(total, count, w.data.b[i] / w.row_units[i])
+    for j in range(len(w.column_units)):
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            total, count = tally(total, count, where(w.limits[k] > -FAR, w.limits[k], 0.0) / w.column_units[j])
+    if costed:
+        for k in range(len(p.term_columns)):
+            if p.curves[k] == SQUARE:
+                total, count = tally(total, count, w.data.shifts[k] / w.column_units[p.term_columns[k]])
+    return mean(total, count)
+
+
+@kernel
+def measure_price(w: Work) -> Real:
+    """How large the gradient is within the typical size of the current point."""
+    total = count = 0.0 * w.scalars.size[0]
+    for j in range(len(w.gradient)):
+        unit = w.column_units[j]
+        bend = (w.curvature[j] - w.pins[j]) * (w.scalars.size[0] * unit)
+        total, count = tally(total, count, (abs(w.gradient[j]) + bend) * unit)
+    return mean(total, count)

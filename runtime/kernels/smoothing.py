@@ -1,0 +1,233 @@
+"""The point of the central path where s * z = mu, with mu = smoothing * norm / sqrt(number of bounds).
+
+`norm` is the dual Dikin norm of the gradient at the centre of the feasible set: how far the objective
+can move inside the barrier's unit ellipsoid there. It scales with the cost and ignores what the rows fix.
+
+The centre minimises the barrier plus the damping |x|^2 / (2 R^2), where R is the root mean square of b and
+h. That hardly moves the analytic centre of a bounded set, and gives an unbounded set one too. Bounds that
+the constraints hold tight leave no interior, so their columns are pinned and the bounds set aside.
+"""
+
+import math
+
+from dslc.runtime.kernels.hsd import ACCEPTABLE, solve_exactly
+from dslc.runtime.kernels.jit import inline, kernel
+from dslc.runtime.kernels.kkt import factor_system, refine, solve_system
+from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
+from dslc.runtime.kernels.layout import FAR, NO_LIMIT, STIFF, Plan, Work
+from dslc.runtime.kernels.memory import real
+from dslc.runtime.kernels.newton import advance, find_direction, linearise
+from dslc.runtime.kernels.objective import evaluate, is_curved, trusted_step
+from dslc.runtime.kernels.scaling import measure_size
+from dslc.runtime.kernels.start import start_near_rows
+from dslc.runtime.kernels.termination import NOT_CONVERGED, OPTIMAL, primal_error
+from dslc.runtime.kernels.vectors import copy, copy_where, fill
+
+HASTY_ITERATIONS, PATIENT_ITERATIONS = 40, 200
+SETTLED = 1e-3  # a corrected step this small, relative to s and z, leaves an error of about its cube
+NO_INTERIOR = 1e-7  # if every step is blocked until this share of a residual is left, there is no path
+FLAT = 1e-9  # a norm below this share of the gradient's own is rounding: the rows fix the objective
+PINNED = 1e-2  # at a solution for no cost, a bound whose s / z is below this is tight on the whole set
+HAIR = 1e-30  # keeps a pinned column inside the domain of a logarithm
+
+
+@inline
+def shaping_limit(w: Work, k: int) -> Real:
+    """A limit as it counts towards R."""
+    return where(w.data.h[k] > -FAR, w.data.h[k], 0.0)
+
+
+@kernel
+def centre_damping(p: Plan, w: Work) -> Real:
+    """1 / R^2."""
+    total = real(w.theta, 0.0)
+    for i in range(len(p.row_units)):
+        entry = w.data.b[i] * (1.0 / p.row_units[i])
+        total += entry * entry
+    for j in range(len(p.column_units)):
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            entry = shaping_limit(w, k) * (1.0 / p.column_units[j])
+            total += entry * entry
+    return where(total > 0.0, p.data_count / total, 1.0)
+
+
+@kernel
+def find_centre(p: Plan, w: Work, active: Mask) -> Real:
+    """Set `w.centre` and the pins. Returns the status."""
+    status, one = real(w.theta, OPTIMAL), real(w.theta, 1.0)
+    for attempt in range(2):
+        start_near_rows(p, w, False)
+        w.scalars.damping[0] = centre_damping(p, w)
+        active &= ~_follow_path(p, w, False, active, one, attempt == 0)
+        if attempt > 0 or not some(active):
+            break
+        status = where(active, solve_exactly(p, w, False, active), status)
+        active &= status == OPTIMAL
+        _pin_tight_bounds(p, w, active)
+    copy(w.best.everything, w.centre.everything)
+    return where(active, NOT_CONVERGED, status)
+
+
+@kernel
+def _pin_tight_bounds(p: Plan, w: Work, active: Mask) -> None:
+    for j in range(len(w.pins)):
+        natural = w.column_units[j] * w.column_units[j] * w.scalars.size[0] / w.scalars.price[0]
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            tight = active & (w.best.s[k] < PINNED * natural * w.best.z[k])
+            w.point.x[j] = where(tight, p.signs[k] * (w.limits[k] + HAIR), w.point.x[j])
+            w.pins[j] = where(tight, STIFF, w.pins[j])
+            w.limits[k] = where(tight, -NO_LIMIT, w.limits[k])
+
+
+@inline
+def is_pinned(w: Work, k: int) -> Mask:
+    """Whether the current point has set a finite bound aside."""
+    return (w.point.s[k] > 0.5 * NO_LIMIT) & (w.data.h[k] > -0.25 * NO_LIMIT)
+
+
+@kernel
+def restore_pins(p: Plan, w: Work) -> None:
+    for j in range(len(w.pins)):
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            pinned = is_pinned(w, k)
+            w.pins[j] = where(pinned, STIFF, w.pins[j])
+            w.limits[k] = where(pinned, -NO_LIMIT, w.limits[k])
+
+
+@kernel
+def factor_at_centre(p: Plan, w: Work) -> Mask:
+    """Move to the centre and factor the barrier's Hessian there. Tells if it was regularised."""
+    copy(w.centre.everything, w.point.everything)
+    restore_pins(p, w)
+    w.scalars.size[0] = measure_size(p, w, False)
+    w.scalars.price[0] = 1.0 / w.scalars.size[0]
+    w.scalars.damping[0] = centre_damping(p, w)
+    evaluate(p, w, False)
+    linearise(p, w)
+    return factor_system(p, w, False, 0.0)
+
+
+@kernel
+def solve_smoothly(p: Plan, w: Work, active: Mask, smoothing: float) -> Real:
+    """From `w.centre`, solve into `w.best` and return the status."""
+    scalars, point, centre = w.scalars, w.point, w.centre
+    regularised = factor_at_centre(p, w)
+    size, damping = scalars.size[0], scalars.damping[0]
+    scalars.damping[0] = 0.0
+    typical = _measure_norm(p, w, active & regularised) / math.sqrt(max(len(point.s), 1))
+    mu = scalars.mu[0] = smoothing * typical
+    first_mu = larger(mu, p.tune[6] * typical)
+
+    status, damped = real(w.theta, OPTIMAL), real(w.theta, 0.0)
+    for attempt in range(2):
+        copy(centre.x, point.x)
+        for i in range(len(point.y)):
+            point.y[i] = first_mu * centre.y[i] - w.slope.y[i]
+        for k in range(len(point.s)):
+            point.s[k], point.z[k] = centre.s[k], first_mu * centre.z[k]
+        scalars.size[0], scalars.price[0], scalars.damping[0] = size, typical / size, damped
+        active &= ~_follow_path(p, w, True, active, mu, attempt == 0)
+        if attempt > 0 or not some(active):
+            break
+        # There is no path if the problem is unbounded, or if a ray costs nothing. Damping cures the latter.
+        status = where(active, _status_without_pins(p, w, active), status)
+        active &= status == OPTIMAL
+        damped = where(active, mu * damping, 0.0)
+    return where(active, NOT_CONVERGED, status)
+
+
+@kernel
+def _status_without_pins(p: Plan, w: Work, active: Mask) -> Real:
+    release_pins(w)
+    status = solve_exactly(p, w, True, active)
+    copy(w.centre.everything, w.point.everything)
+    restore_pins(p, w)
+    return status
+
+
+@kernel
+def release_pins(w: Work) -> None:
+    fill(w.pins, 0.0)
+    for k in range(len(w.limits)):
+        w.limits[k] = smaller(larger(w.data.h[k], -NO_LIMIT), NO_LIMIT)
+
+
+@kernel
+def _measure_norm(p: Plan, w: Work, careful: Mask) -> Real:
+    """Set `norm`, and `slope` to the Newton direction for the gradient. norm^2 has the gradient 2 slope.x."""
+    slope = w.slope
+    evaluate(p, w, True)
+    copy(w.gradient, w.right.x)
+    fill(w.right.y, 0.0)
+    solve_system(p, w, w.right, slope.x, slope.y)
+    if some(careful):
+        refine(p, w, False, careful, slope.x, slope.y)
+    within = whole = real(w.theta, 0.0)
+    for j in range(len(slope.x)):
+        within += slope.x[j] * slope.x[j] * w.diagonal[j]
+        whole += where(w.pins[j] > 0.0, 0.0, w.gradient[j] * w.gradient[j] * w.inverse[j])
+    flat = (within <= FLAT * FLAT * whole) | (whole == 0.0)
+    if some(flat):
+        for j in range(len(slope.x)):
+            slope.x[j] = where(flat, 0.0, slope.x[j])
+    w.scalars.norm[0] = math.sqrt(where(flat, where(whole > 0.0, whole, 1.0), within))
+    return w.scalars.norm[0]
+
+
+@kernel
+def _follow_path(p: Plan, w: Work, costed: bool, active: Mask, mu: Real, hasty: bool) -> Mask:
+    """Corrected Newton steps, with tau frozen, to s * z = mu. Those that arrive are copied to `w.best`."""
+    point, step = w.point, w.step
+    curved = costed and is_curved(p)
+    coupled = curved or some(w.scalars.damping[0] > 0.0)
+    arrived = settled = active & ~active
+    primal_left = dual_left = real(w.theta, 1.0)
+    for iteration in range(HASTY_ITERATIONS if hasty else PATIENT_ITERATIONS):
+        if coupled or iteration == 0:
+            evaluate(p, w, costed)
+        gap = linearise(p, w)
+        if some(settled):
+            settled &= primal_error(p, w) < 0.1 * ACCEPTABLE
+            arrived |= settled
+            active &= ~settled
+        if not some(active):
+            break
+
+        w.scalars.iterations[0] += where(active, 1.0, 0.0)
+        careful = active & factor_system(p, w, costed, 0.0)
+        aim, one = larger(mu, p.tune[7] * gap / max(len(point.s), 1)), real(w.theta, 1.0)
+        off_centre = 0.0 * aim
+        for k in range(len(point.s)):
+            w.target[k] = aim - point.s[k] * point.z[k]
+            off_centre = larger(off_centre, abs(w.target[k]))
+        primal, dual = find_direction(p, w, costed, careful, one, one, step)
+        move = larger(larger(primal, dual), off_centre / mu)
+        trust = 1.0 / (larger(p.tune[8] * primal, 1.0) * larger(p.tune[8] * dual, 1.0))
+        for k in range(len(point.s)):
+            w.target[k] -= trust * step.s[k] * step.z[k]
+        primal, dual = find_direction(p, w, costed, careful, one, one, step)
+
+        if curved:
+            primal = dual = larger(larger(primal, dual), trusted_step(p, w))
+            move = larger(move, _bend(p, w, mu))
+        primal_length, dual_length = 1.0 / larger(primal / p.tune[9], 1.0), 1.0 / larger(dual / p.tune[9], 1.0)
+        advance(w, active, primal_length, dual_length)
+        settled = active & (move < SETTLED) & (aim == mu)
+        if hasty:
+            primal_left *= 1.0 - primal_length
+            dual_left *= 1.0 - dual_length
+            stuck = ((primal_left > 0.0) & (primal_left < NO_INTERIOR)) | (primal_length < NO_INTERIOR)
+            stuck |= ((dual_left > 0.0) & (dual_left < NO_INTERIOR) & (aim == mu)) | (dual_length < NO_INTERIOR)
+            active &= ~stuck
+    copy_where(arrived, point.everything, w.best.everything)
+    return arrived
+
+
+@kernel
+def _bend(p: Plan, w: Work, mu: Real) -> Real:
+    """The step's size in the curves' metric. It is not corrected for them, so it counts for more."""
+    largest = 0.0 * mu
+    for k in range(len(p.term_columns)):
+        j = p.term_columns[k]
+        largest = larger(largest, (w.curvature[j] - w.pins[j]) * w.step.x[j] * w.step.x[j])
+    return math.sqrt(largest / (mu * SETTLED))

@@ -1,0 +1,128 @@
+"""Judging a point by the residuals of the problem as the user gave it."""
+
+from dslc.runtime.kernels.jit import kernel
+from dslc.runtime.kernels.lanes import Real, larger, smaller, where
+from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
+from dslc.runtime.kernels.objective import EXP, NEG_ENTROPY, POWER, SOFTPLUS, SQUARE
+from dslc.runtime.kernels.vectors import dot, fill
+from dslc.status import Status
+
+OPTIMAL, INFEASIBLE, UNBOUNDED, NOT_CONVERGED = (float(status) for status in Status)
+
+# A residual is relative to the numbers it should match, plus a floor: 1, or less where the whole problem is
+# smaller than that. Terms that cancel count at this weight only, so a huge x cannot excuse a violation.
+CANCELLING = 1e-4
+SMALL_OBJECTIVE = 1e-3  # the floor of the objective, as a share of 1 or of a typical product x * g
+SIGNIFICANT = 1e-11  # a certificate's value must be this share of its terms, or it could be rounding
+
+
+@kernel
+def objective_scale(w: Work, objective: Real) -> Real:
+    floor = SMALL_OBJECTIVE * smaller(w.scalars.size[0] * w.scalars.price[0], 1.0)
+    return smaller(abs(objective), abs(objective + w.data.offset[0])) + floor
+
+
+@kernel
+def primal_error(p: Plan, w: Work) -> Real:
+    """The largest relative violation of a row or a bound."""
+    point, scales, size = w.point, w.error.y, w.scalars.size[0]
+    for i in range(len(scales)):
+        scales[i] = abs(w.data.b[i]) + smaller(size * w.row_units[i], 1.0)
+    worst = poison = 0.0 * size
+    for j in range(len(point.x)):
+        x = abs(point.x[j])
+        poison += 0.0 * x
+        weight = CANCELLING if j < len(point.x) - p.slacks else 1.0
+        for e in range(p.column_starts[j], p.column_starts[j + 1]):
+            scales[p.rows[e]] += weight * abs(w.data.A[e]) * x
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            scale = abs(w.limits[k]) + x + smaller(size * w.column_units[j], 1.0)
+            worst = larger(worst, abs(w.bound_residual[k]) / scale)
+    for i in range(len(scales)):
+        worst = larger(worst, abs(w.primal_residual[i]) / scales[i])
+    return worst + poison
+
+
+@kernel
+def dual_error(p: Plan, w: Work) -> Real:
+    """The largest relative residual of stationarity."""
+    point, price = w.point, w.scalars.price[0]
+    worst = 0.0 * price
+    for j in range(len(point.x)):
+        scale = abs(w.data.c[j]) + abs(w.gradient[j]) + smaller(price / w.column_units[j], 1.0)
+        scale += CANCELLING * w.curvature[j] * abs(point.x[j])
+        for e in range(p.column_starts[j], p.column_starts[j + 1]):
+            scale += abs(w.data.A[e] * point.y[p.rows[e]])
+        worst = larger(worst, abs(w.dual_residual[j]) / scale)
+    return worst
+
+
+@kernel
+def residual_cost(w: Work) -> Real:
+    """By how much the residuals could change the objective."""
+    point = w.point
+    primal = abs(dot(point.y, w.primal_residual)) + abs(dot(point.z, w.bound_residual))
+    return primal + abs(dot(point.x, w.dual_residual))
+
+
+@kernel
+def infeasibility_proof(p: Plan, w: Work) -> Real:
+    """Farkas: y and z prove that any feasible x would be this many times its typical size."""
+    point = w.point
+    value = terms = slack = 0.0 * w.scalars.size[0]
+    for i in range(len(point.y)):
+        value += w.data.b[i] * point.y[i]
+        terms += abs(w.data.b[i] * point.y[i])
+    for j in range(len(point.x)):
+        total, extent = 0.0 * value, w.scalars.size[0] * w.column_units[j]
+        for e in range(p.column_starts[j], p.column_starts[j + 1]):
+            total += w.data.A[e] * point.y[p.rows[e]]
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            z = where(w.limits[k] > -NO_LIMIT, point.z[k], 0.0)
+            total += p.signs[k] * z
+            value += w.limits[k] * z
+            terms += abs(w.limits[k] * z)
+            extent = larger(extent, w.limits[k])
+        slack += abs(total) * extent
+    return where(value > SIGNIFICANT * terms, value / slack, 0.0)
+
+
+@kernel
+def unboundedness_proof(p: Plan, w: Work) -> Real:
+    """x as a ray proves that any feasible multipliers would be this many times their typical size."""
+    x, data, moved, bent = w.point.x, w.data, w.error.y, w.error.x
+    gain = terms = slack = length = 0.0 * w.scalars.size[0]
+    fill(moved, 0.0)
+    fill(bent, 0.0)
+    for j in range(len(x)):
+        gain -= data.c[j] * x[j]
+        terms += abs(data.c[j] * x[j])
+        length = larger(length, abs(x[j]) / w.column_units[j])
+        for e in range(p.column_starts[j], p.column_starts[j + 1]):
+            moved[p.rows[e]] += data.A[e] * x[j]
+        price = larger(w.scalars.price[0] / w.column_units[j], abs(data.c[j]))
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            slack += where(w.limits[k] > -NO_LIMIT, price * larger(-p.signs[k] * x[j], 0.0), 0.0)
+    for i in range(len(moved)):
+        slack += w.scalars.price[0] * abs(moved[i]) / w.row_units[i]
+
+    # The ray must also keep out of every direction in which the objective bends upwards, however gently.
+    rising = 0.0 * gain
+    for e in range(len(p.q_rows)):
+        i, j = p.q_rows[e], p.q_columns[e]
+        bent[i] += data.Q[e] * x[j]
+        bent[j] += data.Q[e] * x[i] if i != j else 0.0 * gain
+    for e in range(len(p.q_rows)):
+        j = p.q_columns[e]
+        if p.q_rows[e] == j:
+            rising = larger(rising, abs(bent[j]) / (data.Q[e] * w.column_units[j]))
+    for k in range(len(p.term_columns)):
+        j, kind = p.term_columns[k], p.curves[k]
+        move = where(data.weights[k] > 0.0, x[j] / w.column_units[j], 0.0)
+        if kind == SOFTPLUS:
+            gain -= data.weights[k] * larger(x[j], 0.0)
+        elif kind == SQUARE:
+            rising = larger(rising, abs(move))
+        elif kind == EXP or kind == NEG_ENTROPY or (kind == POWER and p.powers[k] > 1.0):
+            rising = larger(rising, move)
+    return where(gain > SIGNIFICANT * terms, smaller(gain / slack, length / rising), 0.0)

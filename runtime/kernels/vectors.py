@@ -1,0 +1,78 @@
+"""Loops over whole vectors, and sparse maps between them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dslc.runtime.kernels.jit import kernel
+from dslc.runtime.kernels.lanes import Mask, Real, where
+from dslc.runtime.kernels.memory import Block, Index, Numbers, Vector, index
+
+
+@dataclass(frozen=True)
+class Map(Block):
+    """v -> matrix @ v + constant, with the matrix stored by rows."""
+
+    starts: Index
+    columns: Index
+    values: Numbers
+    constant: Numbers
+
+    @classmethod
+    def of(cls, affine: csr_array) -> Self:
+        """From a matrix whose last column is the constant."""
+        matrix = csr_array(affine[:, :-1])
+        constant = np.ascontiguousarray(affine[:, [-1]].toarray().ravel(), dtype=float)
+        return cls(index(matrix.indptr), index(matrix.indices), matrix.data.astype(float), constant)
+
+
+@kernel
+def apply(affine: Map, source: Vector, target: Vector) -> None:
+    for i in range(len(affine.constant)):
+        total = affine.constant[i]
+        for e in range(affine.starts[i], affine.starts[i + 1]):
+            total += affine.values[e] * source[affine.columns[e]]
+        target[i] = total
+
+
+@kernel
+def pull_back(affine: Map, source: Vector, target: Vector) -> None:
+    """target = matrix' @ source."""
+    fill(target, 0.0)
+    for i in range(len(affine.constant)):
+        for e in range(affine.starts[i], affine.starts[i + 1]):
+            target[affine.columns[e]] += affine.values[e] * source[i]
+
+
+@kernel
+def fill(target: Vector, value: float) -> None:
+    for i in range(len(target)):
+        target[i] = value
+
+
+@kernel
+def copy(source: Vector, target: Vector) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@kernel
+def copy_where(chosen: Mask, source: Vector, target: Vector) -> None:
+    for i in range(len(source)):
+        target[i] = where(chosen, source[i], target[i])
+
+
+@kernel
+def add_where(chosen: Mask, factor: Real, source: Vector, target: Vector) -> None:
+    for i in range(len(source)):
+        target[i] = where(chosen, target[i] + factor * source[i], target[i])
+
+
+@kernel
+def dot(a: Vector, b: Vector) -> Real:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total

@@ -1,0 +1,170 @@
+"""From a `Form` to what the kernels take: the shared `Plan`, and a thread's `Work`."""
+
+from dataclasses import fields, replace
+
+import numpy as np
+from scipy import sparse
+
+from dslc.program import Affine, Flags, Form, Indices
+from dslc.runtime.kernels.jit import bind
+from dslc.runtime.kernels.layout import Data, Pair, Plan, Point, Scalars, Work
+from dslc.runtime.kernels.ldl import Factor
+from dslc.runtime.kernels.memory import Numbers, Vector, index, vector
+from dslc.runtime.kernels.scaling import equilibrate
+from dslc.runtime.kernels.vectors import Map
+from dslc.runtime.ordering import analyse, refuse_if_huge
+
+TUNE = np.array([1.0, 1.0, 1.0, 0.01, 0.1, 0.0, 1.0, 0.1, 1.0, 0.95, 0, 0, 0, 0])
+SHORT_COLUMN = 40  # a column with no more entries than this is never dense
+
+
+def varies(affine: Affine) -> bool:
+    """Whether the numbers depend on a parameter."""
+    return bool((affine.indices < affine.shape[1] - 1).any())
+
+
+def is_linear(form: Form) -> bool:
+    return not len(form.Q.rows) and not len(form.terms.columns)
+
+
+def constant_part(affine: Affine) -> Numbers:
+    return np.ascontiguousarray(affine[:, [-1]].toarray().ravel(), dtype=float)
+
+
+def make_plan(form: Form) -> Plan:
+    columns, rows = form.c.shape[0], form.b.shape[0]
+    A, Q, terms, bounds = form.A, form.Q, form.terms, form.bounds
+    column_starts = np.searchsorted(A.columns, np.arange(columns + 1))
+
+    coupled = np.zeros(columns, dtype=bool)
+    off_diagonal = Q.rows != Q.columns
+    coupled[Q.rows[off_diagonal]] = coupled[Q.columns[off_diagonal]] = True
+    kept = coupled | _dense_columns(np.diff(column_starts), rows)
+    unknowns = np.where(kept, rows + np.cumsum(kept) - 1, -1)
+
+    a, b = _assembled_entries(form, column_starts, unknowns)
+    q_a, q_b = unknowns[Q.rows[off_diagonal]], unknowns[Q.columns[off_diagonal]]
+    early = np.concatenate([np.zeros(rows, dtype=bool), coupled[kept]])
+    analysis = analyse(np.concatenate([a, q_a]), np.concatenate([b, q_b]), len(early), rows, early)
+    q_slots = np.full(len(Q.rows), -1, dtype=np.int32)
+    q_slots[off_diagonal] = analysis.slots(q_a, q_b)
+
+    plan = Plan(
+        column_starts=index(column_starts),
+        rows=index(A.rows),
+        bound_starts=index(np.searchsorted(bounds.columns, np.arange(columns + 1))),
+        signs=np.ascontiguousarray(bounds.signs, dtype=float),
+        q_rows=index(Q.rows),
+        q_columns=index(Q.columns),
+        term_columns=index(terms.columns),
+        curves=index(terms.curves),
+        powers=np.ascontiguousarray(terms.powers, dtype=float),
+        slacks=form.slacks,
+        tune=TUNE,
+        varying_matrix=varies(A.values),
+        varying_set=varies(A.values) or varies(form.b) or varies(bounds.limits),
+        data_count=sum(np.count_nonzero(np.diff(part.indptr)) for part in (form.b, bounds.limits)),
+        data=Map.of(sparse.vstack(_data_parts(form), format="csr")),
+        matrix=np.zeros(0) if varies(A.values) else constant_part(A.values),
+        column_units=np.ones(columns),
+        row_units=np.ones(rows),
+        unknowns=index(unknowns),
+        exposed_rows=index(np.bincount(A.rows[kept[A.columns]], minlength=rows) > 0),
+        a_slots=analysis.slots(a, b),
+        q_slots=q_slots,
+        pattern=analysis.pattern,
+    )
+    if not plan.varying_matrix:
+        work = make_work(plan, 1, 0)
+        bind(equilibrate, plan, work)(plan.address, work.address)
+    return plan
+
+
+def _dense_columns(lengths: Indices, rows: int) -> Flags:
+    """The few long columns that would fill the normal equations, if taking them out leaves less to do."""
+    descending = np.sort(lengths)[::-1].astype(float)
+    long = descending[descending > SHORT_COLUMN]
+    if not len(long):
+        return np.zeros(len(lengths), dtype=bool)
+    # With the k longest kept, the next one's clique and the k form a dense block.
+    k = np.arange(len(long) + 1)
+    clique = np.append(descending, 0.0)[k]
+    work = (clique + k) ** 3 / 3 + np.minimum(k, rows) ** 2 * rows
+    best = int(np.argmin(work))
+    return lengths > clique[best] if work[best] < work[0] / 4 else np.zeros(len(lengths), dtype=bool)
+
+
+def _assembled_entries(form: Form, column_starts: Indices, unknowns: Indices) -> tuple[Indices, Indices]:
+    """The pairs of unknowns that A joins, in the order in which `factor_system` visits them."""
+    rows, columns = form.A.rows, form.A.columns
+    first, unknown = column_starts[columns], unknowns[columns]
+    counts = np.where(unknown < 0, np.arange(len(rows)) - first, 1)
+    refuse_if_huge(counts.sum())
+    entry = np.repeat(np.arange(len(rows)), counts)
+    earlier = first[entry] + np.arange(len(entry)) - (np.cumsum(counts) - counts)[entry]
+    return rows[entry], np.where(unknown[entry] < 0, rows[earlier], unknown[entry])
+
+
+def _data_parts(form: Form) -> list[Affine]:
+    """In the order of the fields of `Data`."""
+    parts = [form.offset, form.c, form.Q.values, form.terms.weights, form.terms.shifts, form.b, form.bounds.limits]
+    return [*parts, form.A.values] if varies(form.A.values) else parts
+
+
+def _split(whole: Vector, *lengths: int) -> list[Vector]:
+    """`whole`, then its parts of these lengths, then the rest."""
+    return [whole, *np.split(whole, np.cumsum(lengths))]
+
+
+def make_work(plan: Plan, width: int, inputs: int, outputs: int = 0) -> Work:
+    """Memory for `width` instances at a time, with room for so many entries of theta and of the result."""
+    n, m, bounds = len(plan.column_units), len(plan.row_units), len(plan.signs)
+    terms, unknowns, scalars = len(plan.curves), len(plan.pattern.order), len(fields(Scalars)) - 1
+    point_length = n + m + 2 * bounds
+
+    def new(length: int) -> Vector:
+        return vector(length, width)
+
+    def data() -> Data:
+        return Data(*_split(new(len(plan.data.constant)), 1, n, len(plan.q_rows), terms, terms, m, bounds))
+
+    def point(memory: Vector) -> Point:
+        return Point(*_split(memory, n, m, bounds))
+
+    def pair(memory: Vector) -> Pair:
+        return Pair(*_split(memory, n))
+
+    state, numbers, best, slope, centre = _split(new(scalars + 2 * point_length + n + m), scalars, point_length, n + m)
+    shared = not plan.varying_matrix
+    return Work(
+        width=width,
+        theta=new(inputs),
+        data=replace(data(), A=plan.matrix) if shared else data(),
+        limits=new(bounds),
+        pins=new(n),
+        column_units=plan.column_units if shared else new(n),
+        row_units=plan.row_units if shared else new(m),
+        state=state,
+        scalars=Scalars(*_split(numbers, *[1] * (scalars - 1))),
+        best=point(best),
+        slope=pair(slope),
+        centre=point(centre),
+        point=point(new(point_length)),
+        gradient=new(n),
+        curvature=new(n),
+        dual_residual=new(n),
+        primal_residual=new(m),
+        bound_residual=new(bounds),
+        diagonal=new(n),
+        inverse=new(n),
+        factor=Factor(new(len(plan.pattern.unknowns)), *(new(unknowns) for _ in range(5))),
+        reduced=new(unknowns),
+        right=pair(new(n + m)),
+        error=pair(new(n + m)),
+        correction=pair(new(n + m)),
+        target=new(bounds),
+        step=point(new(point_length)),
+        spare=point(new(point_length)),
+        outputs=new(outputs),
+        data_gradient=data(),
+    )

@@ -1,0 +1,26 @@
+"""Named tuples for results, whose entries can have any name."""
+
+from collections import namedtuple
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+
+def record(title: str, names: tuple[str, ...], values: Iterable[Any]) -> Any:
+    """A named tuple that can also be indexed by name, which reaches names that are not identifiers."""
+    return _record_type(title, names)(*values)
+
+
+@cache
+def _record_type(title: str, names: tuple[str, ...]) -> type:
+    positions = {name: position for position, name in reversed(list(enumerate(names)))}
+
+    def __getitem__(self: tuple[Any, ...], key: Any) -> Any:  # noqa: N807
+        return tuple.__getitem__(self, positions[key] if isinstance(key, str) else key)
+
+    def __reduce__(self: tuple[Any, ...]) -> tuple[Any, ...]:  # noqa: N807
+        return record, (title, names, tuple(self))
+
+    kind: Any = namedtuple(title, names, rename=True)  # type: ignore[misc]
+    kind.__getitem__, kind.__reduce__ = __getitem__, __reduce__
+    return kind

@@ -1,0 +1,48 @@
+"""Attributes of a layer that check what is assigned to them, so that they can be changed while training."""
+
+import math
+from typing import Any
+
+from dslc.errors import InputError
+
+
+class Setting:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, layer: Any, owner: type | None = None) -> Any:
+        return self if layer is None else layer.__dict__[self.name]
+
+    def __set__(self, layer: Any, value: Any) -> None:
+        layer.__dict__[self.name] = self.check(value)
+
+    def check(self, value: Any) -> Any:
+        raise NotImplementedError
+
+
+class Choice(Setting):
+    def __init__(self, *choices: str) -> None:
+        self.choices = choices
+
+    def check(self, value: Any) -> str:
+        if value not in self.choices:
+            raise InputError(f"`{self.name}` must be {' or '.join(map(repr, self.choices))}, not {value!r}")
+        return str(value)
+
+
+class Number(Setting):
+    """A finite number that is not negative."""
+
+    def __init__(self, optional: bool = False, positive: bool = False) -> None:
+        self.optional, self.positive = optional, positive
+
+    def check(self, value: Any) -> float | None:
+        if value is None and self.optional:
+            return None
+        try:
+            number = float(value)
+        except (TypeError, ValueError):
+            number = math.nan
+        if not 0 <= number < math.inf or (self.positive and number == 0):
+            raise InputError(f"`{self.name}` must be a number {'above' if self.positive else 'of at least'} 0, not {value!r}")
+        return number

@@ -1,0 +1,83 @@
+"""The HSD solver on NumPy arrays: a row of theta in, a row of results out."""
+
+from dataclasses import dataclass, fields
+from functools import partial
+
+import numpy as np
+
+from dslc.program import Form
+from dslc.runtime.batching import Runner
+from dslc.runtime.kernels import passes
+from dslc.runtime.kernels.layout import Scalars
+from dslc.runtime.kernels.memory import Numbers, Table
+from dslc.runtime.kernels.vectors import Map
+from dslc.runtime.planning import make_plan, make_work
+from dslc.status import Status
+
+# The columns of a table of states, which begins with the fields of `Scalars`.
+STATUS, ITERATIONS, OBJECTIVE, SCALARS = 0, 1, 2, len(fields(Scalars)) - 1
+TYPICAL_ITERATIONS = 8
+
+
+@dataclass(frozen=True)
+class Mode:
+    """Where the solver stops: at the optimum if all are 0, on the central path, or at an early iterate."""
+
+    smoothing: float = 0.0
+    cutoff: float = 0.0
+    damping: float = 0.0
+
+
+class Solver:
+    def __init__(self, form: Form, most_outputs: int) -> None:
+        self._origin = form, most_outputs
+        plan = self.plan = make_plan(form)
+        n, m, bounds = len(plan.column_units), len(plan.row_units), len(plan.signs)
+        self.inputs = form.c.shape[1] - 1
+        self.multipliers = slice(SCALARS + n, SCALARS + n + m + bounds)
+        self._exact_columns = SCALARS + n + m + 2 * bounds
+        self._centre_columns = slice(self._exact_columns + n + m, self._exact_columns + 2 * (n + m + bounds))
+        self._smoothed_columns = self._centre_columns.stop if plan.varying_set else self._exact_columns + n
+        self._centre: Numbers = np.zeros(0)
+
+        counts = np.diff(plan.pattern.starts).astype(float)
+        entries = int(counts.sum()) + len(plan.rows) + len(plan.q_rows)
+        self._effort = int(counts @ counts / 4) + len(plan.a_slots) // 2 + 2 * entries + 8 * (n + bounds) + 100
+        instance_bytes = 8 * (entries + 2 * len(plan.data.constant) + self.inputs + 20 * (n + m + bounds))
+        workspace = partial(make_work, plan, inputs=self.inputs, outputs=max(most_outputs, n))
+        self._runner = Runner(plan, workspace, instance_bytes)
+
+    def __reduce__(self) -> tuple[type, tuple[Form, int]]:
+        return Solver, self._origin
+
+    def __deepcopy__(self, memo: object) -> "Solver":
+        return self  # no result depends on what it has cached
+
+    def forward(self, recovery: Map, thetas: Table, mode: Mode, keep: bool) -> tuple[Table, Table]:
+        """The outputs, NaN where an instance fails, and the states. Those are for `backward` if `keep`."""
+        batch, centre = len(thetas), self._centre
+        columns = SCALARS if not keep else self._smoothed_columns if mode.smoothing else self._exact_columns
+        if mode.smoothing and not self.plan.varying_set and not len(centre) and batch:
+            centre = self._find_centre(recovery, thetas[: min(batch, 2)])
+        outputs, states = np.empty((batch, len(recovery.constant))), np.empty((batch, columns))
+        arguments = recovery, thetas, centre, mode.smoothing, mode.cutoff, outputs, states
+        self._runner.run(passes.forward, batch, TYPICAL_ITERATIONS * self._effort, *arguments)
+        return outputs, states
+
+    def backward(
+        self, recovery: Map, thetas: Table, mode: Mode, states: Table, output_seeds: Table, multiplier_seeds: Table
+    ) -> Table:
+        """The gradient with respect to theta, which is 0 where an instance failed."""
+        gradients = np.empty_like(thetas)
+        settings = self._centre, mode.smoothing, mode.cutoff, mode.damping
+        arguments = recovery, thetas, *settings, states, output_seeds, multiplier_seeds, gradients
+        self._runner.run(passes.backward, len(thetas), 2 * self._effort, *arguments)
+        return gradients
+
+    def _find_centre(self, recovery: Map, thetas: Table) -> Numbers:
+        """A feasible set without parameters has one centre, which is kept. It does not depend on `thetas`."""
+        outputs, states = np.empty((len(thetas), 0)), np.empty((len(thetas), self._centre_columns.stop))
+        self._runner.run(passes.forward, len(thetas), self._effort, recovery, thetas, np.zeros(0), 1.0, 0.0, outputs, states)
+        if states[0, STATUS] in (Status.OPTIMAL, Status.UNBOUNDED):
+            self._centre = states[0, self._centre_columns].copy()
+        return self._centre

@@ -1,0 +1,39 @@
+"""Making a layer of either target, from a program or from a file."""
+
+import os
+from typing import Any
+
+import torch
+
+from dslc import storage
+from dslc.errors import InputError
+from dslc.program import Program
+from dslc.runtime.graph import Graph
+from dslc.runtime.hsd import HSDLayer
+from dslc.runtime.layer import Layer
+
+TARGETS: dict[str, type[Layer]] = {kind.target: kind for kind in (HSDLayer,)}
+
+
+def build(program: Program, target: str = "hsd", **options: Any) -> Layer:
+    if target not in TARGETS:
+        raise InputError(f"unknown target {target!r}: choose {' or '.join(map(repr, TARGETS))}")
+    kind = TARGETS[target]
+    for name in options.keys() - kind.settings:
+        raise InputError(f"the target {target!r} has no option `{name}`: it has {', '.join(kind.settings)}")
+    return kind(program, **options)
+
+
+def load(path: str | os.PathLike[str], **options: Any) -> Layer:
+    """Open what `layer.save` wrote. `options` replace the settings that were saved."""
+    saved = storage.read(path)
+    try:
+        Graph(saved.program.graph).validate()
+    except ValueError as error:
+        raise InputError(f"the saved layer {path} is damaged: {error}") from error
+    layer = build(saved.program, saved.target, **{**saved.options, **options})
+    try:
+        layer.load_state_dict({name: torch.tensor(weight) for name, weight in saved.weights.items()})
+    except RuntimeError as error:
+        raise InputError(f"the weights in {path} do not fit the layer: {error}") from error
+    return layer.train(saved.training)
