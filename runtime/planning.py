@@ -14,7 +14,7 @@ from dslc.runtime.kernels.scaling import equilibrate
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.ordering import analyse, refuse_if_huge
 
-TUNE = np.array([1.0, 1.0, 1.0, 0.01, 0.1, 0.0, 1.0, 0.1, 1.0, 0.95, 0, 0, 0, 0])
+TUNE = np.array([1.0, 1.0, 10.0, 0.1, 0.05, 0.0, 1.0, 0.1, 1.0, 0.95, 0.5, 2, 0.2, 0, 0, 0])
 SHORT_COLUMN = 40  # a column with no more entries than this is never dense
 
 
@@ -165,6 +165,7 @@ def make_work(plan: Plan, width: int, inputs: int, outputs: int = 0) -> Work:
         target=new(bounds),
         step=point(new(point_length)),
         spare=point(new(point_length)),
+        samples=new(max(n, m + bounds + terms)),
         outputs=new(outputs),
         data_gradient=data(),
     )

@@ -34,6 +34,7 @@ from dslc.runtime.kernels.vectors import copy_where, dot, fill
 
 MAX_ITERATIONS = 200
 PATIENCE = 12  # iterations without progress before giving up
+EXHAUSTED = 1e-26  # once mu has fallen to this share of its first value, falling further is no progress
 TOLERANCE = 1e-8  # on the relative residuals
 ACCEPTABLE = 2e-7  # what the best iterate must meet if progress stops before that
 SHARPNESS = 1e-3  # s'z has no rounding floor, so it is taken this much further, to settle near ties
@@ -48,11 +49,12 @@ def solve_exactly(p: Plan, w: Work, costed: bool, active: Mask) -> Real:
     """Solve into `w.best` and return the status. Unless `costed`, find a point inside the feasible set."""
     scalars = w.scalars
     status = _solve_with_retries(p, w, costed, active)
-    ray = active & (status == UNBOUNDED)
-    if some(ray):  # a ray means nothing if there is no point to follow it from
+    # A ray means nothing if there is no point to follow it from, and a cost can hide that there is none.
+    doubtful = active & (status >= UNBOUNDED)
+    if costed and some(doubtful):
         size, price = scalars.size[0], scalars.price[0]
-        feasibility = _solve_with_retries(p, w, False, ray)
-        status = where(ray & (feasibility > OPTIMAL), feasibility, status)
+        feasibility = _solve_with_retries(p, w, False, doubtful)
+        status = where(doubtful & (feasibility > OPTIMAL), feasibility, status)
         scalars.size[0], scalars.price[0] = size, price
     return status
 
@@ -81,8 +83,8 @@ def solve_embedding(p: Plan, w: Work, costed: bool, active: Mask, careful: Mask,
     scalars, curved = w.scalars, costed and is_curved(p)
     zero = 0.0 * scalars.size[0]
     status, tau, idle = zero + NOT_CONVERGED, zero + 1.0, zero
-    best_error = least_mu = zero + 1e300
-    best_proof = zero
+    best_error = least_mu = least_true_mu = zero + 1e300
+    best_proof = last_mu = zero
     for iteration in range(MAX_ITERATIONS):
         if curved or iteration == 0:
             evaluate(p, w, costed)
@@ -119,8 +121,10 @@ def solve_embedding(p: Plan, w: Work, costed: bool, active: Mask, careful: Mask,
             idle = where(stronger & (proof > 2.0 * best_proof), 0.0, idle)
             best_proof = where(stronger, proof, best_proof)
             active &= best_proof < PROVEN
-        idle = where((mu < 0.9 * least_mu) & ~close, 0.0, idle)
-        least_mu = smaller(least_mu, mu)
+        if iteration == 0:
+            last_mu = EXHAUSTED * mu
+        idle = where((mu * tau * tau < 0.9 * least_true_mu) & (least_true_mu > last_mu) & ~close, 0.0, idle)
+        least_mu, least_true_mu = smaller(least_mu, mu), smaller(least_true_mu, mu * tau * tau)
         active &= (idle < where(best_error < ACCEPTABLE, 3.0, PATIENCE)) & (mu > 0.0)
         if not some(active):
             break
@@ -164,6 +168,19 @@ def _predict_and_correct(p: Plan, w: Work, costed: bool, active: Mask, careful: 
     share, dkappa = 1.0 - sigma + dtau, kappa_target - 2.0 * dtau * kappa
     primal, dual = find_direction(p, w, costed, careful, share, share, step)
 
+    improving = active
+    for _ in range(int(p.tune[11])):
+        blocking = larger(primal, dual)
+        short = improving & (blocking - dtau > 1.0 / p.tune[10])
+        if not some(short):
+            break
+        _recentre(w, _length(1.0 / smaller(1.5 / (blocking - dtau) + p.tune[12], 1.0) + dtau, dtau, one))
+        new_primal, new_dual = find_direction(p, w, costed, careful & short, share, share, probe)
+        longer = short & (larger(new_primal, new_dual) < 0.99 * blocking)
+        copy_where(longer, probe.everything, step.everything)
+        primal, dual = where(longer, new_primal, primal), where(longer, new_dual, dual)
+        improving = longer
+
     primal = larger(primal, -dkappa / kappa)
     dual = larger(dual, -dkappa / kappa)
     if (costed and is_curved(p)) or p.tune[5] > 0:
@@ -174,6 +191,19 @@ def _predict_and_correct(p: Plan, w: Work, costed: bool, active: Mask, careful: 
     length = where(dtau < 0.0, larger(primal_length, dual_length), smaller(primal_length, dual_length))
     w.scalars.kappa[0] = where(active, kappa + length * dkappa, kappa)
     return 1.0 / (1.0 - length * dtau)
+
+
+@kernel
+def _recentre(w: Work, length: Real) -> None:
+    """Gondzio's corrector: aim the products that a step of this length would leave far from their mean back at it."""
+    point, step = w.point, w.step
+    total = 0.0 * length
+    for k in range(len(point.s)):
+        total += larger((point.s[k] + length * step.s[k]) * (point.z[k] + length * step.z[k]), 0.0)
+    low = 0.1 * total / len(point.s)
+    for k in range(len(point.s)):
+        product = (point.s[k] + length * step.s[k]) * (point.z[k] + length * step.z[k])
+        w.target[k] += larger(smaller(larger(product, low), 100.0 * low) - product, -100.0 * low) / length
 
 
 @inline

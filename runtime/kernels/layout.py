@@ -140,5 +140,6 @@ class Work(Block):
     step: Point
     spare: Point
 
+    samples: Vector  # scratch for scaling.py
     outputs: Vector
     data_gradient: Data

@@ -3,10 +3,12 @@
 from dslc.runtime.kernels.jit import inline, kernel
 from dslc.runtime.kernels.lanes import Real, larger, rough_exp, rough_log, where
 from dslc.runtime.kernels.layout import FAR, Plan, Work
+from dslc.runtime.kernels.memory import Vector, real
 from dslc.runtime.kernels.objective import SQUARE
 from dslc.runtime.kernels.vectors import fill
 
 BALANCING_PASSES = 4
+NEGLIGIBLE = 1e-12
 
 
 @inline
@@ -45,27 +47,38 @@ def equilibrate(p: Plan, w: Work) -> None:
 
 
 @kernel
+def typical(values: Vector, count: int) -> Real:
+    """The geometric mean of the first values, less those so far below the largest that they may be rounding."""
+    largest = total = present = real(values, 0.0)
+    for i in range(count):
+        largest = larger(largest, abs(values[i]))
+    for i in range(count):
+        total, present = tally(total, present, where(abs(values[i]) > NEGLIGIBLE * largest, values[i], 0.0))
+    return mean(total, present)
+
+
+@kernel
 def measure_size(p: Plan, w: Work, costed: bool) -> Real:
     """How large x is likely to be, going by the right-hand sides, the limits and the centres of squares."""
-    total = count = 0.0 * w.scalars.size[0]
-    for i in range(len(w.row_units)):
-        total, count = tally(total, count, w.data.b[i] / w.row_units[i])
+    values, count = w.samples, len(w.row_units)
+    for i in range(count):
+        values[i] = w.data.b[i] / w.row_units[i]
     for j in range(len(w.column_units)):
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            total, count = tally(total, count, where(w.limits[k] > -FAR, w.limits[k], 0.0) / w.column_units[j])
-    if costed:
-        for k in range(len(p.term_columns)):
-            if p.curves[k] == SQUARE:
-                total, count = tally(total, count, w.data.shifts[k] / w.column_units[p.term_columns[k]])
-    return mean(total, count)
+            values[count] = where(w.limits[k] > -FAR, w.limits[k], 0.0) / w.column_units[j]
+            count += 1
+    for k in range(len(p.term_columns)):
+        if costed and p.curves[k] == SQUARE:
+            values[count] = w.data.shifts[k] / w.column_units[p.term_columns[k]]
+            count += 1
+    return typical(values, count)
 
 
 @kernel
 def measure_price(w: Work) -> Real:
     """How large the gradient is within the typical size of the current point."""
-    total = count = 0.0 * w.scalars.size[0]
     for j in range(len(w.gradient)):
         unit = w.column_units[j]
         bend = (w.curvature[j] - w.pins[j]) * (w.scalars.size[0] * unit)
-        total, count = tally(total, count, (abs(w.gradient[j]) + bend) * unit)
-    return mean(total, count)
+        w.samples[j] = (abs(w.gradient[j]) + bend) * unit
+    return typical(w.samples, len(w.gradient))

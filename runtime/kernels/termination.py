@@ -67,14 +67,15 @@ def residual_cost(w: Work) -> Real:
 
 @kernel
 def infeasibility_proof(p: Plan, w: Work) -> Real:
-    """Farkas: y and z prove that any feasible x would be this many times its typical size."""
-    point = w.point
-    value = terms = slack = 0.0 * w.scalars.size[0]
+    """Farkas: y and z prove that any feasible x would be this many times larger than the data ask for."""
+    point, size = w.point, w.scalars.size[0]
+    value = terms = slack = 0.0 * size
     for i in range(len(point.y)):
         value += w.data.b[i] * point.y[i]
         terms += abs(w.data.b[i] * point.y[i])
+        size = larger(size, abs(w.data.b[i]) / w.row_units[i])
     for j in range(len(point.x)):
-        total, extent = 0.0 * value, w.scalars.size[0] * w.column_units[j]
+        total = 0.0 * value
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
             total += w.data.A[e] * point.y[p.rows[e]]
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
@@ -82,16 +83,16 @@ def infeasibility_proof(p: Plan, w: Work) -> Real:
             total += p.signs[k] * z
             value += w.limits[k] * z
             terms += abs(w.limits[k] * z)
-            extent = larger(extent, w.limits[k])
-        slack += abs(total) * extent
-    return where(value > SIGNIFICANT * terms, value / slack, 0.0)
+            size = larger(size, w.limits[k] / w.column_units[j])
+        slack += abs(total) * w.column_units[j]
+    return where(value > SIGNIFICANT * terms, value / (slack * size), 0.0)
 
 
 @kernel
 def unboundedness_proof(p: Plan, w: Work) -> Real:
-    """x as a ray proves that any feasible multipliers would be this many times their typical size."""
-    x, data, moved, bent = w.point.x, w.data, w.error.y, w.error.x
-    gain = terms = slack = length = 0.0 * w.scalars.size[0]
+    """x as a ray proves that any feasible multipliers would be this many times larger than the costs."""
+    x, data, moved, bent, price = w.point.x, w.data, w.error.y, w.error.x, w.scalars.price[0]
+    gain = terms = slack = length = 0.0 * price
     fill(moved, 0.0)
     fill(bent, 0.0)
     for j in range(len(x)):
@@ -100,11 +101,12 @@ def unboundedness_proof(p: Plan, w: Work) -> Real:
         length = larger(length, abs(x[j]) / w.column_units[j])
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
             moved[p.rows[e]] += data.A[e] * x[j]
-        price = larger(w.scalars.price[0] / w.column_units[j], abs(data.c[j]))
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            slack += where(w.limits[k] > -NO_LIMIT, price * larger(-p.signs[k] * x[j], 0.0), 0.0)
+            slack += where(w.limits[k] > -NO_LIMIT, larger(-p.signs[k] * x[j], 0.0), 0.0) / w.column_units[j]
+        price = larger(price, abs(data.c[j]) * w.column_units[j])
     for i in range(len(moved)):
-        slack += w.scalars.price[0] * abs(moved[i]) / w.row_units[i]
+        slack += abs(moved[i]) / w.row_units[i]
+    slack *= price
 
     # The ray must also keep out of every direction in which the objective bends upwards, however gently.
     rising = 0.0 * gain
