@@ -27,11 +27,12 @@ def build(program: Program, target: str = "hsd", **options: Any) -> Layer:
 def load(path: str | os.PathLike[str], **options: Any) -> Layer:
     """Open what `layer.save` wrote. `options` replace the settings that were saved."""
     saved = storage.read(path)
+    program = saved.program
     try:
-        Graph(saved.program.graph).validate()
+        Graph(program.graph).validate([p.shape for p in program.parameters], [v.shape for v in program.variables])
     except ValueError as error:
         raise InputError(f"the saved layer {path} is damaged: {error}") from error
-    layer = build(saved.program, saved.target, **{**saved.options, **options})
+    layer = build(program, saved.target, **{**saved.options, **options})
     try:
         layer.load_state_dict({name: torch.tensor(weight) for name, weight in saved.weights.items()})
     except RuntimeError as error:

@@ -57,14 +57,7 @@ class Theta:
         allowed = self._may_be_infinite[end - prod(values.shape[1:]) : end].reshape(values.shape[1:])
         broken = np.isnan(values) | ((abs(values) >= INFINITE) & ~allowed)
         if broken.any():
-            names = " and ".join(f"`{self._program.parameters[i].name}`" for i in self._parameters_of(node))
+            names = " and ".join(f"`{self._program.parameters[i].name}`" for i in sorted(self.graph.parameters_of(node)))
             plain = self._program.graph[node].operation == "parameter"
             rule = f"{names if plain else f'the expression in {names}'} must be finite, as only a limit may be infinite"
             reject(rule, np.where(abs(values) >= INFINITE, np.copysign(np.inf, values), values), broken, batch.shape)
-
-    def _parameters_of(self, node: int) -> list[int]:
-        graph, reached = self._program.graph, {node}
-        for position in range(node, -1, -1):
-            if position in reached:
-                reached.update(graph[position].arguments)
-        return sorted(int(graph[i].options[0]) for i in reached if graph[i].operation == "parameter")

@@ -18,16 +18,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Division by zero gives inf as in NumPy, and no kernel allocates.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Let other kernels call `function`. It stays plain Python to everything else."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return cast(Function, register_jitable(**INNER_OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:
     """A kernel small enough to be copied into the loops that call it."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, register_jitable(forceinline=True, **INNER_OPTIONS)(function))
 
 
 def bind(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
@@ -44,7 +45,7 @@ def _compile(function: FunctionType, signature: tuple[Any, ...]) -> Callable[...
     # numba names its cache files after the function and watches only that function's source file. A name
     # for each version and signature also keeps processes that fill the cache at once out of each other's way.
     named = FunctionType(function.__code__, function.__globals__)
-    variant = hashlib.sha256(f"{_environment()}{signature}".encode()).hexdigest()[:16]
+    variant = hashlib.sha256(f"{_environment(Path(function.__code__.co_filename).parent)}{signature}".encode()).hexdigest()[:16]
     named.__qualname__ = f"{function.__name__}_{variant}"
     try:
         dispatcher = numba.njit(cache=True, nogil=True, **_OPTIONS)(named)
@@ -58,7 +59,9 @@ _DISPATCHERS: list[Any] = []  # they own the machine code
 
 
 @cache
-def _environment() -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+def _environment(folder: Path) -> str:
+    """A kernel may call those in its own folder and in this one."""
+    paths = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    sources = b"".join(path.read_bytes() for path in paths)
     processor = platform.machine(), numba.config.CPU_NAME, numba.config.CPU_FEATURES, get_host_cpu_features()
     return f"{hashlib.sha256(sources).hexdigest()}{numba.__version__}{processor}"

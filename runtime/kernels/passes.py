@@ -12,7 +12,7 @@ from dslc.runtime.kernels.lanes import Mask, larger, smaller, where
 from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
 from dslc.runtime.kernels.memory import Numbers, Table, Vector, real, rows
 from dslc.runtime.kernels.objective import is_curved
-from dslc.runtime.kernels.scaling import equilibrate
+from dslc.runtime.kernels.scaling import equilibrate_instance
 from dslc.runtime.kernels.smoothing import find_centre, release_pins, solve_smoothly
 from dslc.runtime.kernels.start import start_plainly
 from dslc.runtime.kernels.termination import INFEASIBLE, OPTIMAL
@@ -25,8 +25,7 @@ def load(p: Plan, w: Work, theta: Vector) -> None:
     copy(theta, w.theta)
     apply(p.data, w.theta, w.data.everything)
     release_pins(w)
-    if p.varying_matrix:
-        equilibrate(p, w)
+    equilibrate_instance(p, w)
     fill(w.scalars.everything, 0.0)
     w.scalars.caution[0] = 1.0
 

@@ -1,6 +1,10 @@
 """The units of rows and columns, and the typical sizes of x and of the gradient in those units."""
 
-from dslc.runtime.kernels.jit import inline, kernel
+from typing import Any
+
+from numba.extending import overload
+
+from dslc.runtime.kernels.jit import INNER_OPTIONS, inline, kernel
 from dslc.runtime.kernels.lanes import Real, larger, rough_exp, rough_log, where
 from dslc.runtime.kernels.layout import FAR, Plan, Work
 from dslc.runtime.kernels.memory import Vector, real
@@ -44,6 +48,18 @@ def equilibrate(p: Plan, w: Work) -> None:
             for e in range(p.column_starts[j], p.column_starts[j + 1]):
                 total, count = tally(total, count, A[e] / w.row_units[p.rows[e]])
             w.column_units[j] = 1.0 / mean(total, count)
+
+
+def equilibrate_instance(p: Plan, w: Work) -> None:
+    """Units that all instances share were chosen along with the plan."""
+    if p.varying_matrix:
+        equilibrate(p, w)
+
+
+@overload(equilibrate_instance, strict=False, jit_options=INNER_OPTIONS)
+def _equilibrate_instance(p: Any, w: Any) -> Any:
+    shared = w.members["row_units"] != w.members["theta"]  # lanes cannot be stored in plain numbers
+    return (lambda p, w: None) if shared else equilibrate_instance
 
 
 @kernel

@@ -1,0 +1,141 @@
+"""The benchmark models, as plain CVXPY problems that dslc and every peer can take."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from examples.energy import SLOTS, Load, read_load, scheduling_problem
+
+
+@dataclass
+class Workload:
+    """Each parameter is drawn uniformly from its range."""
+
+    problem: cp.Problem
+    ranges: dict[cp.Parameter, tuple[float, float]]
+    variables: list[cp.Variable]
+
+    @property
+    def parameters(self) -> list[cp.Parameter]:
+        return list(self.ranges)
+
+    def sample(self, rng: np.random.Generator, batch: int) -> list[np.ndarray]:
+        return [rng.uniform(*limits, (batch, *parameter.shape)) for parameter, limits in self.ranges.items()]
+
+
+def _corner_to_corner(side: int, moves: list[tuple[int, int]]) -> tuple[cp.Variable, sp.sparray, list[cp.Constraint]]:
+    """A unit flow across a square grid, the matrix that sums it into each cell, and its constraints."""
+    cells = [(r, c) for r in range(side) for c in range(side)]
+    edges = [(r * side + c, (r + dr) * side + c + dc) for r, c in cells for dr, dc in moves if 0 <= r + dr < side and 0 <= c + dc < side]
+    leaves, enters = (sp.eye_array(len(cells), format="csc")[:, ends] for ends in np.array(edges).T)
+    supply = np.zeros(len(cells))
+    supply[[0, -1]] = 1, -1
+    flow = cp.Variable(len(edges), name="flow")
+    return flow, enters, [(leaves - enters) @ flow == supply, flow >= 0]
+
+
+def grid(side: int = 5) -> Workload:
+    """Shortest path with edges to the right and down. One row is redundant."""
+    flow, _, constraints = _corner_to_corner(side, [(0, 1), (1, 0)])
+    cost = cp.Parameter(flow.size, name="cost")
+    return Workload(cp.Problem(cp.Minimize(cost @ flow), constraints), {cost: (0.1, 2)}, [flow])
+
+
+def terrain(side: int = 12) -> Workload:
+    """Shortest path over 8 neighbours, with costs on the cells."""
+    flow, enters, constraints = _corner_to_corner(side, [(r, c) for r in (-1, 0, 1) for c in (-1, 0, 1) if r or c])
+    cost = cp.Parameter(side * side, name="cost")
+    problem = cp.Problem(cp.Minimize(cost @ (enters @ flow)), [*constraints, flow <= 1])
+    return Workload(problem, {cost: (0.8, 9.2)}, [flow])
+
+
+def knapsack(items: int = 100, resources: int = 5) -> Workload:
+    """The relaxation of a multi-dimensional knapsack."""
+    weight = np.random.default_rng(0).uniform(3, 8, (resources, items))
+    take, value = cp.Variable(items, name="take"), cp.Parameter(items, name="value")
+    constraints = [weight @ take <= 0.3 * weight.sum(1), take >= 0, take <= 1]
+    return Workload(cp.Problem(cp.Maximize(value @ take), constraints), {value: (1, 10)}, [take])
+
+
+def matching(side: int = 50) -> Workload:
+    """Maximum-weight matching on a complete bipartite graph."""
+    pair, weight = cp.Variable((side, side), name="pair"), cp.Parameter((side, side), name="weight")
+    constraints = [cp.sum(pair, axis=0) <= 1, cp.sum(pair, axis=1) <= 1, pair >= 0]
+    return Workload(cp.Problem(cp.Maximize(cp.sum(cp.multiply(weight, pair))), constraints), {weight: (0, 1)}, [pair])
+
+
+def newsvendor(products: int = 100) -> Workload:
+    """A piecewise-linear objective whose parameter ends up in the constraints."""
+    hold, lost = np.random.default_rng(0).uniform((0.5, 2), (1.5, 6), (products, 2)).T
+    stock, demand = cp.Variable(products, name="stock"), cp.Parameter(products, name="demand")
+    cost = hold @ cp.pos(stock - demand) + lost @ cp.pos(demand - stock)
+    problem = cp.Problem(cp.Minimize(cost), [cp.sum(stock) <= 4 * products, stock >= 0])
+    return Workload(problem, {demand: (1, 9)}, [stock])
+
+
+def energy(load: Load) -> Workload:
+    """The relaxation of energy-aware scheduling."""
+    problem = scheduling_problem(load, integer=False)
+    return Workload(problem, {problem.parameters()[0]: (20, 120)}, problem.variables())
+
+
+def generated_load(tasks: int = 10, machines: int = 3) -> Load:
+    """Stands in for the published instance where that is not at hand."""
+    rng = np.random.default_rng(0)
+    length, first = rng.integers(5, 25, tasks), rng.integers(0, 15, tasks)
+    last = np.minimum(first + length + rng.integers(5, 25, tasks), SLOTS)
+    power = rng.uniform(100, 700, tasks)
+    return Load(np.full(machines, 550.0 * tasks / machines * 3), length, first, last, power, 5.5 * power)
+
+
+def battery(steps: int = 96) -> Workload:
+    """Storage arbitrage, with prices in the objective and the first level in b."""
+    charge, discharge = cp.Variable(steps, name="charge"), cp.Variable(steps, name="discharge")
+    level = cp.Variable(steps + 1, name="level")
+    price, initial = cp.Parameter(steps, name="price"), cp.Parameter(name="initial")
+    constraints = [level[0] == initial, level[1:] == level[:-1] + 0.95 * charge - discharge / 0.95]
+    constraints += [charge >= 0, charge <= 1, discharge >= 0, discharge <= 1, level >= 0, level <= 4]
+    problem = cp.Problem(cp.Minimize(price @ (charge - discharge)), constraints)
+    return Workload(problem, {price: (20, 120), initial: (0.5, 3.5)}, [charge, discharge])
+
+
+def portfolio(assets: int = 50) -> Workload:
+    """Long-only Markowitz with a dense covariance."""
+    factors = np.random.default_rng(0).normal(size=(assets, 8))
+    risk = factors @ factors.T / 8 + 0.1 * np.eye(assets)
+    hold, gain = cp.Variable(assets, name="hold"), cp.Parameter(assets, name="gain")
+    problem = cp.Problem(cp.Maximize(gain @ hold - cp.quad_form(hold, risk)), [cp.sum(hold) == 1, hold >= 0])
+    return Workload(problem, {gain: (0, 0.3)}, [hold])
+
+
+def control(horizon: int = 20, states: int = 8, inputs: int = 3) -> Workload:
+    """Linear model-predictive control: a sparse QP with free variables."""
+    rng = np.random.default_rng(0)
+    drift, steer = np.linalg.qr(rng.normal(size=(states, states)))[0], rng.normal(size=(states, inputs))
+    x, u = cp.Variable((states, horizon + 1), name="x"), cp.Variable((inputs, horizon), name="u")
+    initial = cp.Parameter(states, name="initial")
+    constraints = [x[:, 0] == initial, x[:, 1:] == drift @ x[:, :-1] + steer @ u, u >= -0.5, u <= 0.5]
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(x) + 0.1 * cp.sum_squares(u)), constraints)
+    return Workload(problem, {initial: (-3, 3)}, [u])
+
+
+def workloads(data: Path | None = None) -> dict[str, Callable[[], Workload]]:
+    """The ten standard models. The scheduling instance is read from `data`, or else generated."""
+    name = "energy1" if data else "energy_generated"
+    return {
+        "grid5": grid,
+        "grid30": partial(grid, 30),
+        "terrain12": terrain,
+        "knapsack100": knapsack,
+        "matching50": matching,
+        "newsvendor100": newsvendor,
+        name: lambda: energy(read_load(data / "energy/load1.txt") if data else generated_load()),
+        "battery96": battery,
+        "portfolio50": portfolio,
+        "control20": control,
+    }
