@@ -1,0 +1,29 @@
+"""Decide whether a constant matrix is semidefinite, by factoring it."""
+
+import numpy as np
+import qdldl
+import scipy.sparse as sp
+
+from dslc.program import Floats
+
+# A singular covariance that was computed in float32 is indefinite by about this share of its diagonal.
+DIAGONAL_SLACK = 1e-6
+# And a zero on the diagonal may be off by this share of the largest entry.
+ROUNDING = 1e-12
+
+
+def definiteness(matrix: Floats | sp.csr_array) -> int:
+    """1 if the symmetric part is positive semidefinite up to rounding, -1 if negative, and otherwise 0."""
+    largest = abs(matrix).max() if matrix.size else 0.0
+    if largest == 0:
+        return 1
+    sign = 1 if matrix.diagonal().sum() >= 0 else -1
+    symmetric = (matrix + matrix.T) * (sign / (2 * largest))
+    shifted = symmetric + sp.diags_array(DIAGONAL_SLACK * abs(symmetric.diagonal()) + ROUNDING)
+    try:
+        if sp.issparse(shifted):
+            return sign if (qdldl.Solver(sp.csc_matrix(shifted)).factors()[1] > 0).all() else 0
+        np.linalg.cholesky(shifted)
+    except (np.linalg.LinAlgError, RuntimeError, ValueError):
+        return 0
+    return sign

@@ -1,0 +1,73 @@
+"""Which of the user's declarations a row, column or bound came from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from dslc.program import Indices, Labels, Shape
+
+# "attribute" is a limit declared on a variable, and "atom" what a function such as `abs` needed.
+Kind: TypeAlias = Literal["variable", "constraint", "attribute", "atom"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A declaration or a sub-expression. Its name is made on demand, since printing one is slow."""
+
+    kind: Kind
+    name: Callable[[], str]
+    shape: Shape
+    labels: Labels = ()
+
+
+@dataclass(frozen=True)
+class Origin:
+    """One entry of a declaration. It prints as `flow[3]`, with labels where the axes have them."""
+
+    kind: Kind
+    name: str
+    index: tuple[int, ...]
+    labels: Labels = ()
+
+    def __str__(self) -> str:
+        axes = self.labels or (None,) * len(self.index)
+        keys = [i if labels is None else labels[i] for i, labels in zip(self.index, axes)]
+        parts = [part for key in keys for part in (key if isinstance(key, tuple) else (key,))]
+        return f"{self.name}[{', '.join(map(str, parts))}]" if parts else self.name
+
+
+@dataclass(frozen=True)
+class Origins:
+    """A sequence of `Origin`, held as a position in `sources` and a flat entry for each."""
+
+    sources: Sequence[Source]
+    source: Indices
+    entry: Indices
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, position: int) -> Origin:
+        source = self.sources[self.source[position]]
+        index = np.unravel_index(self.entry[position], source.shape)
+        return Origin(source.kind, source.name(), tuple(map(int, index)), source.labels)
+
+    def __iter__(self) -> Iterator[Origin]:
+        return (self[position] for position in range(len(self)))
+
+    def __add__(self, other: Origins) -> Origins:
+        return Origins(self.sources, np.r_[self.source, other.source], np.r_[self.entry, other.entry])
+
+    def take(self, positions: Indices) -> Origins:
+        return Origins(self.sources, self.source[positions], self.entry[positions])
+
+    def without(self, positions: Indices) -> Origins:
+        return self.take(np.delete(np.arange(len(self)), positions))
+
+    def counts(self) -> list[tuple[Source, int]]:
+        """How many come from each source."""
+        return [(self.sources[k], int(n)) for k, n in zip(*np.unique(self.source, return_counts=True))]

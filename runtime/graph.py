@@ -1,0 +1,240 @@
+"""Evaluate a program's graph in torch. Every tensor has one leading batch axis, of size 1 or B."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from dslc.errors import InputError
+from dslc.program import Node, Shape
+
+# A decision that is feasible in float32 may lie this far outside the domain t >= 0.
+DOMAIN_SLACK = 1e-6
+# CVXPY rounds to this many decimals before `ceil` and `floor`, and counts what is smaller as zero.
+DECIMALS = 4
+
+LEAVES = ("parameter", "variable")
+
+
+def _flat(x: Tensor) -> Tensor:
+    return x.reshape(x.shape[0], math.prod(x.shape[1:]))
+
+
+def _concat(*parts: Tensor) -> Tensor:
+    (batch,) = torch.broadcast_shapes(*{part.shape[:1] for part in parts})
+    return torch.cat([_flat(part).expand(batch, -1) for part in parts], 1)
+
+
+def _linear(x: Tensor, rows: Tensor, columns: Tensor, values: Tensor, zeros: Tensor) -> Tensor:
+    return zeros.expand(x.shape[0], -1).index_add(1, rows, _flat(x).index_select(1, columns) * values)
+
+
+def _quad_form(x: Tensor, *matrix: Tensor) -> Tensor:
+    """The matrix is a second argument, or the node's sparse data."""
+    product = (matrix[0] @ x[..., None])[..., 0] if len(matrix) == 1 else _linear(x, *matrix)
+    return (x * product).sum(-1)
+
+
+def _onto_domain(x: Tensor) -> Tensor:
+    return torch.where((x < 0) & (x > -DOMAIN_SLACK), 0.0, x)
+
+
+def _power(x: Tensor, p: float) -> Tensor:
+    return (x if p == int(p) else _onto_domain(x)) ** p
+
+
+def _rel_entr(x: Tensor, y: Tensor | float = 1.0) -> Tensor:
+    """x log(x / y), with the value 0 and a finite gradient at x = 0."""
+    x = _onto_domain(x)
+    return x * (torch.where(x == 0, 1.0, x).log() - torch.where(x == 0, 1.0, y).log())
+
+
+def _huber(x: Tensor, threshold: Tensor) -> Tensor:
+    clipped = torch.minimum(x.abs(), threshold)
+    return clipped * (2 * x.abs() - clipped)
+
+
+def _sum_largest(x: Tensor, k: float) -> Tensor:
+    share = (k - torch.arange(x.shape[-1], dtype=x.dtype, device=x.device)).clamp(0, 1)
+    return x.sort(descending=True).values @ share
+
+
+def _dotsort(x: Tensor, weights: Tensor) -> Tensor:
+    padded = torch.nn.functional.pad(weights, (0, x.shape[-1] - weights.shape[-1]))
+    return (x.sort().values * padded.sort().values).sum(-1)
+
+
+def _length(x: Tensor) -> Tensor:
+    position = torch.arange(1, x.shape[-1] + 1, dtype=x.dtype, device=x.device)
+    return ((x.abs() > 10.0**-DECIMALS) * position).amax(-1)
+
+
+def _spectral(function: Callable[[Tensor], Tensor], matrix: Tensor) -> Tensor:
+    values, vectors = torch.linalg.eigh(matrix)
+    return vectors * function(values)[..., None, :] @ vectors.mT
+
+
+# Each takes the node's arguments, then its data, then its options. The result is reshaped to the node's
+# shape. Elementwise arguments have that shape already, and reductions work along the last axis.
+OPERATIONS: dict[str, Callable[..., Tensor]] = {
+    "constant": lambda value: value,
+    "reshape": lambda x, *_: x,
+    "gather": lambda x, indices: _flat(x).index_select(1, indices),
+    "concat": _concat,
+    "linear": _linear,
+    "add": lambda *terms: reduce(torch.add, terms),
+    "neg": torch.neg,
+    "mul": torch.mul,
+    "matmul": torch.matmul,
+    "reciprocal": torch.reciprocal,
+    "abs": torch.abs,
+    "maximum": lambda *terms: reduce(torch.maximum, terms),
+    "and": lambda *terms: reduce(torch.minimum, terms),
+    "exp": torch.exp,
+    "log": torch.log,
+    "log1p": torch.log1p,
+    "softplus": lambda x: torch.logaddexp(x, torch.zeros_like(x)),
+    "xlogx": _rel_entr,
+    "rel_entr": _rel_entr,
+    "power": _power,
+    "pow": torch.pow,
+    "huber": _huber,
+    "ceil": lambda x: x.round(decimals=DECIMALS).ceil(),
+    "floor": lambda x: x.round(decimals=DECIMALS).floor(),
+    "sign": lambda x: (x > 0).to(x.dtype) * 2 - 1,
+    "normcdf": torch.special.ndtr,
+    **{name: getattr(torch, name) for name in ("sin", "cos", "tan", "atan", "atan2")},
+    **{name: getattr(torch, name) for name in ("sinh", "tanh", "asinh", "atanh")},
+    "sum": lambda x: x.sum(-1),
+    "prod": lambda x: x.prod(-1),
+    "max": lambda x: x.amax(-1),
+    "logsumexp": lambda x: x.logsumexp(-1),
+    "norm": lambda x, p: torch.linalg.vector_norm(x, p, -1),
+    "sum_largest": _sum_largest,
+    "dotsort": _dotsort,
+    "length": _length,
+    "cumsum": lambda x: x.cumsum(-1),
+    "cumprod": lambda x: x.cumprod(-1),
+    "cummax": lambda x: x.cummax(-1).values,
+    "quad_form": _quad_form,
+    "inverse": lambda matrix: torch.linalg.inv_ex(matrix).inverse,
+    "eigenvalues": torch.linalg.eigvalsh,
+    "eigenvalue_moduli": lambda matrix: torch.linalg.eigvals(matrix).abs(),
+    "singular_values": torch.linalg.svdvals,
+    "matrix_log": lambda matrix: _spectral(torch.log, matrix),
+    "cholesky": lambda matrix: torch.linalg.cholesky_ex(matrix).L,
+}
+
+
+def _tensors(node: Node) -> tuple[Tensor, ...]:
+    """The node's data, as its operation takes it."""
+    if node.data is None:
+        return ()
+    if not isinstance(node.data, csr_array):
+        flat = torch.tensor(node.data.ravel(), device="cpu")
+        return (flat[None] if node.operation == "constant" else flat,)
+    if node.operation == "constant":
+        return (torch.tensor(node.data.toarray()[None], device="cpu"),)
+    entries = node.data.tocoo()
+    rows, columns = (index.astype(np.int64) for index in entries.coords)
+    arrays = rows, columns, entries.data, np.zeros((1, entries.shape[0]))
+    return tuple(torch.tensor(array, device="cpu") for array in arrays)
+
+
+class Graph:
+    """The nodes of `Program.graph`, with their constants cached on each device that has used them."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.nodes = tuple(nodes)
+        self._plans: dict[tuple[int, ...], list[int]] = {}
+        self._data: dict[tuple[int, torch.device], tuple[Tensor, ...]] = {}
+
+    def __reduce__(self) -> tuple[type[Graph], tuple[tuple[Node, ...]]]:
+        return Graph, (self.nodes,)
+
+    def evaluate(
+        self, wanted: Sequence[int], parameters: Sequence[Tensor], variables: Sequence[Tensor | None] = ()
+    ) -> list[Tensor]:
+        """The wanted nodes' values. A variable that none of them depends on may be None."""
+        given = [tensor for tensor in (*parameters, *variables) if tensor is not None]
+        device = given[0].device if given else torch.device("cpu")
+        values: dict[int, Tensor] = {}
+        for position in self._plan(tuple(wanted)):
+            node = self.nodes[position]
+            if node.operation in LEAVES:
+                leaf = (parameters if node.operation == "parameter" else variables)[int(node.options[0])]
+                if leaf is None:
+                    raise InputError(f"the value of variable {node.options[0]} is needed")
+                values[position] = leaf
+                continue
+            data = () if node.data is None else self._constants(position, device)
+            value = OPERATIONS[node.operation](*[values[k] for k in node.arguments], *data, *node.options)
+            values[position] = value.reshape(value.shape[0], *node.shape)
+        return [values[position] for position in wanted]
+
+    def variables_of(self, node: int) -> set[int]:
+        """The positions of the variables that a node depends on."""
+        return self._leaves_of(node, "variable")
+
+    def parameters_of(self, node: int) -> set[int]:
+        """The positions of the parameters that a node depends on."""
+        return self._leaves_of(node, "parameter")
+
+    def validate(
+        self, parameters: Sequence[Shape] | None = None, variables: Sequence[Shape] | None = None
+    ) -> None:
+        """Raise InputError unless the nodes are well formed, and the leaves have the shapes given."""
+        for position, node in enumerate(self.nodes):
+            try:
+                sound = self._is_sound(position, parameters if node.operation == "parameter" else variables)
+            except (TypeError, ValueError, IndexError, AttributeError):
+                sound = False
+            if not sound:
+                raise InputError(f"node {position} of the graph, {node.operation!r}, is malformed")
+
+    def _is_sound(self, position: int, leaves: Sequence[Shape] | None) -> bool:
+        node = self.nodes[position]
+        if min(node.shape, default=0) < 0 or not all(0 <= k < position for k in node.arguments):
+            return False
+        if node.operation in LEAVES:
+            (index,) = node.options
+            return isinstance(index, int) and index >= 0 and (leaves is None or leaves[index] == node.shape)
+        size, sizes = math.prod(node.shape), [math.prod(self.nodes[k].shape) for k in node.arguments]
+        if isinstance(node.data, csr_array):
+            node.data.check_format(full_check=True)
+            shapes = {"constant": node.shape, "linear": (size, *sizes), "quad_form": (*sizes, *sizes)}
+            return node.data.dtype == np.float64 and node.data.shape == shapes.get(node.operation)
+        if node.data is None:
+            needs_data = node.operation in ("constant", "gather", "linear")
+            return node.operation in OPERATIONS and bool(sizes) and not needs_data
+        if node.operation == "gather":
+            within = bool(((node.data >= 0) & (node.data < sizes[0])).all())
+            return node.data.dtype == np.int64 and node.data.size == size and len(sizes) == 1 and within
+        return node.operation == "constant" and node.data.dtype == np.float64 and node.data.size == size
+
+    def _leaves_of(self, node: int, operation: str) -> set[int]:
+        needed = (self.nodes[position] for position in self._plan((node,)))
+        return {int(leaf.options[0]) for leaf in needed if leaf.operation == operation}
+
+    def _plan(self, wanted: tuple[int, ...]) -> list[int]:
+        """The nodes that the wanted ones need, in order."""
+        if wanted not in self._plans:
+            needed = set(wanted)
+            for position in range(len(self.nodes) - 1, -1, -1):
+                if position in needed:
+                    needed.update(self.nodes[position].arguments)
+            self._plans[wanted] = sorted(needed)
+        return self._plans[wanted]
+
+    def _constants(self, position: int, device: torch.device) -> tuple[Tensor, ...]:
+        if (position, device) not in self._data:
+            # A tensor made in inference mode could never again take part in training.
+            with torch.inference_mode(False):
+                self._data[position, device] = tuple(x.to(device) for x in _tensors(self.nodes[position]))
+        return self._data[position, device]
