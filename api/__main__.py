@@ -1,0 +1,3 @@
+from dslc.cli import app
+
+app(prog_name="dslc")

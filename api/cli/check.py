@@ -1,0 +1,49 @@
+"""`dslc check`"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from dslc.cli import options, terminal
+from dslc.cli.inputs import open_model
+
+if TYPE_CHECKING:
+    from dslc.program import Program
+
+
+def check(
+    model: options.Model,
+    define: options.Defines = None,
+    data: options.Data = None,
+    as_json: options.Json = False,
+) -> None:
+    """Report a model's errors, or its size.
+
+    \b
+    Examples:
+      dslc check battery.dsl -D T=48
+      dslc check route.dsl --data N=nodes.csv --data E=edges.csv --data supply=nodes.csv
+    """
+    program = open_model(model, define, data).program
+    if as_json:
+        terminal.say_json(summary(program))
+    else:
+        show_summary(model, program)
+
+
+def summary(program: Program) -> dict[str, object]:
+    from dslc.compiler.explain import declarations, problem_class, sizes
+
+    groups: dict[str, dict[object, object]] = {"parameters": {}, "variables": {}, "constraints": {}}
+    for kind, name, shape in declarations(program).rows:
+        groups[f"{kind}s"][name] = shape
+    return {"name": program.name, "class": problem_class(program.form), **groups, **sizes(program.form)}
+
+
+def show_summary(model: str, program: Program) -> None:
+    from dslc.compiler.explain import declarations, problem_class, sizes
+
+    counts = ", ".join(f"{noun} {count:,}" for noun, count in sizes(program.form).items())
+    terminal.say(f"{model} is a {problem_class(program.form)}.\nAfter presolve: {counts}.")
+    section = declarations(program)
+    terminal.show_table(section.title, section.headings, section.rows)

@@ -1,0 +1,62 @@
+"""`dslc explain`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dslc.cli import options, terminal
+from dslc.cli.check import show_summary, summary
+from dslc.cli.inputs import open_model
+
+
+def explain(
+    model: options.Model,
+    define: options.Defines = None,
+    data: options.Data = None,
+    latex: Annotated[
+        bool, typer.Option("--latex", help="Print a .dsl model as LaTeX. This needs no data.")
+    ] = False,
+    every: Annotated[
+        bool, typer.Option("--all", help="Name every row and column, not the first few.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Show the standard form, its origins and what presolve removed.
+
+    \b
+    Examples:
+      dslc explain newsvendor.dsl
+      dslc explain route.dsl --latex
+    """
+    if latex:
+        typer.echo(_latex(model))
+        return
+    from dslc.compiler.explain import parts, provenance, standard_form
+
+    opened = open_model(model, define, data)
+    sections = [parts(opened.program), *(provenance(opened.trace, every) if opened.trace else [])]
+    if as_json:
+        tables = {s.title.lower(): [dict(zip(s.headings, row)) for row in s.rows] for s in sections}
+        terminal.say_json({**summary(opened.program), "tables": tables})
+        return
+    show_summary(model, opened.program)
+    terminal.say(f"\n{standard_form(opened.program)}")
+    for section in sections:
+        terminal.show_table(section.title, section.headings, section.rows)
+    if not opened.trace:
+        terminal.say(
+            "\nA saved layer does not record where its rows came from. Explain its model file for that."
+        )
+
+
+def _latex(model: str) -> str:
+    if not model.lower().endswith(".dsl"):
+        raise typer.BadParameter("only a .dsl file has formulas to print", param_hint="--latex")
+    from dslc.dsl.latex import to_latex
+    from dslc.dsl.parser import parse_file
+    from dslc.dsl.scopes import check_scopes
+
+    tree = parse_file(Path(model))
+    check_scopes(tree)
+    return to_latex(tree)

@@ -1,0 +1,48 @@
+"""`dslc export`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dslc.cli import options, terminal
+from dslc.cli.inputs import open_model, read_instances
+from dslc.errors import InputError
+from dslc.sources import is_solver_file
+
+
+def export(
+    model: options.Model,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="An .mps or .mps.gz file.")],
+    param: options.Params = None,
+    instance: Annotated[
+        int | None, typer.Option(min=0, metavar="K", help="Which of several, from 0.")
+    ] = None,
+    define: options.Defines = None,
+    data: options.Data = None,
+) -> None:
+    """Write one instance as an MPS file for any other solver.
+
+    \b
+    Examples:
+      dslc export pricing.dsl --param base=10,12,14,9 -o pricing.mps
+      dslc export battery.dsl --param price=prices.csv --instance 2 -o day2.mps.gz
+    """
+    terminal.require_suffix(output, ".mps", ".mps.gz")
+    opened = open_model(model, define, data)
+    program, instances = opened.program, read_instances(opened.program, param)
+    if instances.count > 1 if instance is None else instance >= instances.count:
+        last = instances.count - 1
+        raise InputError(f"an MPS file holds one instance: choose one from 0 to {last} with --instance")
+
+    from dslc.compiler.mps import write_mps
+    from dslc.runtime.inputs import flatten
+    from dslc.runtime.instance import Instance
+    from dslc.runtime.theta import Theta, as_array
+
+    batch = flatten(program.parameters, [values[instance or 0] for values in instances.values])
+    numbers = Instance.of(program.form, as_array(Theta(program)(batch))[0])
+    rows = opened.trace.rows if opened.trace else None
+    with terminal.writing(output) as scratch:
+        write_mps(scratch, program, numbers, rows, by_label=is_solver_file(model))
+    terminal.say(f"wrote {output}")

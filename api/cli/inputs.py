@@ -1,0 +1,135 @@
+"""From a command's arguments to a program and its parameters' values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from dslc.cli.options import literal, split
+from dslc.errors import InputError
+from dslc.sources import read_model, trace_located
+
+if TYPE_CHECKING:
+    from dslc.compiler.lower import Trace
+    from dslc.program import Floats, Program
+    from dslc.runtime import Layer
+
+SAVED = ".safetensors"
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A model's program. A saved layer has no `trace`."""
+
+    source: str
+    program: Program
+    trace: Trace | None
+
+    def layer(self, target: str | None = None, **options: Any) -> Layer:
+        """A saved layer keeps its own target and weights, unless a target is named."""
+        from dslc.runtime import build, load
+
+        if self.trace is None and target is None:
+            return load(self.source, **options)
+        return build(self.program, target or "hsd", **options)
+
+
+def open_model(source: str, defines: list[str] | None, files: list[str] | None) -> Opened:
+    data = _unique(_files(files or []), "--data") | _unique(_defines(defines or []), "-D")
+    if not source.lower().endswith(SAVED):
+        trace = trace_located(read_model(source, data))
+        return Opened(source, trace.program, trace)
+    if data:
+        raise typer.BadParameter("a saved layer holds its data already", param_hint="-D or --data")
+    from dslc import storage
+
+    return Opened(source, storage.read(source).program, None)
+
+
+def _unique(pairs: Iterable[tuple[str, object]], option: str) -> dict[str, object]:
+    values: dict[str, object] = {}
+    for name, value in pairs:
+        if name in values:
+            raise typer.BadParameter(f"`{name}` is given twice", param_hint=option)
+        values[name] = value
+    return values
+
+
+def _defines(assignments: list[str]) -> Iterator[tuple[str, object]]:
+    for name, text in map(split, assignments):
+        if not name or not text:
+            raise typer.BadParameter("write NAME=VALUE, as in T=48", param_hint="-D")
+        yield name, literal(text)
+
+
+def _files(assignments: list[str]) -> Iterator[tuple[str, object]]:
+    for name, file in map(split, assignments):
+        if name:
+            yield name, Path(file)
+        else:
+            yield from _bundle(file, "--data").items()
+
+
+def _bundle(file: str, option: str) -> Mapping[str, object]:
+    from dslc.dsl.datafiles import load
+
+    if not file.lower().endswith((".json", ".npz")) or not isinstance(named := load(file), Mapping):
+        raise typer.BadParameter(
+            f"write NAME={file}; only a JSON object or NPZ file names its contents", param_hint=option
+        )
+    return named
+
+
+def _parameter_sources(assignments: list[str], names: list[str]) -> Iterator[tuple[str, object]]:
+    from dslc.dsl.datafiles import is_path
+
+    for name, text in map(split, assignments):
+        if name is None and len(names) != 1:
+            yield from _bundle(text, "--param").items()
+        else:
+            value = text if is_path(text) else literal(text)
+            yield (
+                name or names[0],
+                Path(value) if isinstance(value, str) and value not in ("inf", "-inf") else value,
+            )
+
+
+@dataclass(frozen=True)
+class Instances:
+    """For each parameter its values, with a first axis of length `count`."""
+
+    values: list[Floats]
+    count: int
+
+
+def read_instances(program: Program, assignments: list[str] | None) -> Instances:
+    """A parameter with one instance, or with only its default, is shared by all."""
+    import numpy as np
+
+    from dslc.dsl.data import read_values
+    from dslc.dsl.domain import axes_of
+    from dslc.dsl.matching import Target
+    from dslc.dsl.source import did_you_mean
+
+    names = [parameter.name for parameter in program.parameters]
+    sources = _unique(_parameter_sources(assignments or [], names), "--param")
+    for name in sources.keys() - names:
+        known = did_you_mean(name, names) or f"the model has {', '.join(names) or 'none'}"
+        raise InputError(f"`{name}` is not a parameter; {known}")
+    values = []
+    for p in program.parameters:
+        source = sources.get(p.name, p.default)
+        if source is None:
+            raise InputError(f"no value is given for the parameter `{p.name}`; pass `--param {p.name}=FILE`")
+        given = read_values(source, Target(p.name, axes_of(p.shape, p.labels), batch=True))
+        values.append(given if given.ndim > len(p.shape) else given[None])
+    counts = {name: len(value) for name, value in zip(names, values) if len(value) != 1}
+    if len(set(counts.values())) > 1 or 0 in counts.values():
+        found = ", ".join(f"`{name}` has {count}" for name, count in counts.items())
+        raise InputError(f"each parameter needs one instance, or as many as the others, but {found}")
+    count = max(counts.values(), default=1)
+    return Instances([np.broadcast_to(value, (count, *value.shape[1:])) for value in values], count)

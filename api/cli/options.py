@@ -1,0 +1,55 @@
+"""Arguments and options that several commands share."""
+
+import ast
+import json
+from contextlib import suppress
+from enum import IntEnum
+from typing import Annotated
+
+import typer
+
+
+class Exit(IntEnum):
+    ERROR = 1
+    NO_OPTIMUM = 3
+
+
+Model = Annotated[
+    str,
+    typer.Argument(metavar="MODEL", help="A .dsl file, file.py:name, an .mps or .lp file, or a saved layer."),
+]
+Defines = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--define", "-D", metavar="NAME=VALUE", help="A size, set or constant: T=48, N=a,b,c or d=[1,2]."
+    ),
+]
+Data = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--data",
+        metavar="NAME=FILE",
+        help="A set or constant from a CSV, JSON, NPY or NPZ file. A JSON or NPZ file alone gives all its names.",
+    ),
+]
+Params = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--param", "-p", metavar="NAME=FILE", help="A parameter's values from a file, or written out."
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
+
+
+def split(assignment: str) -> tuple[str | None, str]:
+    """`NAME=TEXT` as its two sides. A file alone has no name."""
+    name, equals, text = assignment.partition("=")
+    return (name.strip(), text) if equals and "/" not in name else (None, assignment)
+
+
+def literal(text: str) -> object:
+    """JSON, a Python literal, words between commas, or else the text as it is."""
+    for read in (json.loads, ast.literal_eval):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return read(text.strip())
+    return [literal(word) for word in text.split(",") if word.strip()] if "," in text else text.strip()

@@ -1,0 +1,147 @@
+"""Solving many instances, and showing what came out as tables, JSON or CSV."""
+
+import csv
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dslc.cli import terminal
+from dslc.cli.inputs import Instances
+from dslc.errors import InputError
+from dslc.program import Constraint, Floats, Program, Variable
+from dslc.runtime import Layer, Solution
+from dslc.status import Status
+
+SHOWN = 30  # rows of a table
+BESIDE = 8  # values that fit beside an instance's status
+DECIMALS = 6  # of a value in a table, beyond which an interior-point solution is noise
+STEP_SECONDS = 0.25  # batches double until one takes this long, so that the progress bar moves
+
+
+@dataclass(frozen=True)
+class Result:
+    """One instance. Without an optimum it has only a status."""
+
+    status: str
+    objective: float | None = None
+    values: dict[str, Floats] | None = None
+    duals: dict[str, Floats] | None = None
+
+    def to_json(self) -> dict[str, object]:
+        arrays = {"values": self.values, "duals": self.duals}
+        lists = {
+            key: named and {name: a.tolist() for name, a in named.items()} for key, named in arrays.items()
+        }
+        return {"status": self.status, "objective": self.objective, **lists}
+
+    def flat(self) -> list[float]:
+        return [value for array in (self.values or {}).values() for value in array.ravel().tolist()]
+
+
+def solve_all(layer: Layer, instances: Instances) -> list[Result]:
+    results: list[Result] = []
+    step = 1 if layer.program.form.integer.any() else 16
+    with terminal.progress_bar() as bar:
+        task = bar.add_task("solving", total=instances.count, visible=instances.count > 1)
+        while (start := len(results)) < instances.count:
+            began = time.monotonic()
+            chosen = slice(start, start + step) if instances.count > 1 else 0
+            try:
+                solution = layer.solve(*(values[chosen] for values in instances.values))
+            except InputError as error:
+                raise InputError(
+                    f"{error} (counting from instance {start})" if start else str(error)
+                ) from None
+            results += _split(solution, layer.program)
+            bar.update(task, completed=len(results))
+            step *= 2 if time.monotonic() - began < STEP_SECONDS else 1
+    return results
+
+
+def _outputs(program: Program) -> list[Variable]:
+    return [program.variables[k] for k in program.outputs]
+
+
+def _split(solution: Solution, program: Program) -> Iterator[Result]:
+    statuses = solution.status.reshape(-1).tolist()
+
+    def arrays(items: Sequence[Variable | Constraint], tensors: Sequence) -> dict[str, Floats]:
+        return {i.name: t.numpy(force=True).reshape(len(statuses), *i.shape) for i, t in zip(items, tensors)}
+
+    values = arrays(_outputs(program), [solution.values] if program.bare else solution.values)
+    duals = None if solution.duals is None else arrays(program.constraints, solution.duals)
+    for k, (status, objective) in enumerate(
+        zip(map(Status, statuses), solution.objective.reshape(-1).tolist())
+    ):
+        if status == Status.OPTIMAL:
+            own = (named and {name: array[k] for name, array in named.items()} for named in (values, duals))
+            yield Result("optimal", objective, *own)
+        else:
+            yield Result(status.name.lower())
+
+
+def _entry_name(item: Variable | Constraint, index: tuple[int, ...]) -> str:
+    keys = [
+        at if labels is None else labels[at] for at, labels in zip(index, item.labels or [None] * len(index))
+    ]
+    parts = [str(part) for key in keys for part in (key if isinstance(key, tuple) else [key])]
+    return f"{item.name}[{','.join(parts)}]" if parts else item.name
+
+
+def _headings(program: Program) -> list[str]:
+    return [
+        _entry_name(variable, index) for variable in _outputs(program) for index in np.ndindex(variable.shape)
+    ]
+
+
+def _rounded(values: Floats) -> Floats:
+    largest = abs(values).max(initial=0)
+    return np.round(values, DECIMALS if largest > 1e-3 or largest < 1e-7 else 2 * DECIMALS) + 0.0
+
+
+def show_one(result: Result, program: Program, every: bool) -> None:
+    terminal.say(f"status: {result.status}")
+    if result.objective is not None:
+        terminal.say(f"objective: {_rounded(np.array(result.objective)):.7g}")
+    groups = ("Values", _outputs(program), result.values), ("Duals", program.constraints, result.duals)
+    for title, items, arrays in groups:
+        rows, hidden = [], 0
+        for item in items if arrays else ():
+            values = _rounded(np.asarray((arrays or {})[item.name]))
+            few = every or values.size <= SHOWN
+            indices = list(np.ndindex(values.shape)) if few else list(map(tuple, np.argwhere(values)[:SHOWN]))
+            rows += [(_entry_name(item, index), float(values[index])) for index in indices]
+            hidden += values.size - len(indices)
+        note = f"{hidden:,} more entries are 0 or past the first {SHOWN}; --all shows them." if hidden else ""
+        terminal.show_table(title, ("name", "value"), rows, note)
+
+
+def show_many(results: Sequence[Result], program: Program, every: bool) -> None:
+    narrow = sum(int(np.prod(variable.shape)) for variable in _outputs(program)) <= BESIDE
+    headings = _headings(program) if narrow else []
+    rows = []
+    for k, result in enumerate(results if every else results[:SHOWN]):
+        numbers = [] if result.objective is None else [result.objective, *(result.flat() if narrow else [])]
+        rows.append((k, result.status, *(_rounded(np.array(numbers)).tolist() or [""] * (1 + len(headings)))))
+    counts = ", ".join(f"{count:,} {status}" for status, count in Counter(r.status for r in results).items())
+    terminal.say(f"{len(results):,} instances: {counts}")
+    note = (
+        ""
+        if narrow and len(rows) == len(results)
+        else "--json or -o FILE.csv gives every value of every instance."
+    )
+    terminal.show_table("Instances", ("instance", "status", "objective", *headings), rows, note)
+
+
+def write_csv(results: Sequence[Result], program: Program, path: Path) -> None:
+    # A spreadsheet would run a heading that starts like a formula.
+    headings = [f"'{name}" if name.lstrip()[:1] in "=+-@" else name for name in _headings(program)]
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(["instance", "status", "objective", *headings])
+        for k, result in enumerate(results):
+            writer.writerow([k, result.status, result.objective, *(result.flat() or [""] * len(headings))])

@@ -1,0 +1,61 @@
+"""`dslc solve`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dslc.cli import options, terminal
+from dslc.cli.inputs import open_model, read_instances
+
+
+def solve(
+    model: options.Model,
+    param: options.Params = None,
+    define: options.Defines = None,
+    data: options.Data = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON object a line, for each instance.")
+    ] = False,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Also write a row an instance as CSV."),
+    ] = None,
+    every: Annotated[
+        bool, typer.Option("--all", help="Print every entry and instance, however many.")
+    ] = False,
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="The time allowed for each integer instance.")
+    ] = None,
+) -> None:
+    """Solve one instance or many.
+
+    \b
+    Examples:
+      dslc solve newsvendor.dsl --param demand=4,5,6
+      dslc solve battery.dsl --param price=prices.csv --json
+      dslc solve battery.dsl --param price=prices.csv -o plans.csv
+    """
+    if output:
+        terminal.require_suffix(output, ".csv")
+    opened = open_model(model, define, data)
+    instances = read_instances(opened.program, param)
+
+    from dslc.cli import results
+
+    layer = opened.layer(**({} if time_limit is None else {"time_limit": time_limit}))
+    solved = results.solve_all(layer, instances)
+    if output:
+        with terminal.writing(output) as scratch:
+            results.write_csv(solved, opened.program, scratch)
+    if as_json:
+        for result in solved:
+            terminal.say_json(result.to_json())
+    elif len(solved) == 1:
+        results.show_one(solved[0], opened.program, every)
+    else:
+        results.show_many(solved, opened.program, every)
+    if any(result.objective is None for result in solved):
+        raise typer.Exit(options.Exit.NO_OPTIMUM)

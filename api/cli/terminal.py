@@ -1,0 +1,90 @@
+"""What the commands print and write. Users' text is never read as markup or control codes."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from rich.table import Table
+from rich.text import Text
+
+from dslc.errors import InputError
+from dslc.files import replacing
+
+PIPE_WIDTH = 160
+
+
+def _console(stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, highlight=False)
+    if not console.is_terminal:
+        console.width = max(console.width, PIPE_WIDTH)
+    return console
+
+
+def _plain(value: object) -> Text:
+    text = f"{value:.7g}" if isinstance(value, float) else str(value)
+    return Text("".join(c if c.isprintable() or c == "\n" else " " for c in text))
+
+
+def say(text: str) -> None:
+    _console().print(_plain(text), soft_wrap=True)
+
+
+def say_json(value: object) -> None:
+    typer.echo(json.dumps(value))
+
+
+def report_error(message: str) -> None:
+    text = _plain(f"error: {message}")
+    text.highlight_regex(r"\Aerror", "bold red")
+    text.highlight_regex(r"(?m)^ +(-->|\d* ?\|)", "blue")
+    text.highlight_regex(r"(?m)(?<=  \| ) *\^+.*$", "red")
+    _console(stderr=True).print(text, soft_wrap=True)
+
+
+def show_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]], note: str = "") -> None:
+    """Print a table, unless it has no rows. Numbers go to the right."""
+    if not (rows := list(rows)):
+        return
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading, cell in zip(headings, rows[0]):
+        table.add_column(
+            _plain(heading), justify="right" if isinstance(cell, int | float) else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*map(_plain, row))
+    console = _console()
+    console.print(Text.assemble("\n", _plain(title), style="bold"))
+    console.print(table)
+    if note:
+        say(note)
+
+
+def progress_bar() -> Progress:
+    """A bar on the standard error, which shows only in a terminal and goes when the work is done."""
+    console = _console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+def require_suffix(output: Path, *suffixes: str) -> None:
+    if not output.name.lower().endswith(suffixes):
+        raise typer.BadParameter(f"the name must end in {' or '.join(suffixes)}", param_hint="--output")
+
+
+@contextmanager
+def writing(output: Path) -> Iterator[Path]:
+    """A scratch file that becomes `output` if the block succeeds."""
+    if output.is_dir() or not output.resolve().parent.is_dir():
+        reason = "it is a folder" if output.is_dir() else f"there is no folder {output.parent}"
+        raise InputError(f"cannot write {output}: {reason}")
+    try:
+        with replacing(output) as scratch:
+            scratch.touch()
+            yield scratch
+    except OSError as error:
+        raise InputError(f"cannot write {output}: {error.strerror}") from None

@@ -1,0 +1,204 @@
+"""Ordered sets of labels, held as columns, and the hashing that finds and joins them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dslc.dsl.limits import check_entries
+from dslc.dsl.source import SourceError, did_you_mean, shorten
+from dslc.program import Indices, Label, Labels, Shape
+
+Column: TypeAlias = NDArray[Any]  # numbers, or objects where there is text
+Columns: TypeAlias = tuple[Column, ...]
+
+EXACT = 2**53  # floats hold every integer below this
+
+
+def label_column(labels: Sequence[Any] | Column) -> Column:
+    """Labels as integers if all are whole numbers, else as floats if all are numbers, else as objects."""
+    column = labels if isinstance(labels, np.ndarray) else np.fromiter(labels, object, len(labels))
+    if column.dtype.kind not in "iuf":
+        column = column.astype(object)
+        kind = pd.api.types.infer_dtype(column, skipna=False)
+        if kind == "string":
+            return column
+        if kind not in ("integer", "floating", "mixed-integer-float", "empty"):
+            return np.fromiter(map(_label, column), object, len(column))
+        column = np.array(column.tolist())
+    if column.dtype.kind == "f":
+        if not np.isfinite(column).all():
+            raise SourceError("a label is missing, or is not a finite number")
+        if (column == np.round(column)).all() and (abs(column) < EXACT).all():
+            return column.astype(np.int64)
+    return column
+
+
+def _label(value: Any) -> Label:
+    if isinstance(value, Real):
+        return label_column(np.array([value], float)).item()
+    if value is None or not pd.api.types.is_scalar(value):
+        raise SourceError(f"{shorten(repr(value))} cannot be a label", "a label is a number or text")
+    return str(value)
+
+
+def show(label: Any) -> str:
+    """A label as it is written in a model."""
+    if isinstance(label, tuple | list):
+        return show(label[0]) if len(label) == 1 else f"({', '.join(map(show, label))})"
+    if isinstance(label, str):
+        return '"' + shorten(repr(str(label))[1:-1]) + '"'
+    return f"{label:.15g}" if isinstance(label, float) else shorten(str(label))
+
+
+def show_row(columns: Sequence[Column], row: int | np.integer) -> str:
+    return show([column[row] for column in columns])
+
+
+class Hashed:
+    """Numbers the distinct rows of some columns in order of first appearance, and finds others among them."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.steps = []
+        self.codes = np.zeros(len(columns[0]), np.int64)
+        for column in columns:
+            own, labels = pd.factorize(column, use_na_sentinel=False)
+            self.codes, pairs = pd.factorize(self.codes * len(labels) + own)
+            self.steps.append((pd.Index(labels, dtype=labels.dtype), pd.Index(pairs)))
+
+    def look_up(self, keys: Sequence[Column]) -> Indices:
+        """The number of each row of `keys`, or -1."""
+        codes = np.zeros(len(keys[0]), np.int64)
+        for key, (labels, pairs) in zip(keys, self.steps):
+            own = labels.get_indexer(pd.Index(key, dtype=key.dtype))
+            codes = pairs.get_indexer(np.where((own < 0) | (codes < 0), -1, codes * len(labels) + own))
+        return codes
+
+    def firsts(self) -> NDArray[np.bool_]:
+        """Which rows are not a repeat of an earlier one."""
+        return np.diff(np.maximum.accumulate(self.codes), prepend=-1) > 0
+
+
+def runs(lengths: Indices, remedy: str = "") -> tuple[Indices, Indices]:
+    """Lay runs of these lengths end to end. For each place, give its run and its offset in that run."""
+    check_entries(lengths.sum(dtype=float), "combinations", remedy)
+    owners = np.repeat(np.arange(len(lengths)), lengths)
+    return owners, np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
+
+
+def join(left: Sequence[Column], right: Sequence[Column]) -> tuple[Indices, Indices]:
+    """All pairs of equal rows, in the order in which nested loops would find them."""
+    hashed = Hashed(right)
+    wanted = hashed.look_up(left)
+    counts = np.append(np.bincount(hashed.codes), 0)  # the last is the count of code -1
+    rows, offsets = runs(counts[wanted])
+    starts = np.cumsum(counts) - counts
+    return rows, np.argsort(hashed.codes, kind="stable")[starts[wanted[rows]] + offsets]
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """A set or an axis. Without `given` labels its members are the positions 0 to size - 1."""
+
+    size: int
+    given: Columns | None = None
+    name: str = ""
+
+    @staticmethod
+    def of(columns: Sequence[Column], name: str = "") -> Domain:
+        return Domain(len(columns[0]), tuple(map(label_column, columns)), name)
+
+    @staticmethod
+    def product(factors: Sequence[Domain]) -> Domain:
+        shape = [factor.size for factor in factors]
+        check_entries(prod(map(float, shape)), "combinations")
+        members = np.arange(prod(shape))
+        strides = [prod(shape[k + 1 :]) for k in range(len(shape))]
+        parts = [f.take(members // max(stride, 1) % max(f.size, 1)) for f, stride in zip(factors, strides)]
+        return Domain(len(members), tuple(column for part in parts for column in part.columns))
+
+    @cached_property
+    def columns(self) -> Columns:
+        return self.given or (np.arange(self.size),)
+
+    @property
+    def arity(self) -> int:
+        return len(self.given) if self.given else 1
+
+    @cached_property
+    def worded(self) -> bool:
+        """Whether every member is text, or starts with text."""
+        return pd.api.types.infer_dtype(self.columns[0]) == "string"
+
+    @cached_property
+    def hashed(self) -> Hashed:
+        return Hashed(self.columns)
+
+    def find(self, keys: Sequence[Column]) -> Indices:
+        """The position of each row of `keys`, or -1. Members must be distinct."""
+        if self.given is None and keys[0].dtype != object:
+            key = keys[0]
+            return np.where((key >= 0) & (key < self.size) & (key == np.floor(key)), key, -1).astype(np.int64)
+        return self.hashed.look_up(keys)
+
+    def take(self, positions: Indices | NDArray[np.bool_]) -> Domain:
+        columns = tuple(column[positions] for column in self.columns)
+        return Domain(len(columns[0]), columns)
+
+    def distinct(self) -> Domain:
+        firsts = self.hashed.firsts()
+        return self if firsts.all() else self.take(firsts)
+
+    @cached_property
+    def labels(self) -> tuple[Label, ...] | None:
+        if self.given is None:
+            return None
+        lists = [column.tolist() for column in self.given]
+        return tuple(zip(*lists) if self.arity > 1 else lists[0])
+
+    @property
+    def title(self) -> str:
+        return f"`{self.name}`" if self.name else "its axis"
+
+    def advice(self, stranger: Any) -> str:
+        """What to tell someone who asked for a label that is not a member."""
+        if isinstance(stranger, str) and self.arity == 1:
+            near = did_you_mean(stranger, (c for c in self.columns[0][:10_000] if isinstance(c, str)))
+            if near:
+                return near.replace("`", '"')
+        if self.given is None and self.size:
+            return f"{self.title} runs from 0 to {self.size - 1}"
+        members = [show_row(self.columns, k) for k in range(min(self.size, 4))] + ["..."] * (self.size > 4)
+        return f"{self.title} is {{{', '.join(members)}}}"
+
+
+def labels_of(axes: Sequence[Domain]) -> Labels:
+    return tuple(axis.labels for axis in axes) if any(axis.given for axis in axes) else ()
+
+
+def axes_of(shape: Shape, labels: Labels) -> tuple[Domain, ...]:
+    """The reverse of `labels_of`."""
+    return tuple(
+        Domain.of(columns_of(names)) if names else Domain(size)
+        for size, names in zip(shape, labels or [None] * len(shape))
+    )
+
+
+def columns_of(members: Sequence[Any]) -> Columns:
+    """Labels, or tuples of labels of one length, as columns."""
+    if not any(issubclass(kind, tuple | list | np.ndarray) for kind in set(map(type, members))):
+        return (label_column(members),)
+    table = np.array(members, dtype=object)
+    if table.ndim != 2 or not table.size:
+        raise SourceError(
+            "these labels are tuples of different lengths", "give each the same number of parts"
+        )
+    return tuple(map(label_column, table.T))

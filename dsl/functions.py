@@ -1,0 +1,183 @@
+"""The functions of the language. Each works on data with NumPy, and on unknowns with CVXPY."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from dslc.dsl import syntax as s
+from dslc.dsl.affine import Affine, Vector, apply, merge, multiply, total
+from dslc.dsl.arrays import Array, Axes, align, describe, matmul
+from dslc.dsl.operators import defined
+from dslc.dsl.source import SourceError, Span, did_you_mean, plural
+from dslc.program import Indices
+
+CONSTANTS = {"inf": np.inf, "True": 1.0, "False": 0.0}
+
+ELEMENTWISE: dict[str, Callable[..., cp.Expression]] = {
+    "abs": cp.abs,
+    "pos": cp.pos,
+    "neg": cp.neg,
+    "log": cp.log,
+    "exp": cp.exp,
+    "entr": cp.entr,
+    "sqrt": cp.sqrt,
+}
+ROUNDING = {"floor": np.floor, "ceil": np.ceil}
+REDUCTIONS = ("sum", "min", "max", "norm1", "norm_inf", "sum_squares")
+
+# For each function, the names of its arguments and how many of them are required.
+SIGNATURES: dict[str, tuple[tuple[str, ...], int]] = {
+    **dict.fromkeys([*ELEMENTWISE, *ROUNDING, "len"], (("x",), 1)),
+    **dict.fromkeys([*REDUCTIONS, "cumsum"], (("x", "axis"), 1)),
+    "huber": (("x", "M"), 1),
+    "quad_form": (("x", "P"), 2),
+    "range": (("start", "stop", "step"), 1),
+}
+FOREIGN = {
+    "maximum": "write `max(a, b)`",
+    "minimum": "write `min(a, b)`",
+    "norm": "write `norm1`, `norm_inf` or `sum_squares`",
+    "norm2": "the 2-norm is not available; `sum_squares` is its square",
+    "square": "write `x ** 2`",
+    "dot": "write `a @ b`",
+    "mean": "write `sum(x) / len(x)`",
+    "ln": "write `log`",
+    "card": "write `len`",
+}
+
+
+def is_elementwise_extreme(call: s.Call) -> bool:
+    return call.function in ("min", "max") and len(call.arguments) > 1
+
+
+def check_call(call: s.Call, indexable: bool) -> None:
+    """Check a call's name and arguments. `indexable` says that a declaration has the same name."""
+    name = call.function
+    if name not in SIGNATURES:
+        remedy = f"index with square brackets: `{name}[...]`" if indexable else FOREIGN.get(name)
+        remedy = remedy or did_you_mean(name, SIGNATURES) or "to multiply, write `*`"
+        raise SourceError(f"`{name}` is not a function", remedy)
+    if is_elementwise_extreme(call) and not call.keywords:
+        return
+    names, required = SIGNATURES[name]
+    given = [*names[: len(call.arguments)], *(keyword.name for keyword in call.keywords)]
+    usage = f"write `{name}({', '.join(names[:required])})`"
+    usage += f" or `{name}({', '.join(names)})`" if required < len(names) else ""
+    for keyword in call.keywords:
+        if keyword.name not in names[required:] or given.count(keyword.name) > 1 or name == "range":
+            raise SourceError(f"`{name}` cannot take `{keyword.name}=` here", usage, keyword.span)
+    if not required <= len(call.arguments) <= len(names):
+        raise SourceError(f"`{name}` cannot take {plural(len(call.arguments), 'argument')}", usage)
+
+
+def _either(function: Callable[..., cp.Expression], vectors: list[Vector], span: Span) -> Vector:
+    """`function` of unknowns, or its value on data."""
+    if any(isinstance(vector, Affine) for vector in vectors) or not len(vectors[0]):
+        return apply(function, vectors, span)
+    return np.asarray(function(*vectors).value, float).ravel()
+
+
+def elementwise(name: str, x: Array, span: Span) -> Array:
+    if name in ROUNDING:
+        return replace(x, entries=ROUNDING[name](x.known(f"the argument of `{name}`")))
+    return defined(replace(x, entries=_either(ELEMENTWISE[name], [x.entries], span)))
+
+
+def extreme(name: str, arrays: list[Array], span: Span) -> Array:
+    """`min` or `max` of several arrays, entry by entry."""
+    arrays = align(*arrays)
+    function = cp.maximum if name == "max" else cp.minimum
+    return replace(arrays[0], entries=_either(function, [array.entries for array in arrays], span))
+
+
+def huber(x: Array, threshold: Array, span: Span) -> Array:
+    values = threshold.known("the threshold of `huber`")
+    if len(values) != 1 or not 0 < values[0] < np.inf:
+        raise SourceError("the threshold of `huber` must be one positive number")
+    return replace(x, entries=_either(lambda v: cp.huber(v, values[0]), [x.entries], span))
+
+
+def quad_form(x: Array, matrix: Array, span: Span) -> Array:
+    if len(x.axes) != 1 or matrix.shape != x.shape * 2:
+        cause = f"`quad_form` takes a vector and a square matrix, not {describe(x)} and {describe(matrix)}"
+        raise SourceError(cause, "write `quad_form(x, P)`")
+    return matmul(x, matmul(matrix, x, span), span)
+
+
+def axis_last(x: Array, axis: int) -> tuple[Array, list[int]]:
+    """`x` with one axis moved to the end, and the order of axes that does it."""
+    if not -len(x.axes) <= axis < len(x.axes):
+        raise SourceError(f"{describe(x)} has no axis {axis}", "axes count from 0")
+    order = list(range(len(x.axes)))
+    order.append(order.pop(axis))
+    return x.transposed(order), order
+
+
+def cumsum(x: Array, axis: int | None, span: Span) -> Array:
+    if axis is None and len(x.axes) != 1:
+        raise SourceError(f"`cumsum` of {describe(x)} needs an axis", "write `cumsum(x, axis=0)`")
+    moved, order = axis_last(x, axis or 0)
+
+    def along_rows(vector: Any) -> cp.Expression:
+        return cp.cumsum(cp.reshape(vector, (-1, moved.shape[-1]), order="C"), axis=1)
+
+    entries = _either(cp.cumsum if len(x.entries) == moved.shape[-1] else along_rows, [moved.entries], span)
+    return defined(replace(moved, entries=entries).transposed(np.argsort(order).tolist()))
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Entries to reduce. Entry k goes into place `places[k]` of a result with `rows` and `axes`."""
+
+    entries: Vector
+    places: Indices
+    rows: int
+    axes: Axes = ()
+
+    @staticmethod
+    def of(x: Array, axis: int | None) -> Groups:
+        x, kept = (x, 0) if axis is None else (axis_last(x, axis)[0], len(x.axes) - 1)
+        length = x.size if axis is None else x.shape[-1]
+        return Groups(x.entries, np.arange(len(x.entries)) // max(length, 1), x.rows, x.axes[:kept])
+
+    @property
+    def count(self) -> int:
+        return reduce(lambda count, axis: count * axis.size, self.axes, self.rows)
+
+
+def reduction(name: str, groups: Groups, span: Span) -> Array:
+    entries = groups.entries
+    if name in ("norm1", "norm_inf"):
+        entries = _either(cp.abs, [entries], span)
+    elif name == "sum_squares":
+        entries = multiply(entries, entries, span)
+    if name in ("min", "max", "norm_inf"):
+        result = _extremes(name, replace(groups, entries=entries), span)
+    else:
+        result = total(entries, groups.places, groups.count)
+    return defined(Array(result, groups.axes, groups.rows))
+
+
+def _extremes(name: str, groups: Groups, span: Span) -> Vector:
+    """Groups of one length are reduced together, as the rows of a matrix."""
+    lengths = np.bincount(groups.places, minlength=groups.count)
+    if not lengths.all() and name != "norm_inf":
+        raise SourceError(f"this is the `{name}` of nothing", "leave the empty case out with `if`")
+    order, starts = np.argsort(groups.places, kind="stable"), np.cumsum(lengths) - lengths
+    function = cp.min if name == "min" else cp.max
+    parts: list[tuple[Indices, Vector]] = [(np.flatnonzero(lengths == 0), np.zeros((lengths == 0).sum()))]
+    for length in np.unique(lengths[lengths > 0]).tolist():
+        chosen = np.flatnonzero(lengths == length)
+        entries = groups.entries[order[(starts[chosen, None] + np.arange(length)).ravel()]]
+
+        def along_rows(vector: Any, length: int = length) -> cp.Expression:
+            return function(cp.reshape(vector, (-1, length), order="C"), axis=1)
+
+        parts.append((chosen, _either(function if len(chosen) == 1 else along_rows, [entries], span)))
+    return merge(parts, groups.count)

@@ -1,0 +1,148 @@
+"""A rectangle of cells from a CSV file or a data frame, cleared of what surrounds the table."""
+
+from __future__ import annotations
+
+import io
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dslc.dsl import limits
+from dslc.dsl.domain import Column, label_column
+from dslc.dsl.numerals import is_number, to_numbers
+from dslc.dsl.source import SourceError
+from dslc.program import Flags, Indices
+
+PREAMBLE = 30  # rows that are searched for the header
+INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    cells: Column  # "" where a cell is empty
+    lines: Indices  # where each row is in `origin`
+    origin: str
+    separator: str = ","
+    headed: bool | None = None  # whether the first row is a header, if the source says
+
+    @staticmethod
+    def parse(text: str, origin: str) -> Sheet:
+        lines = ["" if line.startswith("# ") else line for line in text.split("\n")]
+        declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE)
+        separator = declared[1] if declared else _separator(lines)
+        lines[0] = "" if declared else lines[0]
+        if separator == " ":
+            lines = [" ".join(line.split()) for line in lines]
+        width = 1 + max(line.count(separator) for line in lines)
+        limits.check_entries(width * len(lines), "cells")
+        try:
+            frame = pd.read_csv(
+                io.StringIO("\n".join(lines) + "\n"),
+                sep=separator,
+                names=range(width),
+                dtype=object,
+                na_filter=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                index_col=False,
+            )
+        except ValueError as error:
+            raise SourceError(
+                f"{origin} is not valid CSV: {error}", "check that its quotes are closed"
+            ) from None
+        cells = np.frompyfunc(str.strip, 1, 1)(frame.to_numpy())
+        return Sheet(cells, np.arange(1, len(cells) + 1), origin, separator)._trimmed()._without_notes()
+
+    @staticmethod
+    def of(frame: pd.DataFrame, origin: str) -> Sheet:
+        """An index other than 0, 1, 2, ... becomes the first columns."""
+        headed = not is_default(frame.columns)
+        header, cells = list(frame.columns) if headed else [""] * frame.shape[1], frame.to_numpy(object)
+        if not is_default(frame.index):
+            header = [name or "" for name in frame.index.names] + header
+            cells = np.hstack([frame.index.to_frame().to_numpy(object), cells])
+        cells = np.vstack([np.fromiter(header, object), cells]) if headed else cells
+        return Sheet(
+            np.where(pd.isna(cells), "", cells), np.arange(len(cells)) + 1 - headed, origin, ",", headed
+        )._trimmed()
+
+    def __getitem__(self, at: tuple[Any, Any]) -> Sheet:
+        rows, columns = at
+        return replace(self, cells=self.cells[rows][:, columns], lines=self.lines[rows])
+
+    @property
+    def width(self) -> int:
+        return self.cells.shape[1]
+
+    @property
+    def has_header(self) -> bool:
+        """Whether the first row is words above numbers."""
+        if self.headed is not None:
+            return self.headed
+        return (
+            len(self.cells) > 1
+            and not numeric(self.cells[0]).any()
+            and bool(numeric(self.cells[1:PREAMBLE]).any())
+        )
+
+    def numbers(self, text: bool = False) -> Column:
+        """The cells as numbers. With `text`, a sheet that is mostly words is read as labels."""
+        if text and (self.cells != "").all() and numeric(self.cells[:PREAMBLE]).mean() < 0.5:
+            return self.cells
+
+        def where(k: int) -> str:
+            return f"a cell on {'line' if self.headed is None else 'row'} {self.lines[k // self.width]} of {self.origin}"
+
+        return to_numbers(self.cells, where, point_is_decimal=self.separator != ";")
+
+    def _trimmed(self) -> Sheet:
+        filled = self.cells != ""
+        if not filled.any():
+            raise SourceError(f"{self.origin} is empty")
+        return self[filled.any(axis=1), filled.any(axis=0)]
+
+    def _without_notes(self) -> Sheet:
+        """Drop a title above the table and notes below it: rows with words that stop short of the others."""
+        filled = self.cells != ""
+        reach = self.width - filled[:, ::-1].argmax(axis=1)
+        usual = np.sort(reach)[len(reach) // 2]
+        first, last = 0, len(reach) - 1
+
+        def words(row: int) -> Flags:
+            return ~numeric(self.cells[row][filled[row]])
+
+        while first < min(last, PREAMBLE) and words(first).any():
+            above_header = words(first).all() and words(first + 1).all() and not words(last).all()
+            if not (reach[first] < usual or (above_header and reach[first + 1] >= usual)):
+                break
+            first += 1
+        while last > first and usual > 1 and filled[last].sum() == 1 and " " in "".join(self.cells[last]):
+            last -= 1
+        return self[first : last + 1, :]._trimmed()
+
+
+def is_default(index: pd.Index) -> bool:
+    """Whether an index holds only the positions that pandas gives to unlabelled data."""
+    return index.name is None and isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index)))
+
+
+def numeric(cells: Column) -> Flags:
+    return np.frompyfunc(is_number, 1, 1)(cells).astype(bool)
+
+
+def typed(column: Column) -> Column:
+    """Labels from cells. Text that is a plain integer becomes one, so `7` does and `007` does not."""
+    return label_column([int(c) if isinstance(c, str) and INTEGER.fullmatch(c) else c for c in column])
+
+
+def _separator(lines: list[str]) -> str:
+    """The mark that most rows have. A comma comes last, since it may be a decimal mark."""
+    rows = [re.sub(r'"[^"]*"', "0", line) for line in lines[-100:] if line.strip()]
+    for mark in "\t;|,":
+        if rows and 2 * sum(mark in row for row in rows) >= len(rows) and mark in "".join(rows[-3:]):
+            return mark
+    spaced = rows and len(rows[-1].split()) > 1 and all(map(is_number, rows[-1].split()))
+    return " " if spaced else ","
