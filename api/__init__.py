@@ -18,7 +18,17 @@ if TYPE_CHECKING:
 
     from dslc.runtime import Layer, Solution, load
 
-__all__ = ["Error", "InputError", "Layer", "ModelError", "Solution", "SolveError", "Status", "compile", "load"]
+__all__ = [
+    "Error",
+    "InputError",
+    "Layer",
+    "ModelError",
+    "Solution",
+    "SolveError",
+    "Status",
+    "compile",
+    "load",
+]
 
 
 def compile(

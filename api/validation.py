@@ -20,7 +20,9 @@ def validate(program: Program) -> None:
     _validate_form(form, inputs + 1)
 
     columns, multipliers = form.c.shape[0], form.b.shape[0] + len(form.bounds.columns)
-    values, duals = (sum(prod(item.shape) for item in group) for group in (program.variables, program.constraints))
+    values, duals = (
+        sum(prod(item.shape) for item in group) for group in (program.variables, program.constraints)
+    )
     _sparse(program.primal, (values, columns + 1), "the map to the variables")
     _sparse(program.dual, (duals, multipliers + inputs + 1), "the map to the duals")
     for parameter in program.parameters:

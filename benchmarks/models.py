@@ -28,10 +28,17 @@ class Workload:
         return [rng.uniform(*limits, (batch, *parameter.shape)) for parameter, limits in self.ranges.items()]
 
 
-def _corner_to_corner(side: int, moves: list[tuple[int, int]]) -> tuple[cp.Variable, sp.sparray, list[cp.Constraint]]:
+def _corner_to_corner(
+    side: int, moves: list[tuple[int, int]]
+) -> tuple[cp.Variable, sp.sparray, list[cp.Constraint]]:
     """A unit flow across a square grid, the matrix that sums it into each cell, and its constraints."""
     cells = [(r, c) for r in range(side) for c in range(side)]
-    edges = [(r * side + c, (r + dr) * side + c + dc) for r, c in cells for dr, dc in moves if 0 <= r + dr < side and 0 <= c + dc < side]
+    edges = [
+        (r * side + c, (r + dr) * side + c + dc)
+        for r, c in cells
+        for dr, dc in moves
+        if 0 <= r + dr < side and 0 <= c + dc < side
+    ]
     leaves, enters = (sp.eye_array(len(cells), format="csc")[:, ends] for ends in np.array(edges).T)
     supply = np.zeros(len(cells))
     supply[[0, -1]] = 1, -1
@@ -48,7 +55,9 @@ def grid(side: int = 5) -> Workload:
 
 def terrain(side: int = 12) -> Workload:
     """Shortest path over 8 neighbours, with costs on the cells."""
-    flow, enters, constraints = _corner_to_corner(side, [(r, c) for r in (-1, 0, 1) for c in (-1, 0, 1) if r or c])
+    flow, enters, constraints = _corner_to_corner(
+        side, [(r, c) for r in (-1, 0, 1) for c in (-1, 0, 1) if r or c]
+    )
     cost = cp.Parameter(side * side, name="cost")
     problem = cp.Problem(cp.Minimize(cost @ (enters @ flow)), [*constraints, flow <= 1])
     return Workload(problem, {cost: (0.8, 9.2)}, [flow])
@@ -66,7 +75,9 @@ def matching(side: int = 50) -> Workload:
     """Maximum-weight matching on a complete bipartite graph."""
     pair, weight = cp.Variable((side, side), name="pair"), cp.Parameter((side, side), name="weight")
     constraints = [cp.sum(pair, axis=0) <= 1, cp.sum(pair, axis=1) <= 1, pair >= 0]
-    return Workload(cp.Problem(cp.Maximize(cp.sum(cp.multiply(weight, pair))), constraints), {weight: (0, 1)}, [pair])
+    return Workload(
+        cp.Problem(cp.Maximize(cp.sum(cp.multiply(weight, pair))), constraints), {weight: (0, 1)}, [pair]
+    )
 
 
 def newsvendor(products: int = 100) -> Workload:

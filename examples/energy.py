@@ -140,7 +140,9 @@ def tune(layer: dslc.Layer, days: dict[str, Days], seeds: int) -> tuple[float, i
 
 
 def main(arguments: list[str] | None = None) -> float:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     default = Path(os.environ["DSLC_DATA"], "energy") if "DSLC_DATA" in os.environ else None
     parser.add_argument("--data", type=Path, default=default, required=default is None)
     parser.add_argument("--load", type=int, default=1, help="which scheduling instance")

@@ -13,7 +13,9 @@ from dslc.runtime.solver import Mode, Solver
 from dslc.runtime.theta import as_array
 
 
-def run_solver(solver: Solver, recovery: Map, mode: Mode, theta: Tensor, duals: bool) -> tuple[Tensor, Tensor | None, Table]:
+def run_solver(
+    solver: Solver, recovery: Map, mode: Mode, theta: Tensor, duals: bool
+) -> tuple[Tensor, Tensor | None, Table]:
     """The outputs, the multipliers if `duals` are wanted, and the solver's states."""
     thetas = as_array(theta)
     tracked = theta.requires_grad and torch.is_grad_enabled()
@@ -38,7 +40,9 @@ class _Solved(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, by_outputs: Tensor | None, by_multipliers: Tensor | None = None) -> tuple[Any, ...]:
+    def backward(
+        ctx: Any, by_outputs: Tensor | None, by_multipliers: Tensor | None = None
+    ) -> tuple[Any, ...]:
         theta, states = ctx.saved_tensors
         arguments = ctx.solved[1], as_array(theta), ctx.solved[2], states.numpy()
         nothing = np.empty((len(theta), 0))

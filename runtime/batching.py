@@ -74,7 +74,9 @@ class Runner:
 
         in_threads(run_piece, range(0, batch, length), threads)
 
-    def _compile(self, kernel: Callable[..., None], width: int, arguments: tuple[Any, ...]) -> Callable[..., None]:
+    def _compile(
+        self, kernel: Callable[..., None], width: int, arguments: tuple[Any, ...]
+    ) -> Callable[..., None]:
         work = self._take(width)
         self._compiled[kernel, width] = bind(kernel, self._plan, work, 0, 0, *arguments)
         self._idle[width].append(work)

@@ -37,7 +37,10 @@ class BranchAndBound:
             thetas = np.array([np.concatenate([theta, *limits]) for limits in nodes])
             points, states = self._solver.forward(self._identity, thetas, Mode(), False)
             for limits, x, (status, bound) in zip(nodes, points, states[:, [STATUS, OBJECTIVE]]):
-                if status not in (Status.OPTIMAL, Status.INFEASIBLE):  # even a ray proves nothing about integers
+                if status not in (
+                    Status.OPTIMAL,
+                    Status.INFEASIBLE,
+                ):  # even a ray proves nothing about integers
                     return Status.NOT_CONVERGED, np.full_like(best, np.nan)
                 if status == Status.OPTIMAL and bound < cutoff:
                     values = x[self._columns]
@@ -64,11 +67,15 @@ def _with_branching_bounds(form: Form) -> Form:
 
     def widen(affine: Affine) -> Affine:
         indices = np.where(affine.indices < inputs, affine.indices, inputs + extra)
-        return sparse.csr_array((affine.data, indices, affine.indptr), shape=(affine.shape[0], inputs + extra + 1))
+        return sparse.csr_array(
+            (affine.data, indices, affine.indptr), shape=(affine.shape[0], inputs + extra + 1)
+        )
 
     bounded = np.concatenate([form.bounds.columns, columns, columns])
     signs = np.concatenate([form.bounds.signs, np.repeat([1.0, -1.0], len(columns))])
-    limits = sparse.vstack([widen(form.bounds.limits), sparse.eye_array(extra, inputs + extra + 1, k=inputs)], "csr")
+    limits = sparse.vstack(
+        [widen(form.bounds.limits), sparse.eye_array(extra, inputs + extra + 1, k=inputs)], "csr"
+    )
     order = np.argsort(bounded, kind="stable")
     return replace(
         form,

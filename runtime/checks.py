@@ -64,7 +64,9 @@ def describe_instance(row: int, batch: Shape) -> str:
 
 
 def _largest(values: Floats) -> Any:
-    return abs(values).max(axis=tuple(range(1, values.ndim)), keepdims=True, initial=0.0, where=np.isfinite(values))
+    return abs(values).max(
+        axis=tuple(range(1, values.ndim)), keepdims=True, initial=0.0, where=np.isfinite(values)
+    )
 
 
 def _check_semidefinite(rule: str, matrices: Floats, sign: float, batch: Shape) -> None:

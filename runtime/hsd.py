@@ -45,14 +45,22 @@ class HSDLayer(Layer):
         super().__init__(program, **options)
         flat = is_linear(program.form) and varies(program.form.c)  # the exact gradient would be zero
         default = DEFAULT_SMOOTHING if flat and cutoff is None and damping is None else 0.0
-        self.smoothing, self.cutoff, self.damping = default if smoothing is None else smoothing, cutoff, damping
+        self.smoothing, self.cutoff, self.damping = (
+            default if smoothing is None else smoothing,
+            cutoff,
+            damping,
+        )
         self._training_mode()
 
     def _training_mode(self) -> Mode:
         if self.cutoff is None and self.damping is None:
-            return Mode(self.smoothing if len(self.program.form.bounds.columns) else 0.0)  # no bounds, no path
+            return Mode(
+                self.smoothing if len(self.program.form.bounds.columns) else 0.0
+            )  # no bounds, no path
         if self.smoothing:
-            raise InputError("`cutoff` and `damping` select another way to smooth, so `smoothing` must be 0 with them")
+            raise InputError(
+                "`cutoff` and `damping` select another way to smooth, so `smoothing` must be 0 with them"
+            )
         return Mode(0.0, self.cutoff or PAPER_CUTOFF, PAPER_DAMPING if self.damping is None else self.damping)
 
     def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Floats]:

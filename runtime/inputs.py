@@ -43,10 +43,15 @@ def match(parameters: Sequence[Parameter], args: Sequence[Any], kwargs: Mapping[
         raise InputError(f"got {len(args)} values, but {takes}")
     for name in kwargs:
         if names.count(name) != 1:
-            raise InputError(f"{'several parameters are' if name in names else 'no parameter is'} called `{name}`: {takes}")
+            raise InputError(
+                f"{'several parameters are' if name in names else 'no parameter is'} called `{name}`: {takes}"
+            )
         if names.index(name) < len(args):
             raise InputError(f"`{name}` was given twice, by position and by name")
-    values = [*args, *(kwargs.get(parameter.name, parameter.default) for parameter in parameters[len(args) :])]
+    values = [
+        *args,
+        *(kwargs.get(parameter.name, parameter.default) for parameter in parameters[len(args) :]),
+    ]
     for name, value in zip(names, values):
         if value is None:
             raise InputError(f"no value was given for `{name}`: {takes}")
@@ -58,7 +63,13 @@ def flatten(declared: Sequence[Parameter | Variable], values: Sequence[Any]) -> 
     tensors = [_as_tensor(item.name, value) for item, value in zip(declared, values)]
     given = [tensor for tensor, value in zip(tensors, values) if isinstance(value, Tensor)]
     dtypes = [tensor.dtype for tensor in given or tensors if tensor.is_floating_point()]
-    dtype = reduce(torch.promote_types, dtypes) if dtypes else torch.get_default_dtype() if given else torch.float64
+    dtype = (
+        reduce(torch.promote_types, dtypes)
+        if dtypes
+        else torch.get_default_dtype()
+        if given
+        else torch.float64
+    )
     device = _common_device(declared, tensors)
 
     leading = [_batch_shape(item, tensor) for item, tensor in zip(declared, tensors)]
@@ -81,7 +92,9 @@ def _as_tensor(name: str, value: Any) -> Tensor:
     try:
         tensor = value if isinstance(value, Tensor) else torch.from_numpy(np.array(value, order="C"))
     except (RuntimeError, TypeError, ValueError):
-        raise InputError(f"`{name}` must be a tensor, an array or a number, not this {type(value).__name__}") from None
+        raise InputError(
+            f"`{name}` must be a tensor, an array or a number, not this {type(value).__name__}"
+        ) from None
     if tensor.is_complex():
         raise InputError(f"`{name}` must be real, not {tensor.dtype}")
     return tensor if tensor.layout == torch.strided else tensor.to_dense()
@@ -91,7 +104,9 @@ def _batch_shape(item: Parameter | Variable, tensor: Tensor) -> Shape:
     shape = tuple(tensor.shape)
     split = len(shape) - len(item.shape)
     if split < 0 or shape[split:] != item.shape:
-        raise InputError(f"`{item.name}` has shape {shape}, but must have {item.shape} after any batch dimensions")
+        raise InputError(
+            f"`{item.name}` has shape {shape}, but must have {item.shape} after any batch dimensions"
+        )
     return shape[:split]
 
 
@@ -99,5 +114,7 @@ def _common_device(declared: Sequence[Parameter | Variable], tensors: Sequence[T
     """Values on the CPU follow the others to their device."""
     away = {tensor.device: item.name for item, tensor in zip(declared, tensors) if not tensor.is_cpu}
     if len(away) > 1:
-        raise InputError(f"the inputs are on different devices: {', '.join(f'`{n}` on {d}' for d, n in away.items())}")
+        raise InputError(
+            f"the inputs are on different devices: {', '.join(f'`{n}` on {d}' for d, n in away.items())}"
+        )
     return next(iter(away), torch.device("cpu"))

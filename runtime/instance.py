@@ -27,7 +27,9 @@ class Instance:
         known, terms = np.append(theta, 1.0), form.terms
         columns, rows = form.c.shape[0], form.b.shape[0]
         weights, shifts = terms.weights @ known, terms.shifts @ known
-        triangle = sparse.csc_array((form.Q.values @ known, (form.Q.rows, form.Q.columns)), shape=(columns, columns))
+        triangle = sparse.csc_array(
+            (form.Q.values @ known, (form.Q.rows, form.Q.columns)), shape=(columns, columns)
+        )
         squares = sparse.csc_array((2 * weights, (terms.columns, terms.columns)), shape=(columns, columns))
         return cls(
             float((form.offset @ known)[0] + weights @ shifts**2),
@@ -44,5 +46,7 @@ def box(form: Form, theta: Floats) -> tuple[Floats, Floats]:
     bounds = form.bounds
     limits = bounds.limits @ np.append(theta, 1.0)
     sides = np.full((2, form.c.shape[0]), -np.inf)
-    np.maximum.at(sides, ((bounds.signs < 0).astype(int), bounds.columns), np.where(limits > -NO_LIMIT, limits, -np.inf))
+    np.maximum.at(
+        sides, ((bounds.signs < 0).astype(int), bounds.columns), np.where(limits > -NO_LIMIT, limits, -np.inf)
+    )
     return sides[0], -sides[1]

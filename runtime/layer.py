@@ -68,8 +68,13 @@ class Layer(torch.nn.Module):
 
         ends = [0, *accumulate(prod(variable.shape) for variable in program.variables)]
         self._outputs = [program.variables[i] for i in program.outputs]
-        self._output_rows = np.concatenate([np.arange(0), *(np.arange(ends[i], ends[i + 1]) for i in program.outputs)])
-        self._to_variables, self._to_outputs = Map.of(program.primal), Map.of(program.primal[self._output_rows])
+        self._output_rows = np.concatenate(
+            [np.arange(0), *(np.arange(ends[i], ends[i + 1]) for i in program.outputs)]
+        )
+        self._to_variables, self._to_outputs = (
+            Map.of(program.primal),
+            Map.of(program.primal[self._output_rows]),
+        )
         self._theta = Theta(program)
         self._solver = Solver(program.form, max(ends[-1], len(self._output_rows)))
         self._integers = IntegerSolver(program.form, self._solver) if program.form.integer.any() else None
@@ -95,7 +100,9 @@ class Layer(torch.nn.Module):
             flat, multipliers, states = run_solver(self._solver, self._to_variables, Mode(), theta, True)
             assert multipliers is not None
             duals = self._duals(multipliers, theta, flat.new_tensor(states[:, STATUS]) != 0, batch)
-        status, iterations = (torch.from_numpy(states[:, i]).to(batch.device, torch.int64) for i in (STATUS, ITERATIONS))
+        status, iterations = (
+            torch.from_numpy(states[:, i]).to(batch.device, torch.int64) for i in (STATUS, ITERATIONS)
+        )
         variables = _split(flat, program.variables)
         return Solution(
             values=self._record([variables[i] for i in program.outputs], batch),
@@ -110,16 +117,26 @@ class Layer(torch.nn.Module):
         program, count = self.program, len(self.program.parameters)
         for missing in self._theta.graph.variables_of(program.objective) - set(program.outputs):
             name = program.variables[missing].name
-            raise InputError(f"the objective needs `{name}`, which this layer does not return: add it to `variables`")
+            raise InputError(
+                f"the objective needs `{name}`, which this layer does not return: add it to `variables`"
+            )
         parts = decision if isinstance(decision, tuple | list) and not program.bare else [decision]
         if len(parts) != len(self._outputs):
             names = ", ".join(f"`{variable.name}`" for variable in self._outputs)
             raise InputError(f"a decision is a tuple of {names}, but got {len(parts)} value(s)")
-        batch = flatten([*program.parameters, *self._outputs], [*match(program.parameters, args, kwargs), *parts])
+        batch = flatten(
+            [*program.parameters, *self._outputs], [*match(program.parameters, args, kwargs), *parts]
+        )
         given = dict(zip(program.outputs, batch.values[count:]))
         failed = None
         if self.on_failure == "nan" and given:
-            failed = sum(value.isnan().reshape(len(value), prod(value.shape[1:])).sum(1) for value in given.values()) > 0
+            failed = (
+                sum(
+                    value.isnan().reshape(len(value), prod(value.shape[1:])).sum(1)
+                    for value in given.values()
+                )
+                > 0
+            )
         variables = [given.get(i) for i in range(len(program.variables))]
         return batch.restore(self._objective(batch.values[:count], variables, failed).expand(batch.size))
 
@@ -144,7 +161,10 @@ class Layer(torch.nn.Module):
 
     def extra_repr(self) -> str:
         program, form = self.program, self.program.form
-        inputs, outputs = (", ".join(f"{v.name}{list(v.shape)}" for v in side) for side in (program.parameters, self._outputs))
+        inputs, outputs = (
+            ", ".join(f"{v.name}{list(v.shape)}" for v in side)
+            for side in (program.parameters, self._outputs)
+        )
         return f"({inputs}) -> ({outputs}), rows={form.b.shape[0]}, columns={form.c.shape[0]}, nonzeros={len(form.A.rows)}"
 
     def _batch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:
@@ -161,7 +181,11 @@ class Layer(torch.nn.Module):
         if self.on_failure == "nan" or not status.any():
             return
         failed = {int(row): Status(int(status[row])) for row in np.flatnonzero(status)}
-        lines = [f"{len(failed)} of {batch.size} instances have no solution" if batch.shape else "there is no solution"]
+        lines = [
+            f"{len(failed)} of {batch.size} instances have no solution"
+            if batch.shape
+            else "there is no solution"
+        ]
         for kind, advice in _ADVICE.items():
             rows = [row for row in failed if failed[row] == kind]
             if rows:
@@ -169,13 +193,18 @@ class Layer(torch.nn.Module):
                 names += f" and {len(rows) - NAMED_FAILURES} more" if len(rows) > NAMED_FAILURES else ""
                 lines.append(f"  {f'instance {names}: ' if batch.shape else ''}{kind.name} ({advice})")
         lines.append('With on_failure="nan", such instances give NaN and zero gradient instead.')
-        failures = {tuple(int(i) for i in np.unravel_index(row, batch.shape)): kind for row, kind in failed.items()}
+        failures = {
+            tuple(int(i) for i in np.unravel_index(row, batch.shape)): kind for row, kind in failed.items()
+        }
         raise SolveError("\n".join(lines), failures)
 
     def _objective(self, parameters: list[Tensor], variables: list[Tensor | None], failed: Any) -> Tensor:
         """The NaN of a failed instance is kept out of the graph, or it would reach shared parameters' gradients."""
         if failed is not None:
-            variables = [x if x is None else torch.where(failed.view(-1, *[1] * (x.dim() - 1)), 1.0, x) for x in variables]
+            variables = [
+                x if x is None else torch.where(failed.view(-1, *[1] * (x.dim() - 1)), 1.0, x)
+                for x in variables
+            ]
         (value,) = self._theta.graph.evaluate([self.program.objective], parameters, variables)
         value = value.reshape(len(value))
         return value if failed is None else torch.where(failed, nan, value)
@@ -187,17 +216,26 @@ class Layer(torch.nn.Module):
         terms = known.index_select(1, columns) * theta.new_tensor(matrix.data)
         flat = theta.new_zeros(len(theta), matrix.shape[0]).index_add(1, rows, terms)
         duals = _split(torch.where(failed[:, None], nan, flat), constraints)
-        values = (batch.restore(dual if c.equality else dual.clamp(min=0), c.shape) for c, dual in zip(constraints, duals))
+        values = (
+            batch.restore(dual if c.equality else dual.clamp(min=0), c.shape)
+            for c, dual in zip(constraints, duals)
+        )
         return record("Duals", tuple(constraint.name for constraint in constraints), values)
 
     def _package(self, flat: Tensor, batch: Batch) -> Any:
         return self._record([flat] if len(self._outputs) == 1 else _split(flat, self._outputs), batch)
 
     def _record(self, outputs: list[Tensor], batch: Batch) -> Any:
-        return self._name([batch.restore(output, variable.shape) for output, variable in zip(outputs, self._outputs)])
+        return self._name(
+            [batch.restore(output, variable.shape) for output, variable in zip(outputs, self._outputs)]
+        )
 
     def _name(self, values: list[Any]) -> Any:
-        return values[0] if self.program.bare else record("Decision", tuple(v.name for v in self._outputs), values)
+        return (
+            values[0]
+            if self.program.bare
+            else record("Decision", tuple(v.name for v in self._outputs), values)
+        )
 
 
 def _split(flat: Tensor, items: Any) -> list[Tensor]:

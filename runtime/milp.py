@@ -61,7 +61,10 @@ class Milp:
         lp.num_col_, lp.num_row_, lp.row_lower_, lp.row_upper_ = len(instance.c), len(lower), lower, upper
         idle = np.zeros(form.slacks)  # no variable is read from a slack, so they stay as empty columns
         lp.col_cost_ = np.zeros(len(instance.c))
-        lp.col_lower_, lp.col_upper_ = np.append(instance.lower[:n], idle), np.append(instance.upper[:n], idle)
+        lp.col_lower_, lp.col_upper_ = (
+            np.append(instance.lower[:n], idle),
+            np.append(instance.upper[:n], idle),
+        )
         lp.a_matrix_.start_ = np.minimum(instance.A.indptr, entries)
         lp.a_matrix_.index_, lp.a_matrix_.value_ = instance.A.indices[:entries], instance.A.data[:entries]
         lp.integrality_ = [highspy.HighsVarType(int(flag)) for flag in form.integer]

@@ -63,7 +63,9 @@ def _minimum_degree(graph: sparse.csr_array) -> Indices:
         # An incomplete factorisation that drops everything is the cheapest way to get at the order.
         matrix = sparse.csc_array(graph[light][:, light] * 1e-9 + sparse.eye_array(len(light)))
         options = {"SymmetricMode": True, "Equil": False, "RowPerm": "NOROWPERM"}
-        factor = spilu(matrix, 1.0, 1.0, "basic", "MMD_AT_PLUS_A", 0.0, relax=1, panel_size=1, options=options)
+        factor = spilu(
+            matrix, 1.0, 1.0, "basic", "MMD_AT_PLUS_A", 0.0, relax=1, panel_size=1, options=options
+        )
         light = light[np.argsort(factor.perm_c)]
     return np.concatenate([light, np.flatnonzero(dense)[np.argsort(degrees[dense], kind="stable")]])
 
@@ -98,7 +100,9 @@ def _lay_out(tree: _Tree, positive: int) -> Analysis:
     listing = tree.starts, tree.neighbours, tree.parent, np.zeros_like(tree.parent), starts[:-1].copy(), rows
     bind(symbolic.list_entries, *listing)(*listing)
 
-    by_rows = sparse.csc_array((np.arange(len(rows), dtype=np.int32), rows, starts), shape=(size, size)).tocsr()
+    by_rows = sparse.csc_array(
+        (np.arange(len(rows), dtype=np.int32), rows, starts), shape=(size, size)
+    ).tocsr()
     row_starts, columns, entries = index(by_rows.indptr), index(by_rows.indices), index(by_rows.data)
     bundled = np.zeros_like(rows)
     marking = starts, rows, row_starts, columns, entries, bundled

@@ -14,7 +14,7 @@ from dslc.runtime.kernels.scaling import equilibrate
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.ordering import analyse, refuse_if_huge
 
-TUNE = np.array([1.0, 1.0, 10.0, 0.1, 0.05, 0.0, 1.0, 0.1, 1.0, 0.95, 0.5, 2, 0.2, 0, 0, 0])
+TUNE = np.array([1.0, 1.0, 10.0, 0.1, 0.05, 0.0, 1.0, 0.1, 1.0, 0.95, 0.5, 2, 0.2, 0.5, 0, 0])
 SHORT_COLUMN = 40  # a column with no more entries than this is never dense
 
 
@@ -107,7 +107,15 @@ def _assembled_entries(form: Form, column_starts: Indices, unknowns: Indices) ->
 
 def _data_parts(form: Form) -> list[Affine]:
     """In the order of the fields of `Data`."""
-    parts = [form.offset, form.c, form.Q.values, form.terms.weights, form.terms.shifts, form.b, form.bounds.limits]
+    parts = [
+        form.offset,
+        form.c,
+        form.Q.values,
+        form.terms.weights,
+        form.terms.shifts,
+        form.b,
+        form.bounds.limits,
+    ]
     return [*parts, form.A.values] if varies(form.A.values) else parts
 
 
@@ -134,7 +142,9 @@ def make_work(plan: Plan, width: int, inputs: int, outputs: int = 0) -> Work:
     def pair(memory: Vector) -> Pair:
         return Pair(*_split(memory, n))
 
-    state, numbers, best, slope, centre = _split(new(scalars + 2 * point_length + n + m), scalars, point_length, n + m)
+    state, numbers, best, slope, centre = _split(
+        new(scalars + 2 * point_length + n + m), scalars, point_length, n + m
+    )
     shared = not plan.varying_matrix
     return Work(
         width=width,

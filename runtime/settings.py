@@ -44,5 +44,7 @@ class Number(Setting):
         except (TypeError, ValueError):
             number = math.nan
         if not 0 <= number < math.inf or (self.positive and number == 0):
-            raise InputError(f"`{self.name}` must be a number {'above' if self.positive else 'of at least'} 0, not {value!r}")
+            raise InputError(
+                f"`{self.name}` must be a number {'above' if self.positive else 'of at least'} 0, not {value!r}"
+            )
         return number

@@ -42,7 +42,9 @@ class Solver:
 
         counts = np.diff(plan.pattern.starts).astype(float)
         entries = int(counts.sum()) + len(plan.rows) + len(plan.q_rows)
-        self._effort = int(counts @ counts / 4) + len(plan.a_slots) // 2 + 2 * entries + 8 * (n + bounds) + 100
+        self._effort = (
+            int(counts @ counts / 4) + len(plan.a_slots) // 2 + 2 * entries + 8 * (n + bounds) + 100
+        )
         instance_bytes = 8 * (entries + 2 * len(plan.data.constant) + self.inputs + 20 * (n + m + bounds))
         workspace = partial(make_work, plan, inputs=self.inputs, outputs=max(most_outputs, n))
         self._runner = Runner(plan, workspace, instance_bytes)
@@ -65,7 +67,13 @@ class Solver:
         return outputs, states
 
     def backward(
-        self, recovery: Map, thetas: Table, mode: Mode, states: Table, output_seeds: Table, multiplier_seeds: Table
+        self,
+        recovery: Map,
+        thetas: Table,
+        mode: Mode,
+        states: Table,
+        output_seeds: Table,
+        multiplier_seeds: Table,
     ) -> Table:
         """The gradient with respect to theta, which is 0 where an instance failed."""
         gradients = np.empty_like(thetas)
@@ -77,7 +85,18 @@ class Solver:
     def _find_centre(self, recovery: Map, thetas: Table) -> Numbers:
         """A feasible set without parameters has one centre, which is kept. It does not depend on `thetas`."""
         outputs, states = np.empty((len(thetas), 0)), np.empty((len(thetas), self._centre_columns.stop))
-        self._runner.run(passes.forward, len(thetas), self._effort, recovery, thetas, np.zeros(0), 1.0, 0.0, outputs, states)
+        self._runner.run(
+            passes.forward,
+            len(thetas),
+            self._effort,
+            recovery,
+            thetas,
+            np.zeros(0),
+            1.0,
+            0.0,
+            outputs,
+            states,
+        )
         if states[0, STATUS] in (Status.OPTIMAL, Status.UNBOUNDED):
             self._centre = states[0, self._centre_columns].copy()
         return self._centre

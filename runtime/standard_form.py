@@ -31,7 +31,9 @@ class StandardForm:
 def standard_form(form: Form, theta: Floats, recover: Callable[[Floats], Any]) -> StandardForm:
     """Shift each column by a bound, split the free ones, and give each second bound a row and a slack."""
     if (form.terms.curves != Curve.SQUARE).any():
-        raise ModelError("the objective has terms such as log or exp, so it has no linear or quadratic standard form")
+        raise ModelError(
+            "the objective has terms such as log or exp, so it has no linear or quadratic standard form"
+        )
     instance = Instance.of(form, theta)
     lower, upper, count = instance.lower, instance.upper, len(instance.c)
     has_lower, has_upper = np.isfinite(lower), np.isfinite(upper)

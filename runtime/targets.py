@@ -29,7 +29,9 @@ def load(path: str | os.PathLike[str], **options: Any) -> Layer:
     saved = storage.read(path)
     program = saved.program
     try:
-        Graph(program.graph).validate([p.shape for p in program.parameters], [v.shape for v in program.variables])
+        Graph(program.graph).validate(
+            [p.shape for p in program.parameters], [v.shape for v in program.variables]
+        )
     except ValueError as error:
         raise InputError(f"the saved layer {path} is damaged: {error}") from error
     layer = build(program, saved.target, **{**saved.options, **options})

@@ -35,7 +35,10 @@ class Theta:
     def __call__(self, batch: Batch) -> Tensor:
         """A row of theta for each instance."""
         program, values = self._program, batch.values
-        finite = [check_parameter(p, value.numpy(force=True), batch.shape) for p, value in zip(program.parameters, values)]
+        finite = [
+            check_parameter(p, value.numpy(force=True), batch.shape)
+            for p, value in zip(program.parameters, values)
+        ]
         values = [value if fine else value.clamp(-HUGE, HUGE) for value, fine in zip(values, finite)]
         results = self.graph.evaluate(self._wanted, values)
         inputs, conditions = results[: len(program.inputs)], results[len(program.inputs) :]
@@ -45,11 +48,18 @@ class Theta:
         for condition, value in zip(program.conditions, conditions):
             check_condition(condition, as_array(value), batch.shape)
 
-        columns = [value if value.dim() == 2 else value.reshape(len(value), prod(value.shape[1:])) for value in inputs]
+        columns = [
+            value if value.dim() == 2 else value.reshape(len(value), prod(value.shape[1:]))
+            for value in inputs
+        ]
         columns = [value if len(value) == batch.size else value.expand(batch.size, -1) for value in columns]
         if len(columns) == 1:
             return columns[0]
-        return torch.cat(columns, 1) if columns else torch.zeros(batch.size, 0, dtype=torch.float64, device=batch.device)
+        return (
+            torch.cat(columns, 1)
+            if columns
+            else torch.zeros(batch.size, 0, dtype=torch.float64, device=batch.device)
+        )
 
     def _check_finite(self, node: int, end: int, values: Floats, batch: Batch) -> None:
         if (abs(values) < INFINITE).all():
@@ -57,7 +67,14 @@ class Theta:
         allowed = self._may_be_infinite[end - prod(values.shape[1:]) : end].reshape(values.shape[1:])
         broken = np.isnan(values) | ((abs(values) >= INFINITE) & ~allowed)
         if broken.any():
-            names = " and ".join(f"`{self._program.parameters[i].name}`" for i in sorted(self.graph.parameters_of(node)))
+            names = " and ".join(
+                f"`{self._program.parameters[i].name}`" for i in sorted(self.graph.parameters_of(node))
+            )
             plain = self._program.graph[node].operation == "parameter"
             rule = f"{names if plain else f'the expression in {names}'} must be finite, as only a limit may be infinite"
-            reject(rule, np.where(abs(values) >= INFINITE, np.copysign(np.inf, values), values), broken, batch.shape)
+            reject(
+                rule,
+                np.where(abs(values) >= INFINITE, np.copysign(np.inf, values), values),
+                broken,
+                batch.shape,
+            )

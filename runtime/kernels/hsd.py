@@ -117,7 +117,9 @@ def solve_embedding(p: Plan, w: Work, costed: bool, active: Mask, careful: Mask,
             infeasible = infeasibility_proof(p, w)
             proof = larger(infeasible, unboundedness_proof(p, w) if costed else zero)
             stronger = growing & (proof > best_proof)
-            status = where(stronger & (proof > PLAUSIBLE), where(infeasible < proof, UNBOUNDED, INFEASIBLE), status)
+            status = where(
+                stronger & (proof > PLAUSIBLE), where(infeasible < proof, UNBOUNDED, INFEASIBLE), status
+            )
             idle = where(stronger & (proof > 2.0 * best_proof), 0.0, idle)
             best_proof = where(stronger, proof, best_proof)
             active &= best_proof < PROVEN
@@ -135,7 +137,9 @@ def solve_embedding(p: Plan, w: Work, costed: bool, active: Mask, careful: Mask,
 
 
 @kernel
-def _predict_and_correct(p: Plan, w: Work, costed: bool, active: Mask, careful: Mask, gap: Real, left: Real) -> Real:
+def _predict_and_correct(
+    p: Plan, w: Work, costed: bool, active: Mask, careful: Mask, gap: Real, left: Real
+) -> Real:
     """Take one step, and return the factor by which it changes tau."""
     point, step, probe, kappa = w.point, w.step, w.spare, w.scalars.kappa[0]
     one, total = 0.0 * gap + 1.0, gap + kappa
@@ -144,7 +148,9 @@ def _predict_and_correct(p: Plan, w: Work, costed: bool, active: Mask, careful: 
     # By symmetry, this one solve gives dtau for any target: see `_change_in_tau`.
     fill(w.target, 0.0)
     find_direction(p, w, costed, careful, -one, one, probe)
-    coupling = dot(w.dual_residual, probe.x) + dot(w.primal_residual, probe.y) - dot(w.bound_residual, probe.z)
+    coupling = (
+        dot(w.dual_residual, probe.x) + dot(w.primal_residual, probe.y) - dot(w.bound_residual, probe.z)
+    )
     response = dot(probe.s, point.z)
     stiffness = larger(total - coupling - 2.0 * response, kappa)
 

@@ -45,7 +45,9 @@ def _compile(function: FunctionType, signature: tuple[Any, ...]) -> Callable[...
     # numba names its cache files after the function and watches only that function's source file. A name
     # for each version and signature also keeps processes that fill the cache at once out of each other's way.
     named = FunctionType(function.__code__, function.__globals__)
-    variant = hashlib.sha256(f"{_environment(Path(function.__code__.co_filename).parent)}{signature}".encode()).hexdigest()[:16]
+    variant = hashlib.sha256(
+        f"{_environment(Path(function.__code__.co_filename).parent)}{signature}".encode()
+    ).hexdigest()[:16]
     named.__qualname__ = f"{function.__name__}_{variant}"
     try:
         dispatcher = numba.njit(cache=True, nogil=True, **_OPTIONS)(named)

@@ -132,7 +132,9 @@ def _magnitude(w: Work, side: Pair) -> Real:
     largest = 0.0
     for j in range(len(side.x)):
         unit = w.column_units[j]
-        largest = larger(largest, abs(side.x[j]) * smaller(unit * per_price, w.inverse[j] * (per_size / unit)))
+        largest = larger(
+            largest, abs(side.x[j]) * smaller(unit * per_price, w.inverse[j] * (per_size / unit))
+        )
     poison = 0.0
     for i in range(len(side.y)):
         largest = larger(largest, abs(side.y[i]) * (per_size / w.row_units[i]))

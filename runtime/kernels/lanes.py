@@ -65,7 +65,9 @@ def _define(function: Callable[..., Any], kinds: str, emit: Callable[..., ir.Val
 
     def result(*arguments: types.Type) -> Any:
         if any(isinstance(argument, Wide) for argument in arguments):
-            fits = all(wide[kind] == given or wide[kind].takes(given) for kind, given in zip(takes, arguments))
+            fits = all(
+                wide[kind] == given or wide[kind].takes(given) for kind, given in zip(takes, arguments)
+            )
             return wide[gives](*(wide[kind] for kind in takes)) if fits else None
         return None if known else narrow[gives](*(narrow[kind] for kind in takes))
 
@@ -136,7 +138,9 @@ def _instruction(name: str, *leading: str) -> Callable[..., ir.Value]:
 def _llvm(name: str) -> Callable[..., ir.Value]:
     def emit(builder: Any, value: ir.Value) -> ir.Value:
         kind = ir.FunctionType(value.type, [value.type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64"), [value])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64"), [value]
+        )
 
     return emit
 

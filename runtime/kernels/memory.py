@@ -75,7 +75,9 @@ def _describe(value: Any) -> tuple[types.Type, tuple[int, int]]:
         return value.numba_type, (value.address, 0)
     if isinstance(value, np.ndarray):
         assert value.flags.c_contiguous
-        item = lanes if value.ndim == 2 else {"float64": types.float64, "int32": types.int32}[value.dtype.name]
+        item = (
+            lanes if value.ndim == 2 else {"float64": types.float64, "int32": types.int32}[value.dtype.name]
+        )
         return Span(item), (value.ctypes.data, len(value))
     return types.int64, (int(value), 0)
 

@@ -94,6 +94,8 @@ def trusted_step(p: Plan, w: Work) -> Real:
             if p.curves[k] == EXP:  # falling is safe, and so is rising to where exp is still small
                 ratio = change / (2.0 + larger(-0.5 * t, 0.0))
             else:  # leaving the bend is safe
-                ratio = where(t * change < 0.0, abs(change) / (2.0 + abs(t)), abs(change) / (4.0 + 4.0 * abs(t)))
+                ratio = where(
+                    t * change < 0.0, abs(change) / (2.0 + abs(t)), abs(change) / (4.0 + 4.0 * abs(t))
+                )
             blocking = larger(blocking, where(w.data.weights[k] > 0.0, ratio, 0.0))
     return blocking

@@ -204,21 +204,27 @@ def _follow_path(p: Plan, w: Work, costed: bool, active: Mask, mu: Real, hasty: 
         move = larger(larger(primal, dual), off_centre / mu)
         trust = 1.0 / (larger(p.tune[8] * primal, 1.0) * larger(p.tune[8] * dual, 1.0))
         for k in range(len(point.s)):
-            w.target[k] -= trust * step.s[k] * step.z[k]
+            w.target[k] -= smaller(trust * step.s[k] * step.z[k], p.tune[13] * aim)
         primal, dual = find_direction(p, w, costed, careful, one, one, step)
 
         if curved:
             primal = dual = larger(larger(primal, dual), trusted_step(p, w))
             move = larger(move, _bend(p, w, mu))
-        primal_length, dual_length = 1.0 / larger(primal / p.tune[9], 1.0), 1.0 / larger(dual / p.tune[9], 1.0)
+        primal_length, dual_length = (
+            1.0 / larger(primal / p.tune[9], 1.0),
+            1.0 / larger(dual / p.tune[9], 1.0),
+        )
         advance(w, active, primal_length, dual_length)
         settled = active & (move < SETTLED) & (aim == mu)
         if hasty:
             primal_left *= 1.0 - primal_length
             dual_left *= 1.0 - dual_length
             stuck = ((primal_left > 0.0) & (primal_left < NO_INTERIOR)) | (primal_length < NO_INTERIOR)
-            stuck |= ((dual_left > 0.0) & (dual_left < NO_INTERIOR) & (aim == mu)) | (dual_length < NO_INTERIOR)
+            stuck |= ((dual_left > 0.0) & (dual_left < NO_INTERIOR) & (aim == mu)) | (
+                dual_length < NO_INTERIOR
+            )
             active &= ~stuck
+        active &= move < math.inf
     copy_where(arrived, point.everything, w.best.everything)
     return arrived
 

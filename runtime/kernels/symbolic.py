@@ -4,7 +4,9 @@ from dslc.runtime.kernels.ldl import BUNDLE
 from dslc.runtime.kernels.memory import Index
 
 
-def count_entries(starts: Index, neighbours: Index, limit: int, parent: Index, seen: Index, counts: Index) -> int:
+def count_entries(
+    starts: Index, neighbours: Index, limit: int, parent: Index, seen: Index, counts: Index
+) -> int:
     """Fill in the elimination tree and each column's number of entries, from the matrix's lower rows.
 
     Returns the number of rows done, which falls short if the entries pass `limit`.
@@ -26,7 +28,9 @@ def count_entries(starts: Index, neighbours: Index, limit: int, parent: Index, s
     return len(parent)
 
 
-def list_entries(starts: Index, neighbours: Index, parent: Index, seen: Index, ends: Index, rows: Index) -> None:
+def list_entries(
+    starts: Index, neighbours: Index, parent: Index, seen: Index, ends: Index, rows: Index
+) -> None:
     """Fill in the row of each entry of L. `ends` moves from the start of each column to its end."""
     for row in range(len(parent)):
         seen[row] = row
@@ -39,7 +43,9 @@ def list_entries(starts: Index, neighbours: Index, parent: Index, seen: Index, e
                 column = parent[column]
 
 
-def mark_bundles(starts: Index, rows: Index, row_starts: Index, columns: Index, entries: Index, marks: Index) -> None:
+def mark_bundles(
+    starts: Index, rows: Index, row_starts: Index, columns: Index, entries: Index, marks: Index
+) -> None:
     """In each row of L, mark the runs of BUNDLE entries whose columns have the same rows from there on."""
     for row in range(len(row_starts) - 1):
         run = 0
