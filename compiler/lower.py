@@ -22,7 +22,6 @@ from dslc.compiler.presolve import (
 )
 from dslc.compiler.reader import Reader, blame, leaves
 from dslc.compiler.stage import Stage, map_affines
-from dslc.compiler.theta import Theta
 from dslc.program import Affine, Floats, Parameter, Program
 
 PRESOLVE = (rows_to_bounds, share_slacks, drop_loose_bounds, drop_fixed_columns, drop_empty_rows)
@@ -104,7 +103,7 @@ def _package(
 ) -> Program:
     """Keep only the inputs and nodes that the final form needs."""
     theta, multipliers = canonical.theta, len(stage.rows) + len(stage.bounds)
-    parameters = tuple(_parameter(model, reader, theta, parameter) for parameter in model.parameters)
+    parameters = tuple(_parameter(model, reader, parameter) for parameter in model.parameters)
     used = np.zeros(len(theta.inputs), bool)
 
     def mark(affine: Affine) -> Affine:
@@ -143,21 +142,21 @@ def _tidy(matrix: csr_array, columns: np.ndarray) -> csr_array:
     return tidy
 
 
-def _parameter(model: Model, reader: Reader, theta: Theta, parameter: cp.Parameter) -> Parameter:
+def _parameter(model: Model, reader: Reader, parameter: cp.Parameter) -> Parameter:
     with blame(parameter):
-        g, leaf, name = reader.graph, reader.leaf(parameter), parameter.name()
+        leaf = reader.leaf(parameter)
     ends: list[Floats | None] = []
     for side, limits in ((1.0, leaf.lower), (-1.0, leaf.upper)):
-        tightest = np.where(leaf.pattern, -np.inf, 0.0)
-        for limit in limits:
-            if g.value(limit) is None:
-                room = g.each("mul", g.minus(leaf.node, limit), g.constant(side))
-                theta.require(room, "nonneg", f"the room between {name} and its bound {g.texts[limit]()}")
-            else:
-                tightest = np.where(leaf.pattern, np.maximum(tightest, side * dense(g.value(limit))), 0.0)
+        candidates = [
+            np.full(parameter.shape, -np.inf),
+            *(side * dense(reader.graph.value(k)) for k in limits),
+        ]
+        tightest = np.where(leaf.pattern, np.max(candidates, axis=0), 0.0)
         uniform = tightest.size > 0 and (tightest == tightest.flat[0]).all()
         end = np.asarray(side * (tightest.flat[0] if uniform else tightest) + 0.0)
         ends.append(None if np.isneginf(tightest).all() else end)
     labels, default = model.labels.get(parameter.id, ()), model.defaults.get(parameter.id)
     integer = leaf.integer if leaf.integer.any() else None
-    return Parameter(name, parameter.shape, labels, default, ends[0], ends[1], integer, leaf.structure)
+    return Parameter(
+        parameter.name(), parameter.shape, labels, default, ends[0], ends[1], integer, leaf.structure
+    )

@@ -34,6 +34,7 @@ FOLDS: dict[str, Callable[..., Any]] = {
     "log": np.log,
     "xlogx": lambda x: xlogy(x, x),
     "inverse": np.linalg.inv,
+    "power": np.power,
     "reshape": lambda x, *_: x,
 }
 # Larger data are not compared when looking for an equal node.
@@ -111,7 +112,8 @@ class Builder:
         sign: int | None = None,
     ) -> int:
         if operation in FOLDS and all(self.value(k) is not None for k in arguments):
-            return self.constant(FOLDS[operation](*(dense(self.value(k)) for k in arguments)).reshape(shape))
+            values = (dense(self.value(k)) for k in arguments)
+            return self.constant(FOLDS[operation](*values, *options).reshape(shape))
         node = Node(operation, tuple(map(int, shape)), tuple(arguments), options, data)
         small = isinstance(data, np.ndarray) and data.size <= SHARED_SIZE
         key = operation, node.shape, node.arguments, options, data.tobytes() if small else id(data)
@@ -143,7 +145,7 @@ class Builder:
 
     def constant(self, value: Any) -> int:
         sparse = sp.issparse(value) and value.ndim == 2
-        data = sp.csr_array(value, dtype=float) if sparse else dense(value)
+        data = sp.csr_array(value, dtype=float, copy=True) if sparse else dense(value).copy(order="C")
         return self.add("constant", data.shape, data=data)
 
     def reshape(self, node: int, shape: Shape) -> int:

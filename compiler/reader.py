@@ -42,8 +42,8 @@ HIDDEN_ARGUMENTS = {"Power": "p", "HuberAtom": "M", "HuberPerspectiveAtom": "M",
 SPELLINGS = (
     (r"Approx\(|Atom\(", "("),
     (r", None, False", ""),
-    (r"quad_over_lin\(((?:[^()]|\([^()]*\))*), 1\.0\)", r"sum_squares(\1)"),
     (r"Promote\(([^(),]*), \([\d, ]*\)\)", r"\1"),
+    (r"quad_over_lin\(((?:[^()]|\([^()]*\))*), 1\.0\)", r"sum_squares(\1)"),
     (r"\b(Power|Pnorm|Huber|Sum)\(", lambda match: match[0].lower()),
     (r"QuadForm", "quad_form"),
     (r"\+ -", "- "),
@@ -243,15 +243,19 @@ class Reader:
             g.definite[arguments[0]] = 1 if kind == "psd_wrap" else -1
             return arguments[0]
         try:
-            if self._is_number(item, arguments):
-                values = [g.value(k) if kind in KEEP_SPARSE else dense(g.value(k)).copy() for k in arguments]
-                return self._constant(item.numeric(values[: len(item.args)]), item)
+            if isinstance(item, Atom) and all(g.value(k) is not None for k in arguments):
+                return self._fold(item, kind, arguments)
             return self._move(item, kind, arguments) if kind in MOVES else self._atom(item, kind, *arguments)
         except np.linalg.LinAlgError:
             raise ModelError(f"`{describe(item)}` needs a matrix that is not singular") from None
 
-    def _is_number(self, item: Any, arguments: list[int]) -> bool:
-        return isinstance(item, Atom) and all(self.graph.value(k) is not None for k in arguments)
+    def _fold(self, atom: Any, kind: str, arguments: list[int]) -> int:
+        values = [self.graph.value(k) for k in arguments[: len(atom.args)]]
+        try:
+            value = atom.numeric(values if kind in KEEP_SPARSE else [dense(x).copy() for x in values])
+        except (ArithmeticError, NotImplementedError, TypeError, ValueError) as error:
+            raise ModelError(f"`{describe(atom)}` cannot be evaluated: {error}") from None
+        return self._constant(value, atom)
 
     def _parameter(self, parameter: cp.Parameter) -> int:
         g = self.graph

@@ -69,8 +69,10 @@ def quadratic(
         if not definite:
             whole = draft.theta.node(weighted.sum_into(matrix.entry, n * n), (n, n))
             sign, text = draft.theta.signs(weight)[0], name()
-            label = text if sign == POSITIVE else f"-({text})" if sign == NEGATIVE else f"{text}, weighted,"
-            draft.theta.require(draft.theta.graph.symmetric(whole), "psd", label)
+            label = (
+                text if sign == POSITIVE else f"-({text})" if sign == NEGATIVE else f"{text} times its weight"
+            )
+            draft.theta.require_psd(draft.theta.graph.symmetric(whole), label)
 
         vector = draft.name_entries(argument, ~_single_column(argument, any_scale=True), source)
         linear, shift = vector.where(vector.column != ONE), vector.shift()

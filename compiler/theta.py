@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
 import numpy as np
 from scipy.sparse import coo_array
 
@@ -22,7 +20,7 @@ class Theta:
         self._signs = Ledger()
         self._starts: dict[int, int] = {}
         self._conditions: list[Condition] = []
-        self._weights: dict[str, tuple[str, list[Biaffine]]] = {}
+        self._weights: dict[str, list[Biaffine]] = {}
 
     @property
     def size(self) -> int:
@@ -79,28 +77,28 @@ class Theta:
         lifted = Biaffine(terms.size, pairs.entry[first], pairs.column[first], new.slot, new.value)
         return Biaffine.sum([plain.where(~both), lifted])
 
-    def require(self, node: int, requirement: Literal["nonneg", "psd"], text: str) -> None:
-        self._conditions.append(Condition(node, requirement, text))
+    def require_psd(self, node: int, text: str) -> None:
+        self._conditions.append(Condition(node, "psd", text))
 
     def require_weights(self, weights: Biaffine, of: str) -> None:
         """Have each call check that an atom's weights are not negative. Like checks are joined."""
-        self._weights.setdefault(self._formula(weights), (of, []))[1].append(weights)
+        self._weights.setdefault(self._formula(weights) or f"the weight of {of}", []).append(weights)
 
     def conditions(self) -> list[Condition]:
         return self._conditions + [
-            Condition(self.node(Biaffine.join(parts)), "nonneg", f"{formula} (the weight of {of})")
-            for formula, (of, parts) in self._weights.items()
+            Condition(self.node(Biaffine.join(parts)), "nonneg", text)
+            for text, parts in self._weights.items()
         ]
 
     def _name(self, slot: int) -> str:
         return self.graph.texts[self.inputs[int(self.input_of[np.array(slot)])]]()
 
     def _formula(self, weights: Biaffine) -> str:
-        """The first weight, without its indices or its scale."""
+        """The first weight, without its indices or its scale, if it is that simple."""
         first = weights.take(weights.entry[:1])
         names = ["" if slot == ONE else self._name(slot) for slot in first.slot[:4]]
         if len(first.slot) > len(set(names)):
-            return f"a combination of {', '.join(dict.fromkeys(filter(None, names)))}"
+            return ""
         scaled = first.value / abs(first.value[-1])
         terms = [f"{value:+g} * {name}" if name else f"{value:+g}" for name, value in zip(names, scaled)]
         terms = [f"{term[0]} {term[1:].removeprefix('1 * ')}" for term in terms]

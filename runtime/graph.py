@@ -13,6 +13,7 @@ from torch import Tensor
 
 from dslc.errors import InputError
 from dslc.program import Node, Shape
+from dslc.runtime.tensors import is_plain
 
 # A decision that is feasible in float32 may lie this far outside the domain t >= 0.
 DOMAIN_SLACK = 1e-6
@@ -27,7 +28,7 @@ def _flat(x: Tensor) -> Tensor:
 
 
 def _concat(*parts: Tensor) -> Tensor:
-    (batch,) = torch.broadcast_shapes(*{part.shape[:1] for part in parts})
+    batch = next((part.shape[0] for part in parts if part.shape[0] != 1), 1)
     return torch.cat([_flat(part).expand(batch, -1) for part in parts], 1)
 
 
@@ -153,17 +154,22 @@ class Graph:
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.nodes = tuple(nodes)
         self._plans: dict[tuple[int, ...], list[int]] = {}
-        self._data: dict[tuple[int, torch.device], tuple[Tensor, ...]] = {}
+        self._data: dict[tuple[int, str], tuple[Tensor, ...]] = {}
 
     def __reduce__(self) -> tuple[type[Graph], tuple[tuple[Node, ...]]]:
         return Graph, (self.nodes,)
+
+    def prepare(self, wanted: Sequence[int]) -> Graph:
+        """Do now what `evaluate` would do on first use, which `torch.compile` could not trace."""
+        for position in self._plan(tuple(wanted)):
+            self._constants(position, None)
+        return self
 
     def evaluate(
         self, wanted: Sequence[int], parameters: Sequence[Tensor], variables: Sequence[Tensor | None] = ()
     ) -> list[Tensor]:
         """The wanted nodes' values. A variable that none of them depends on may be None."""
         given = [tensor for tensor in (*parameters, *variables) if tensor is not None]
-        device = given[0].device if given else torch.device("cpu")
         values: dict[int, Tensor] = {}
         for position in self._plan(tuple(wanted)):
             node = self.nodes[position]
@@ -173,7 +179,7 @@ class Graph:
                     raise InputError(f"the value of variable {node.options[0]} is needed")
                 values[position] = leaf
                 continue
-            data = () if node.data is None else self._constants(position, device)
+            data = self._constants(position, given[0] if given else None)
             value = OPERATIONS[node.operation](*[values[k] for k in node.arguments], *data, *node.options)
             values[position] = value.reshape(value.shape[0], *node.shape)
         return [values[position] for position in wanted]
@@ -193,7 +199,7 @@ class Graph:
         for position, node in enumerate(self.nodes):
             try:
                 sound = self._is_sound(position, parameters if node.operation == "parameter" else variables)
-            except (TypeError, ValueError, IndexError, AttributeError):
+            except (TypeError, ValueError, LookupError, AttributeError, RuntimeError):
                 sound = False
             if not sound:
                 raise InputError(f"node {position} of the graph, {node.operation!r}, is malformed")
@@ -205,18 +211,25 @@ class Graph:
         if node.operation in LEAVES:
             (index,) = node.options
             return isinstance(index, int) and index >= 0 and (leaves is None or leaves[index] == node.shape)
-        size, sizes = math.prod(node.shape), [math.prod(self.nodes[k].shape) for k in node.arguments]
+        size, shapes = math.prod(node.shape), [self.nodes[k].shape for k in node.arguments]
         if isinstance(node.data, csr_array):
             node.data.check_format(full_check=True)
-            shapes = {"constant": node.shape, "linear": (size, *sizes), "quad_form": (*sizes, *sizes)}
-            return node.data.dtype == np.float64 and node.data.shape == shapes.get(node.operation)
-        if node.data is None:
-            needs_data = node.operation in ("constant", "gather", "linear")
-            return node.operation in OPERATIONS and bool(sizes) and not needs_data
-        if node.operation == "gather":
-            within = bool(((node.data >= 0) & (node.data < sizes[0])).all())
-            return node.data.dtype == np.int64 and node.data.size == size and len(sizes) == 1 and within
-        return node.operation == "constant" and node.data.dtype == np.float64 and node.data.size == size
+        if node.operation == "constant":
+            return (
+                node.data is not None and node.data.dtype == np.float64 and math.prod(node.data.shape) == size
+            )
+        if node.data is not None:
+            (width,) = map(math.prod, shapes)
+            if isinstance(node.data, csr_array):
+                fits = node.data.shape[1] == width and node.data.shape[0] in (size, width)
+            else:
+                fits = bool(((node.data >= 0) & (node.data < width)).all())
+            if not fits:
+                return False
+        # An empty batch shows the shape of the result and costs nothing.
+        arguments = [torch.zeros((0, *shape), dtype=torch.float64, device="cpu") for shape in shapes]
+        result = OPERATIONS[node.operation](*arguments, *_tensors(node), *node.options)
+        return result.dtype == torch.float64 and math.prod(result.shape[1:]) == size
 
     def _leaves_of(self, node: int, operation: str) -> set[int]:
         needed = (self.nodes[position] for position in self._plan((node,)))
@@ -232,8 +245,12 @@ class Graph:
             self._plans[wanted] = sorted(needed)
         return self._plans[wanted]
 
-    def _constants(self, position: int, device: torch.device) -> tuple[Tensor, ...]:
+    def _constants(self, position: int, like: Tensor | None) -> tuple[Tensor, ...]:
+        """The node's data on the device of `like`."""
+        device = "cpu" if like is None or like.is_cpu else str(like.device)
         if (position, device) not in self._data:
+            if like is not None and device != "cpu" and not is_plain(like):  # a traced copy must not be kept
+                return tuple([x.to(device) for x in self._constants(position, None)])
             # A tensor made in inference mode could never again take part in training.
             with torch.inference_mode(False):
                 self._data[position, device] = tuple(x.to(device) for x in _tensors(self.nodes[position]))
