@@ -34,8 +34,7 @@ _CLASSES = {kind.__name__: kind for kind in (*vars(program).values(), Saved) if 
 
 
 def write(saved: Saved, path: str | os.PathLike[str]) -> None:
-    tensors: dict[str, NDArray[Any]] = {}
-    tensors[STRUCTURE] = np.frombuffer(json.dumps(_encode(saved, tensors)).encode(), dtype=np.uint8)
+    tensors = _pack(saved)
     header = {"format": "dslc", "version": str(FORMAT_VERSION), "sha256": _digest(tensors)}
     try:
         with replacing(path) as scratch:
@@ -65,6 +64,17 @@ def read(path: str | os.PathLike[str]) -> Saved:
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise InputError(f"the saved layer {path} is damaged: {error}") from error
     return saved
+
+
+def fingerprint(model: program.Program) -> str:
+    """Text that two programs share only if they are the same."""
+    return _digest(_pack(model))[:32]
+
+
+def _pack(value: Any) -> dict[str, NDArray[Any]]:
+    tensors: dict[str, NDArray[Any]] = {}
+    tensors[STRUCTURE] = np.frombuffer(json.dumps(_encode(value, tensors)).encode(), dtype=np.uint8)
+    return tensors
 
 
 def _digest(tensors: dict[str, NDArray[Any]]) -> str:

@@ -1,54 +1,113 @@
 """Checking the values of a call against what the model declared and needs."""
 
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from dslc.errors import InputError
 from dslc.program import Condition, Flags, Floats, Parameter, Shape
+from dslc.runtime.routine import Check
 
 # Symmetry, definiteness and a sparsity pattern are held to this share of the largest entry. That admits
 # float32 products and finite differences, which disturb one entry at a time.
 STRUCTURE = 1e-5
 LIMIT = 2e-7  # float32 can round a value past a declared limit by this share of it
+INFINITE = 1e60  # a result of arithmetic on parameters that is this large came from an infinite one
 
 
-def check_parameter(parameter: Parameter, values: Floats, batch: Shape) -> bool:
-    """Raise InputError for a NaN or a broken declaration. Tells whether all values are finite."""
-    name, lower, upper = f"`{parameter.name}`", parameter.lower, parameter.upper
-    finite = bool(np.isfinite(values).all())
+class _Rule(Check):
+    """Off the CPU, a rule that puts each entry in an interval first sees only the batch's extremes."""
 
-    def require(holds: Flags, what: str) -> None:
+    entrywise = True
+
+    def inspect(self, values: Tensor, batch: Shape) -> bool:
+        if not values.is_cpu and self.entrywise and len(values) > 2:
+            with suppress(InputError):  # only the whole batch can name the instance
+                return self.enforce(torch.stack(values.aminmax(dim=0)).numpy(force=True), (2,))
+        return self.enforce(values.numpy(force=True), batch)
+
+    def enforce(self, values: Floats, batch: Shape) -> bool:
+        raise NotImplementedError
+
+
+class Declaration(_Rule):
+    """A parameter has no NaN, and is what it was declared to be."""
+
+    def __init__(self, key: str, parameter: Parameter) -> None:
+        super().__init__(key)
+        self._parameter = parameter
+        self.entrywise = parameter.integer is None and parameter.structure is None
+
+    def enforce(self, values: Floats, batch: Shape) -> bool:
+        parameter = self._parameter
+        finite = np.count_nonzero(np.isfinite(values)) == values.size
+        if not finite:
+            self._require(~np.isnan(values), "must not be NaN", values, batch)
+        if parameter.lower is not None and np.count_nonzero(values < parameter.lower):
+            self._check_limit(parameter.lower, 1.0, "at least", values, batch)
+        if parameter.upper is not None and np.count_nonzero(values > parameter.upper):
+            self._check_limit(parameter.upper, -1.0, "at most", values, batch)
+        if parameter.integer is not None:
+            whole = (values == np.round(values)) | ~parameter.integer
+            self._require(whole, "is declared to be a whole number", values, batch)
+        if parameter.structure is not None:
+            self._require(np.isfinite(values), "must be finite", values, batch)
+            symmetric = abs(values - values.mT) <= STRUCTURE * _largest(values)
+            self._require(symmetric, "is declared to be symmetric", values, batch)
+        if parameter.structure in ("psd", "nsd"):
+            sign, word = (1.0, "positive") if parameter.structure == "psd" else (-1.0, "negative")
+            _check_semidefinite(
+                f"`{parameter.name}` is declared to be {word} semidefinite", values, sign, batch
+            )
+        return bool(finite)
+
+    def _check_limit(self, limit: Floats, sign: float, word: str, values: Floats, batch: Shape) -> None:
+        lower, upper = self._parameter.lower, self._parameter.upper
+        pinned = lower == upper if lower is not None and upper is not None else False
+        slack = np.where(pinned, STRUCTURE * _largest(values), LIMIT * abs(limit))
+        broken = sign * values < sign * limit - slack
+        if broken.any():
+            declared = np.broadcast_to(limit, values.shape)[broken][0]
+            self._require(~broken, f"is declared to be {word} {declared:g}", values, batch)
+
+    def _require(self, holds: Flags, what: str, values: Floats, batch: Shape) -> None:
         if not holds.all():
-            reject(f"{name} {what}", values, ~holds, batch)
-
-    if not finite:
-        require(~np.isnan(values), "must not be NaN")
-    for limit, sign, word in ((lower, 1.0, "at least"), (upper, -1.0, "at most")):
-        if limit is not None and not (values >= limit if sign > 0 else values <= limit).all():
-            pinned = lower == upper if lower is not None and upper is not None else False
-            slack = np.where(pinned, STRUCTURE * _largest(values), LIMIT * abs(limit))
-            broken = sign * values < sign * limit - slack
-            if broken.any():
-                declared = np.broadcast_to(limit, values.shape)[broken][0]
-                reject(f"{name} is declared to be {word} {declared:g}", values, broken, batch)
-    if parameter.integer is not None:
-        require((values == np.round(values)) | ~parameter.integer, "is declared to be a whole number")
-    if parameter.structure is not None:
-        require(np.isfinite(values), "must be finite")
-        require(abs(values - values.mT) <= STRUCTURE * _largest(values), "is declared to be symmetric")
-    if parameter.structure in ("psd", "nsd"):
-        sign, word = (1.0, "positive") if parameter.structure == "psd" else (-1.0, "negative")
-        _check_semidefinite(f"{name} is declared to be {word} semidefinite", values, sign, batch)
-    return finite
+            reject(f"`{self._parameter.name}` {what}", values, ~holds, batch)
 
 
-def check_condition(condition: Condition, values: Floats, batch: Shape) -> None:
-    start = f"the model is convex only where `{condition.text}` is"
-    if condition.requirement == "psd":
-        _check_semidefinite(f"{start} positive semidefinite", values, 1.0, batch)
-    elif (values < 0).any():
-        reject(f"{start} at least 0", values, values < 0, batch)
+class Finiteness(_Rule):
+    """A part of theta has no NaN, and is infinite only in the entries that are `allowed` to be."""
+
+    def __init__(self, key: str, subject: str, allowed: Flags) -> None:
+        super().__init__(key)
+        self._subject, self._allowed = subject, allowed
+
+    def enforce(self, values: Floats, batch: Shape) -> bool:
+        if (abs(values) < INFINITE).all():
+            return True
+        infinite = abs(values) >= INFINITE
+        broken = np.isnan(values) | (infinite & ~self._allowed)
+        if broken.any():
+            rule = f"{self._subject} must be finite, as only a limit may be infinite"
+            reject(rule, np.where(infinite, np.copysign(np.inf, values), values), broken, batch)
+        return False
+
+
+class Convexity(_Rule):
+    def __init__(self, key: str, condition: Condition) -> None:
+        super().__init__(key)
+        self._condition, self.entrywise = condition, condition.requirement != "psd"
+
+    def enforce(self, values: Floats, batch: Shape) -> bool:
+        start = f"the model is convex only where `{self._condition.text}` is"
+        if self._condition.requirement == "psd":
+            _check_semidefinite(f"{start} positive semidefinite", values, 1.0, batch)
+        elif (values < 0).any():
+            reject(f"{start} at least 0", values, values < 0, batch)
+        return False
 
 
 def reject(rule: str, values: Floats, broken: Flags, batch: Shape, noun: str = "it") -> NoReturn:

@@ -5,8 +5,8 @@ from typing import Any
 from torch import Tensor
 
 from dslc.errors import InputError
-from dslc.program import Floats, Program
-from dslc.runtime.autograd import run_solver
+from dslc.program import Program
+from dslc.runtime.autograd import run
 from dslc.runtime.inputs import Batch
 from dslc.runtime.layer import Layer
 from dslc.runtime.planning import is_linear, varies
@@ -43,6 +43,7 @@ class HSDLayer(Layer):
         **options: Any,
     ) -> None:
         super().__init__(program, **options)
+        self._has_path = len(program.form.bounds.columns) > 0
         flat = is_linear(program.form) and varies(program.form.c)  # the exact gradient would be zero
         default = DEFAULT_SMOOTHING if flat and cutoff is None and damping is None else 0.0
         self.smoothing, self.cutoff, self.damping = (
@@ -54,19 +55,17 @@ class HSDLayer(Layer):
 
     def _training_mode(self) -> Mode:
         if self.cutoff is None and self.damping is None:
-            return Mode(
-                self.smoothing if len(self.program.form.bounds.columns) else 0.0
-            )  # no bounds, no path
+            return Mode(self.smoothing if self._has_path else 0.0)
         if self.smoothing:
             raise InputError(
                 "`cutoff` and `damping` select another way to smooth, so `smoothing` must be 0 with them"
             )
         return Mode(0.0, self.cutoff or PAPER_CUTOFF, PAPER_DAMPING if self.damping is None else self.damping)
 
-    def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Floats]:
+    def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Tensor]:
         if self._integers and not self.training:
-            outputs, states = self._solve_integers(theta, self.program.primal[self._output_rows])
+            variables, states = self._solve_exactly(theta)
+            outputs = self._results.select(variables)
         else:
-            mode = self._training_mode() if self.training else Mode()
-            outputs, _, states = run_solver(self._solver, self._to_outputs, mode, theta, False)
-        return outputs, states[:, STATUS]
+            outputs, states = run(self._relaxed, self._training_mode() if self.training else Mode(), theta)
+        return outputs, states.select(1, STATUS)

@@ -1,10 +1,8 @@
 """From a call's arguments to one flat batch of float64 tensors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import reduce
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,24 +11,24 @@ from torch import Tensor
 from dslc.errors import InputError
 from dslc.program import Parameter, Shape, Variable
 
+CPU = torch.device("cpu")
 
-@dataclass(frozen=True)
-class Batch:
+
+class Batch(NamedTuple):
     """Each of `values` has one leading axis, of length `size` or, if it is shared, 1."""
 
     values: list[Tensor]
     shape: Shape
+    size: int
     dtype: torch.dtype  # of the results
-    device: torch.device
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
+    device: torch.device  # of the results; the values may have moved to the CPU
 
     def restore(self, flat: Tensor, shape: Shape = ()) -> Tensor:
-        """A result with one row an instance, in the caller's batch shape and dtype."""
+        """A result with one row an instance, in the caller's batch shape and dtype and on the caller's device."""
         wanted = (*self.shape, *shape)
-        return (flat if flat.shape == wanted else flat.reshape(wanted)).to(self.device, self.dtype)
+        result = flat if flat.shape == wanted else flat.reshape(wanted)
+        result = result if result.dtype == self.dtype else result.to(self.dtype)
+        return result if result.device == self.device else result.to(self.device)
 
 
 def match(parameters: Sequence[Parameter], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
@@ -58,34 +56,27 @@ def match(parameters: Sequence[Parameter], args: Sequence[Any], kwargs: Mapping[
     return values
 
 
-def flatten(declared: Sequence[Parameter | Variable], values: Sequence[Any]) -> Batch:
-    """Broadcast the values' leading dimensions against each other. Tensors decide the dtype and device."""
-    tensors = [_as_tensor(item.name, value) for item, value in zip(declared, values)]
-    given = [tensor for tensor, value in zip(tensors, values) if isinstance(value, Tensor)]
-    dtypes = [tensor.dtype for tensor in given or tensors if tensor.is_floating_point()]
-    dtype = (
-        reduce(torch.promote_types, dtypes)
-        if dtypes
-        else torch.get_default_dtype()
-        if given
-        else torch.float64
-    )
-    device = _common_device(declared, tensors)
+def flatten(declared: Sequence[Parameter | Variable], values: Sequence[Any], stay: bool = True) -> Batch:
+    """Broadcast the values' leading dimensions against each other. Tensors decide the dtype and device.
 
-    leading = [_batch_shape(item, tensor) for item, tensor in zip(declared, tensors)]
-    try:
-        shape = leading[0] if len(set(leading)) == 1 else np.broadcast_shapes(*leading)
-    except ValueError:
-        found = ", ".join(f"`{item.name}` has {own}" for item, own in zip(declared, leading))
-        raise InputError(f"the batch dimensions do not broadcast: {found}") from None
+    The values move to the CPU unless they may `stay` on their device and it has float64.
+    """
+    tensors, leading = [], []
+    for item, value in zip(declared, values):
+        tensors.append(_as_tensor(item.name, value))
+        leading.append(_batch_shape(item, tensors[-1]))
+    shape = leading[0] if len(leading) == 1 else _broadcast(declared, leading)
+    device = _common_device(declared, tensors)
+    there = device is not CPU and (device.type == "meta" or (stay and device.type != "mps"))
 
     flat = []
     for item, tensor, own in zip(declared, tensors, leading):
-        tensor = tensor.to(device, torch.float64)
+        tensor = tensor.to(device) if there else tensor if tensor.is_cpu else tensor.cpu()
+        tensor = tensor if tensor.dtype == torch.float64 else tensor.double()
         if own != shape and prod(own) != 1:
             tensor, own = tensor.expand((*shape, *item.shape)), shape
         flat.append(tensor if len(own) == 1 else tensor.reshape((prod(own), *item.shape)))
-    return Batch(flat, shape, dtype, device)
+    return Batch(flat, shape, prod(shape), _common_dtype(values, tensors), device)
 
 
 def _as_tensor(name: str, value: Any) -> Tensor:
@@ -95,7 +86,7 @@ def _as_tensor(name: str, value: Any) -> Tensor:
         raise InputError(
             f"`{name}` must be a tensor, an array or a number, not this {type(value).__name__}"
         ) from None
-    if tensor.is_complex():
+    if tensor.dtype.is_complex:
         raise InputError(f"`{name}` must be real, not {tensor.dtype}")
     return tensor if tensor.layout == torch.strided else tensor.to_dense()
 
@@ -110,11 +101,40 @@ def _batch_shape(item: Parameter | Variable, tensor: Tensor) -> Shape:
     return shape[:split]
 
 
+def _broadcast(declared: Sequence[Parameter | Variable], leading: Sequence[Shape]) -> Shape:
+    """NumPy's version cannot take a traced size, and torch's imports SymPy."""
+    shape: list[int] = []
+    for own in leading:
+        shape = [1] * (len(own) - len(shape)) + shape
+        for axis in range(-len(own), 0):
+            if shape[axis] == 1:
+                shape[axis] = own[axis]
+            elif own[axis] != 1 and own[axis] != shape[axis]:
+                found = ", ".join(f"`{item.name}` has {batch}" for item, batch in zip(declared, leading))
+                raise InputError(f"the batch dimensions do not broadcast: {found}")
+    return tuple(shape)
+
+
+def _common_dtype(values: Sequence[Any], tensors: Sequence[Tensor]) -> torch.dtype:
+    given = [value for value in values if isinstance(value, Tensor)]
+    common = None
+    for tensor in given or tensors:
+        if tensor.dtype.is_floating_point:
+            common = tensor.dtype if common is None else torch.promote_types(common, tensor.dtype)
+    if common is None:
+        return torch.get_default_dtype() if given else torch.float64
+    return common
+
+
 def _common_device(declared: Sequence[Parameter | Variable], tensors: Sequence[Tensor]) -> torch.device:
     """Values on the CPU follow the others to their device."""
-    away = {tensor.device: item.name for item, tensor in zip(declared, tensors) if not tensor.is_cpu}
-    if len(away) > 1:
-        raise InputError(
-            f"the inputs are on different devices: {', '.join(f'`{n}` on {d}' for d, n in away.items())}"
-        )
-    return next(iter(away), torch.device("cpu"))
+    device, first = CPU, ""
+    for item, tensor in zip(declared, tensors):
+        if tensor.is_cpu or tensor.device == device:
+            continue
+        if first:
+            raise InputError(
+                f"the inputs are on different devices: `{first}` on {device}, `{item.name}` on {tensor.device}"
+            )
+        device, first = tensor.device, item.name
+    return device

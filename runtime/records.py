@@ -8,11 +8,11 @@ from typing import Any
 
 def record(title: str, names: tuple[str, ...], values: Iterable[Any]) -> Any:
     """A named tuple that can also be indexed by name, which reaches names that are not identifiers."""
-    return _record_type(title, names)(*values)
+    return record_type(title, names)(*values)
 
 
 @cache
-def _record_type(title: str, names: tuple[str, ...]) -> type:
+def record_type(title: str, names: tuple[str, ...]) -> type:
     positions = {name: position for position, name in reversed(list(enumerate(names)))}
 
     def __getitem__(self: tuple[Any, ...], key: Any) -> Any:  # noqa: N807

@@ -1,7 +1,8 @@
-"""The HSD solver on NumPy arrays: a row of theta in, a row of results out."""
+"""The HSD solver on tables, which are NumPy arrays or CUDA tensors: a row of theta in, a row of results out."""
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from dslc.runtime.kernels.layout import Scalars
 from dslc.runtime.kernels.memory import Numbers, Table
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.planning import make_plan, make_work
+from dslc.runtime.tensors import new_table
 from dslc.status import Status
 
 # The columns of a table of states, which begins with the fields of `Scalars`.
@@ -19,8 +21,7 @@ STATUS, ITERATIONS, OBJECTIVE, SCALARS = 0, 1, 2, len(fields(Scalars)) - 1
 TYPICAL_ITERATIONS = 8
 
 
-@dataclass(frozen=True)
-class Mode:
+class Mode(NamedTuple):
     """Where the solver stops: at the optimum if all are 0, on the central path, or at an early iterate."""
 
     smoothing: float = 0.0
@@ -30,7 +31,7 @@ class Mode:
 
 class Solver:
     def __init__(self, form: Form, most_outputs: int) -> None:
-        self._origin = form, most_outputs
+        self.form, self._most_outputs = form, most_outputs
         plan = self.plan = make_plan(form)
         n, m, bounds = len(plan.column_units), len(plan.row_units), len(plan.signs)
         self.inputs = form.c.shape[1] - 1
@@ -50,18 +51,21 @@ class Solver:
         self._runner = Runner(plan, workspace, instance_bytes)
 
     def __reduce__(self) -> tuple[type, tuple[Form, int]]:
-        return Solver, self._origin
+        return Solver, (self.form, self._most_outputs)
 
     def __deepcopy__(self, memo: object) -> "Solver":
         return self  # no result depends on what it has cached
 
+    def state_length(self, smoothed: bool) -> int:
+        return self._smoothed_columns if smoothed else self._exact_columns
+
     def forward(self, recovery: Map, thetas: Table, mode: Mode, keep: bool) -> tuple[Table, Table]:
         """The outputs, NaN where an instance fails, and the states. Those are for `backward` if `keep`."""
         batch, centre = len(thetas), self._centre
-        columns = SCALARS if not keep else self._smoothed_columns if mode.smoothing else self._exact_columns
+        columns = self.state_length(mode.smoothing > 0) if keep else SCALARS
         if mode.smoothing and not self.plan.varying_set and not len(centre) and batch:
-            centre = self._find_centre(recovery, thetas[: min(batch, 2)])
-        outputs, states = np.empty((batch, len(recovery.constant))), np.empty((batch, columns))
+            centre = self._find_centre(recovery, np.array(thetas[:2].tolist()))
+        outputs, states = new_table(thetas, batch, len(recovery.constant)), new_table(thetas, batch, columns)
         arguments = recovery, thetas, centre, mode.smoothing, mode.cutoff, outputs, states
         self._runner.run(passes.forward, batch, TYPICAL_ITERATIONS * self._effort, *arguments)
         return outputs, states
@@ -76,7 +80,7 @@ class Solver:
         multiplier_seeds: Table,
     ) -> Table:
         """The gradient with respect to theta, which is 0 where an instance failed."""
-        gradients = np.empty_like(thetas)
+        gradients = new_table(thetas, *thetas.shape)
         settings = self._centre, mode.smoothing, mode.cutoff, mode.damping
         arguments = recovery, thetas, *settings, states, output_seeds, multiplier_seeds, gradients
         self._runner.run(passes.backward, len(thetas), 2 * self._effort, *arguments)

@@ -1,80 +1,70 @@
 """From a batch of parameters to theta, checking them on the way."""
 
+from itertools import accumulate
 from math import prod
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dslc.program import Floats, Program
-from dslc.runtime.checks import check_condition, check_parameter, reject
+from dslc.program import Program
+from dslc.runtime.autograd import guard
+from dslc.runtime.checks import Convexity, Declaration, Finiteness
 from dslc.runtime.graph import Graph
 from dslc.runtime.inputs import Batch
+from dslc.runtime.tensors import as_array as as_array
 
-# Arithmetic on parameters is done with HUGE in place of inf, which would make NaN of a zero gradient.
-HUGE, INFINITE = 1e100, 1e60
-
-
-def as_array(tensor: Tensor) -> Floats:
-    return np.ascontiguousarray(tensor.numpy(force=True))
+HUGE = 1e100  # stands for inf in arithmetic on parameters, where inf would make NaN of a zero gradient
 
 
 class Theta:
-    def __init__(self, program: Program) -> None:
-        self.graph = Graph(program.graph)
-        self._program = program
+    """`key` tells this program from any other, and is needed only for calls that are traced or transformed."""
+
+    def __init__(self, program: Program, key: str = "") -> None:
+        self._program, self._key = program, key
         self._wanted = [*program.inputs, *(condition.node for condition in program.conditions)]
-        self._computed = any(program.graph[node].operation != "parameter" for node in program.inputs)
-        self._ends = np.cumsum([prod(program.graph[node].shape) for node in program.inputs], dtype=int)
+        self.graph = Graph(program.graph).prepare(self._wanted)
+        nodes = [program.graph[node] for node in program.inputs]
+        self._computed = any(node.operation != "parameter" for node in nodes)
 
         form = program.form
-        self._may_be_infinite = np.ones(form.c.shape[1], dtype=bool)  # only a limit may be
+        may_be_infinite = np.ones(form.c.shape[1], dtype=bool)  # only a limit may be
         for part in (form.c, form.Q.values, form.terms.weights, form.terms.shifts, form.A.values, form.b):
-            self._may_be_infinite[part.indices] = False
+            may_be_infinite[part.indices] = False
+        allowed = np.split(may_be_infinite, list(accumulate(prod(node.shape) for node in nodes)))
+
+        self._declarations = [Declaration(f"{key}/parameter{i}", p) for i, p in enumerate(program.parameters)]
+        self._finiteness = [
+            Finiteness(f"{key}/input{i}", self._describe(position), allowed[i].reshape(nodes[i].shape))
+            for i, position in enumerate(program.inputs)
+        ]
+        self._convexity = [Convexity(f"{key}/condition{i}", c) for i, c in enumerate(program.conditions)]
+
+    def __reduce__(self) -> tuple[type, tuple[Program, str]]:
+        return Theta, (self._program, self._key)
 
     def __call__(self, batch: Batch) -> Tensor:
         """A row of theta for each instance."""
-        program, values = self._program, batch.values
-        finite = [
-            check_parameter(p, value.numpy(force=True), batch.shape)
-            for p, value in zip(program.parameters, values)
-        ]
-        values = [value if fine else value.clamp(-HUGE, HUGE) for value, fine in zip(values, finite)]
+        values, doubtful = [], self._computed
+        for declaration, value in zip(self._declarations, batch.values):
+            value, finite = guard(value, declaration, value, batch.shape)
+            values.append(value if finite else value.clamp(-HUGE, HUGE))
+            doubtful = doubtful or not finite
         results = self.graph.evaluate(self._wanted, values)
-        inputs, conditions = results[: len(program.inputs)], results[len(program.inputs) :]
-        if self._computed or not all(finite):
-            for node, end, value in zip(program.inputs, self._ends, inputs):
-                self._check_finite(node, end, as_array(value), batch)
-        for condition, value in zip(program.conditions, conditions):
-            check_condition(condition, as_array(value), batch.shape)
 
-        columns = [
-            value if value.dim() == 2 else value.reshape(len(value), prod(value.shape[1:]))
-            for value in inputs
-        ]
-        columns = [value if len(value) == batch.size else value.expand(batch.size, -1) for value in columns]
-        if len(columns) == 1:
-            return columns[0]
-        return (
-            torch.cat(columns, 1)
-            if columns
-            else torch.zeros(batch.size, 0, dtype=torch.float64, device=batch.device)
-        )
+        columns = []
+        for finiteness, value in zip(self._finiteness, results):
+            value = guard(value, finiteness, value, batch.shape)[0] if doubtful else value
+            value = value if value.dim() == 2 else value.reshape(value.shape[0], prod(value.shape[1:]))
+            columns.append(value if value.shape[0] == batch.size else value.expand(batch.size, -1))
+        if not columns:
+            columns = [torch.zeros(batch.size, 0, dtype=torch.float64, device="cpu")]
+        theta = columns[0] if len(columns) == 1 else torch.cat(columns, 1)
+        for convexity, value in zip(self._convexity, results[len(self._finiteness) :]):
+            theta = guard(theta, convexity, value, batch.shape)[0]
+        return theta
 
-    def _check_finite(self, node: int, end: int, values: Floats, batch: Batch) -> None:
-        if (abs(values) < INFINITE).all():
-            return
-        allowed = self._may_be_infinite[end - prod(values.shape[1:]) : end].reshape(values.shape[1:])
-        broken = np.isnan(values) | ((abs(values) >= INFINITE) & ~allowed)
-        if broken.any():
-            names = " and ".join(
-                f"`{self._program.parameters[i].name}`" for i in sorted(self.graph.parameters_of(node))
-            )
-            plain = self._program.graph[node].operation == "parameter"
-            rule = f"{names if plain else f'the expression in {names}'} must be finite, as only a limit may be infinite"
-            reject(
-                rule,
-                np.where(abs(values) >= INFINITE, np.copysign(np.inf, values), values),
-                broken,
-                batch.shape,
-            )
+    def _describe(self, node: int) -> str:
+        parameters = self._program.parameters
+        names = " and ".join(f"`{parameters[i].name}`" for i in sorted(self.graph.parameters_of(node)))
+        return names if self._program.graph[node].operation == "parameter" else f"the expression in {names}"

@@ -1,0 +1,111 @@
+"""From flat rows of numbers to what the user sees: decisions, duals and the objective."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from math import nan, prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dslc.errors import InputError
+from dslc.program import Constraint, Node, Program, Variable
+from dslc.runtime.graph import Graph
+from dslc.runtime.inputs import Batch
+from dslc.runtime.records import record_type
+
+
+class Solution(NamedTuple):
+    """The exact result for each instance. Where `status` is not OPTIMAL, the numbers are NaN."""
+
+    values: Any  # as a call returns them
+    duals: Any  # a named tuple with one entry for each constraint, or None if the model has integers
+    objective: Tensor
+    status: Tensor
+    iterations: Tensor
+
+
+class Results:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.outputs = [program.variables[i] for i in program.outputs]
+        ends = [0, *accumulate(prod(variable.shape) for variable in program.variables)]
+        # Where the outputs lie among all the variables' entries.
+        self.rows = np.concatenate(
+            [np.arange(0), *(np.arange(ends[i], ends[i + 1]) for i in program.outputs)]
+        )
+        self._positions = torch.from_numpy(self.rows)
+
+        self._decision = record_type("Decision", tuple(variable.name for variable in self.outputs))
+        self._duals = record_type("Duals", tuple(constraint.name for constraint in program.constraints))
+        self._graph = Graph(program.graph).prepare([program.objective])
+        self._withheld = sorted(self._graph.variables_of(program.objective) - set(program.outputs))
+        duals, known = program.dual.shape
+        nodes = Node("parameter", (known,), options=(0,)), Node("linear", (duals,), (0,), data=program.dual)
+        self._dual_map = Graph(nodes).prepare([1])
+
+    def __reduce__(self) -> tuple[type, tuple[Program]]:
+        return Results, (self._program,)
+
+    def select(self, variables: Tensor) -> Tensor:
+        """From rows of all the variables' entries to rows of the outputs'."""
+        return variables.index_select(1, self._positions.to(variables.device))
+
+    def name(self, values: Sequence[Any]) -> Any:
+        """A value for each output, arranged as a call returns them."""
+        return values[0] if self._program.bare else self._decision(*values)
+
+    def decision(self, outputs: Sequence[Tensor], batch: Batch) -> Any:
+        return self.name([batch.restore(value, item.shape) for value, item in zip(outputs, self.outputs)])
+
+    def parts(self, decision: Any) -> Sequence[Any]:
+        """The inverse of `name`, for a decision whose objective is wanted."""
+        if self._withheld:
+            name = self._program.variables[self._withheld[0]].name
+            raise InputError(
+                f"the objective needs `{name}`, which this layer does not return: add it to `variables`"
+            )
+        parts = decision if isinstance(decision, (tuple, list)) and not self._program.bare else [decision]
+        if len(parts) != len(self.outputs):
+            names = ", ".join(f"`{variable.name}`" for variable in self.outputs)
+            raise InputError(f"a decision is a tuple of {names}, but got {len(parts)} value(s)")
+        return parts
+
+    def objective(
+        self, parameters: Sequence[Tensor], variables: Sequence[Tensor | None], failed: Tensor | None
+    ) -> Tensor:
+        """The NaN of a failed instance is kept out of the graph, or it would reach shared parameters' gradients."""
+        if failed is not None:
+            variables = [
+                x if x is None else torch.where(failed.view(-1, *[1] * (x.dim() - 1)), 1.0, x)
+                for x in variables
+            ]
+        (value,) = self._graph.evaluate([self._program.objective], parameters, variables)
+        value = value.reshape(value.shape[0])
+        return value if failed is None else torch.where(failed, nan, value)
+
+    def duals(self, multipliers: Tensor, theta: Tensor, failed: Tensor, batch: Batch) -> Any:
+        constraints = self._program.constraints
+        (flat,) = self._dual_map.evaluate(
+            [1], [torch.cat([multipliers, theta, theta.new_ones(batch.size, 1)], 1)]
+        )
+        duals = split(torch.where(failed[:, None], nan, flat), constraints)
+        return self._duals(
+            *[
+                batch.restore(dual if c.equality else dual.clamp(min=0), c.shape)
+                for c, dual in zip(constraints, duals)
+            ]
+        )
+
+
+def split(flat: Tensor, items: Sequence[Variable | Constraint]) -> list[Tensor]:
+    """Cut each row into arrays of the items' shapes. They are copies, so each can be changed in place."""
+    if not items:
+        return []
+    sizes = [prod(item.shape) for item in items]
+    parts = [flat] if len(items) == 1 else torch.split_with_sizes_copy(flat, sizes, 1)
+    return [
+        part if len(item.shape) == 1 else part.reshape(flat.shape[0], *item.shape)
+        for part, item in zip(parts, items)
+    ]

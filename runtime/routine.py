@@ -1,0 +1,101 @@
+"""The work that a layer does outside torch: routines, which compute, and checks, which raise.
+
+An operator's arguments can only be tensors, numbers and text, so it finds these objects by a key.
+"""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+from weakref import WeakValueDictionary
+
+import torch
+from torch import Tensor
+
+from dslc.errors import Error
+from dslc.program import Shape
+
+PROBES = 1 << 22  # how many numbers the copies of a batch may hold in `Routine.tangent`
+
+_LIVE: WeakValueDictionary[str, Any] = WeakValueDictionary()
+
+
+class Keyed:
+    """Objects with the same key do the same work, so a traced graph runs wherever its model is loaded."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+        first = _LIVE.setdefault(key, self)
+        self._twin = None if first is self else first  # keeps the key in use for as long as this object lives
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_twin": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        Keyed.__init__(self, self.key)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    @classmethod
+    def find(cls, key: str) -> Self:
+        try:
+            return _LIVE[key]
+        except KeyError:
+            raise Error(
+                "this graph calls a dslc layer that is not in memory: load the layer, and keep a reference to it"
+            ) from None
+
+
+class Check(Keyed):
+    def inspect(self, values: Tensor, batch: Shape) -> bool:
+        """Raise if the values, with a row for each instance or one for all, are bad. Tells if all are finite."""
+        raise NotImplementedError
+
+
+class Outline(NamedTuple):
+    """What a tracer must know of a routine without running it."""
+
+    outputs: int  # the length of a row of outputs
+    kept: int  # and of a row of states
+    affine: bool  # the outputs are piecewise affine in the inputs, so their second derivative is zero
+
+
+class Call(NamedTuple):
+    """What a routine is applied to."""
+
+    tables: Sequence[Tensor]
+    settings: Sequence[float]  # may change from call to call without a graph being traced again
+
+
+class Routine(Keyed):
+    """A differentiable function of float64 tables with a row for each instance. Its results are new tensors."""
+
+    operators: ClassVar[Any]  # from `autograd.define`
+    shared: tuple[int, ...] = ()  # the tables that have one row for all instances, which the first never has
+
+    def outline(self, settings: Sequence[float]) -> Outline:
+        raise NotImplementedError
+
+    def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
+        """The outputs and the states. Unless `keep`, the states may lack what only a derivative needs."""
+        raise NotImplementedError
+
+    def backward(self, call: Call, states: Tensor, seeds: Tensor, wanted: Sequence[int]) -> list[Tensor]:
+        """Each instance's seeds times its Jacobian, for the wanted tables. A shared one's rows are not summed."""
+        raise NotImplementedError
+
+    def tangent(self, call: Call, states: Tensor, directions: Tensor, wanted: Sequence[int]) -> Tensor:
+        """Each Jacobian times its row of directions, in which the wanted tables are joined.
+
+        This default takes a backward pass for each output.
+        """
+        (batch, inputs), outputs = directions.shape, self.outline(call.settings).outputs
+        result = directions.new_empty(batch * outputs)
+        step = max(PROBES // (inputs + outputs + states.shape[1]), 1)
+        for first in range(0, len(result), step):
+            entries = torch.arange(first, min(first + step, len(result)), device=result.device)
+            rows, seeds = entries // outputs, torch.nn.functional.one_hot(entries % outputs, outputs).double()
+            tables = [table if i in self.shared else table[rows] for i, table in enumerate(call.tables)]
+            jacobian = self.backward(Call(tables, call.settings), states[rows], seeds, wanted)
+            result[entries] = (torch.cat(jacobian, 1) * directions[rows]).sum(1)
+        return result.view(batch, outputs)

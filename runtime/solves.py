@@ -1,0 +1,83 @@
+"""The solvers as routines: a row of theta in, and an affine image of the solution out."""
+
+from collections.abc import Sequence
+from math import nan
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from dslc.program import Curve
+from dslc.runtime.autograd import define
+from dslc.runtime.integer import IntegerSolver
+from dslc.runtime.kernels.vectors import Map
+from dslc.runtime.planning import varies
+from dslc.runtime.routine import Call, Outline, Routine
+from dslc.runtime.solver import ITERATIONS, STATUS, Mode, Solver
+from dslc.runtime.tensors import as_array, as_table, as_tensor, new_table
+from dslc.status import Status
+
+SOLVE = define("solve", 1)
+
+
+class Continuous(Routine):
+    """Integers are relaxed. The settings are a `Mode`. With `duals`, the multipliers follow the outputs."""
+
+    operators = SOLVE
+
+    def __init__(self, key: str, solver: Solver, recovery: Map, duals: bool = False) -> None:
+        super().__init__(key)
+        form = solver.form
+        self._solver, self._recovery, self._values = solver, recovery, len(recovery.constant)
+        self._multipliers = form.b.shape[0] + len(form.bounds.columns) if duals else 0
+        curved = (form.terms.curves != Curve.SQUARE).any()
+        self._affine = not (curved or any(map(varies, (form.A.values, form.Q.values, form.terms.weights))))
+
+    def outline(self, settings: Sequence[float]) -> Outline:
+        smoothed, early = bool(settings[0] > 0), bool(settings[1] > 0)
+        affine = self._affine and not (smoothed or early)
+        return Outline(self._values + self._multipliers, self._solver.state_length(smoothed), affine)
+
+    def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
+        (theta,), settings = call
+        keep = keep or self._multipliers > 0
+        tables = self._solver.forward(self._recovery, as_table(theta), Mode(*settings), keep)
+        outputs, states = as_tensor(tables[0], theta), as_tensor(tables[1], theta)
+        if self._multipliers:
+            outputs = torch.cat([outputs, states[:, self._solver.multipliers]], 1)
+        return outputs, states
+
+    def backward(self, call: Call, states: Tensor, seeds: Tensor, wanted: Sequence[int]) -> list[Tensor]:
+        (theta,), settings = call
+        thetas = as_table(theta)
+        point = self._recovery, thetas, Mode(*settings), as_table(states)
+        nothing = new_table(thetas, len(thetas), 0)
+        if not self._multipliers:
+            return [as_tensor(self._solver.backward(*point, as_table(seeds), nothing), theta)]
+        # Two passes, since at a vertex the outputs' part is known not to reach the cost.
+        by_outputs, by_multipliers = map(as_table, seeds.split([self._values, self._multipliers], 1))
+        gradients = self._solver.backward(*point, by_outputs, nothing)
+        if by_multipliers.any():
+            gradients += self._solver.backward(*point, nothing, by_multipliers)
+        return [as_tensor(gradients, theta)]
+
+
+class Integral(Routine):
+    """It has no derivative. The settings are the time limit, or 0 for none, and the gap."""
+
+    operators = SOLVE
+
+    def __init__(self, key: str, integers: IntegerSolver, recovery: sparse.csr_array) -> None:
+        super().__init__(key)
+        self._integers, self._recovery, self._values = integers, recovery, recovery.shape[0]
+
+    def outline(self, settings: Sequence[float]) -> Outline:
+        return Outline(self._values, ITERATIONS + 1, False)
+
+    def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
+        (theta,), settings = call
+        x, states = self._integers.solve(as_array(theta), settings[0] or None, settings[1])
+        values = (self._recovery @ np.vstack([x.T, np.ones(len(x))])).T
+        values = np.where(states[:, [STATUS]] == Status.OPTIMAL, values, nan)
+        return as_tensor(values.copy(), theta), as_tensor(states[:, : ITERATIONS + 1].copy(), theta)

@@ -1,0 +1,50 @@
+"""What lies behind a tensor: numbers that a kernel can read, or a tracer's stand-in for them."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch._C import _are_functorch_transforms_active, _len_torch_dispatch_stack
+from torch._C._functorch import is_legacy_batchedtensor
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling
+
+from dslc.program import Floats
+
+KERNEL_DEVICES = {"cuda"}
+_ORDINARY = (Tensor, torch.nn.Parameter)
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether the tensor holds its numbers, and nothing traces or transforms what is done to it."""
+    return not (
+        is_compiling()
+        or type(tensor) not in _ORDINARY
+        or _are_functorch_transforms_active()
+        or _len_torch_dispatch_stack()
+        or forward_ad._current_level >= 0
+        or torch._C._is_tracing()
+        or tensor.is_meta
+        or is_legacy_batchedtensor(tensor)
+    )
+
+
+def as_array(tensor: Tensor) -> Floats:
+    """The numbers in C order. Those of a contiguous tensor on the CPU are not copied."""
+    return np.ascontiguousarray(tensor.numpy(force=True))
+
+
+def as_table(tensor: Tensor) -> Any:
+    """The numbers as a kernel takes them. A CUDA tensor stays one, for the CUDA kernels, and any other is an array."""
+    return tensor.detach().contiguous() if tensor.device.type in KERNEL_DEVICES else as_array(tensor)
+
+
+def new_table(like: Any, rows: int, columns: int) -> Any:
+    return np.empty((rows, columns)) if isinstance(like, np.ndarray) else like.new_empty(rows, columns)
+
+
+def as_tensor(table: Any, like: Tensor) -> Tensor:
+    """The table on the device of `like`."""
+    tensor = torch.from_numpy(table) if isinstance(table, np.ndarray) else table
+    return tensor if like.is_cpu else tensor.to(like.device)
