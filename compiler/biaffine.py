@@ -56,7 +56,8 @@ class Biaffine:
         """From terms in any order."""
         if len(entry) > 1:
             first, group = groups(entry, column, slot)
-            entry, column, slot, value = entry[first], column[first], slot[first], np.bincount(group, value)
+            entry, column, slot = entry[first], column[first], slot[first]
+            value = np.bincount(group, value).astype(float, copy=False)
         return Biaffine(size, entry, column, slot, value).nonzero()
 
     @staticmethod
@@ -70,8 +71,9 @@ class Biaffine:
         if len(parts) < 2:
             return parts[0] if parts else Biaffine.simple(0)
         starts = np.cumsum([0] + [part.size for part in parts])
-        entry, *rest = _terms(parts)
-        return Biaffine(int(starts[-1]), entry + starts[:-1].repeat([len(p.entry) for p in parts]), *rest)
+        entry, column, slot, value = _terms(parts)
+        entry += starts[:-1].repeat([len(part.entry) for part in parts])
+        return Biaffine(int(starts[-1]), entry, column, slot, value)
 
     @staticmethod
     def sum(parts: Sequence[Biaffine]) -> Biaffine:
@@ -86,8 +88,8 @@ class Biaffine:
     def __neg__(self) -> Biaffine:
         return Biaffine(self.size, self.entry, self.column, self.slot, -self.value)
 
-    def __mul__(self, factor: float | Floats) -> Biaffine:
-        """Times a number, or one for each entry."""
+    def __mul__(self, factor: float | Floats | Flags) -> Biaffine:
+        """Times a number, or one for each entry. Zero times infinity is zero."""
         scale = factor[self.entry] if isinstance(factor, np.ndarray) else factor
         value = np.where(scale == 0, 0.0, self.value * scale)
         return Biaffine(self.size, self.entry, self.column, self.slot, value).nonzero()

@@ -10,14 +10,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dslc.compiler.biaffine import ONE, Biaffine
-from dslc.compiler.draft import Draft
+from dslc.compiler.draft import FEW_TERMS, Draft
 from dslc.compiler.expand import Expander
 from dslc.compiler.model import Model
 from dslc.compiler.origins import Origins, Source
 from dslc.compiler.reader import Leaf, Reader, Relation, blame
 from dslc.compiler.stage import Stage
 from dslc.compiler.theta import Theta
-from dslc.program import Bounds, Constraint, Form, Indices, Terms, Variable
+from dslc.program import Bounds, Constraint, Flags, Form, Indices, Terms, Variable
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _impose(expander: Expander, relation: Relation, source: int) -> None:
             left, right = g.neg(right), g.neg(left)
         expander.expand(left)
         pieces, entries = expander.pieces(left, entries)
-        rows = pieces - expander.expand(right).take(entries)
+        rows = pieces - expander.draft.compact(expander.expand(right), entries, FEW_TERMS).take(entries)
     expander.draft.demand(rows, 0 if relation.equality else 1)
     expander.draft.constrain(rows, relation.equality, source, entries)
 
@@ -135,28 +135,32 @@ def _assemble(draft: Draft, values: Biaffine, integer: Indices, constraints: Seq
             Biaffine.join([part.shifts for part in draft.curves]).affine(slots),
         ),
         A=entries.matrix(slots),
-        b=(rows.shift() * -equality.astype(float)).affine(slots),
+        b=(-rows.shift() * equality).affine(slots),
         # a'x + h <= 0 is a'x - s = 0 with -s >= h.
         bounds=Bounds(slacks.column, -np.ones(k), rows.shift().take(inequalities).affine(slots)),
         integer=np.isin(np.arange(n), new[integer]),
         slacks=k,
     )
 
-    # The dual of an equality is -y, and that of an inequality the sum of its pieces' z.
-    is_constraint = np.array([source.kind == "constraint" for source in draft.sources], bool)
-    lengths = [int(np.prod(constraint.shape)) for constraint in constraints]
-    starts = np.zeros(len(draft.sources), np.int64)
-    starts[is_constraint] = np.cumsum([0, *lengths])[:-1]
-    at = np.flatnonzero(is_constraint[source])
-    multiplier = np.where(equality, np.arange(m), m + (~equality).cumsum() - 1)[at]
-    dual = np.where(equality[at], -1.0, 1.0), (starts[source[at]] + row_origins.entry[at], multiplier)
     bound_origins = row_origins.take(inequalities)
+    lengths = [int(np.prod(constraint.shape)) for constraint in constraints]
     return Stage(
         form,
         primal=csr_array((values.value, (values.entry, new[values.column])), (values.size, n + 1)),
-        dual=csr_array(dual, (sum(lengths), m + k + slots + 1)),
+        dual=_dual_map(row_origins, equality, lengths, m + k + slots + 1),
         clipped=np.array([not constraint.equality for constraint in constraints], bool).repeat(lengths),
         rows=row_origins,
         columns=Origins(draft.sources, draft.source_of[kept], draft.entry_of[kept]) + bound_origins,
         bounds=bound_origins,
     )
+
+
+def _dual_map(rows: Origins, equality: Flags, lengths: list[int], width: int) -> csr_array:
+    """The dual of an equality is -y, and that of an inequality the sum of its pieces' z."""
+    is_constraint = np.array([source.kind == "constraint" for source in rows.sources], bool)
+    starts = np.zeros(len(rows.sources), np.int64)
+    starts[is_constraint] = np.cumsum([0, *lengths])[:-1]
+    at = np.flatnonzero(is_constraint[rows.source])
+    multiplier = np.where(equality, np.arange(len(rows)), len(rows) + (~equality).cumsum() - 1)
+    places = starts[rows.source[at]] + rows.entry[at], multiplier[at]
+    return csr_array((np.where(equality[at], -1.0, 1.0), places), (sum(lengths), width))

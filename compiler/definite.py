@@ -1,7 +1,7 @@
 """Decide whether a constant matrix is semidefinite, by factoring it."""
 
 import numpy as np
-import qdldl
+import qdldl  # type: ignore[import-not-found]
 import scipy.sparse as sp
 
 from dslc.program import Floats

@@ -7,7 +7,7 @@ row goes only once that combination has been computed and checked. Keeping a row
 from __future__ import annotations
 
 import numpy as np
-import qdldl
+import qdldl  # type: ignore[import-not-found]
 import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
@@ -33,11 +33,16 @@ def drop_dependent_rows(stage: Stage) -> Step | None:
     chosen = chosen[_entangled(rows.matrix[chosen])]
     if len(chosen) < 2:
         return None
-    A = rows.matrix[chosen]
-    A = A @ sp.diags_array(1 / np.maximum(abs(A).max(axis=0).toarray().ravel(), np.finfo(float).tiny))
-    scale = sp.diags_array(1 / np.sqrt((A * A).sum(axis=1)))
+    # Columns get a largest entry of 1, and then rows a length of 1.
+    A, b = rows.matrix[chosen], stage.form.b[chosen]
+    largest = np.zeros(A.shape[1])
+    np.maximum.at(largest, A.indices, abs(A.data))
+    A.data /= largest[A.indices]
+    lengths = np.sqrt(np.add.reduceat(A.data**2, A.indptr[:-1]))
+    for matrix in (A, b):
+        matrix.data /= lengths.repeat(np.diff(matrix.indptr))
     try:
-        dependent = _dependent(sp.csr_array(scale @ A), sp.csr_array(scale @ stage.form.b[chosen]))
+        dependent = _dependent(A, b)
     except RuntimeError:  # a pivot was exactly zero
         return None
     return restrict(stage.form, rows=chosen[dependent]) if dependent.any() else None
@@ -45,7 +50,7 @@ def drop_dependent_rows(stage: Stage) -> Step | None:
 
 def _entangled(A: sp.csr_array) -> Flags:
     """Leave out, again and again, the rows that have a column to themselves."""
-    pattern, left = (A != 0).astype(float), np.ones(A.shape[0], bool)
+    pattern, left = sp.csr_array((np.ones(A.nnz), A.indices, A.indptr), A.shape), np.ones(A.shape[0], bool)
     for _ in range(PEELING_ROUNDS):
         independent = left & (pattern @ (pattern.T @ left == 1) > 0)
         if not independent.any():
@@ -58,7 +63,8 @@ def _dependent(A: sp.csr_array, b: sp.csr_array) -> Flags:
     dependent = np.zeros(A.shape[0], bool)
     if (np.bincount(A.indices).astype(float) ** 2).sum() > GRAM_WORK:
         return dependent
-    gram = A @ A.T + REGULARISATION * sp.eye_array(A.shape[0], format="csr")
+    gram = A @ A.T
+    gram.setdiag(1 + REGULARISATION)
     if _envelope_work(gram) > FACTOR_WORK:
         return dependent
     factor, pivots, order = qdldl.Solver(sp.csc_matrix(gram)).factors()
@@ -67,8 +73,8 @@ def _dependent(A: sp.csr_array, b: sp.csr_array) -> Flags:
         return dependent
     basis = np.delete(np.arange(A.shape[0]), suspects)
     solver = qdldl.Solver(sp.csc_matrix(gram[basis][:, basis]))
-    whole = sp.hstack([A, b[:, np.unique(b.indices)]], "csr").T.tocsr()
-    spanning, transposed, sizes = A[basis], A.T.tocsr(), abs(whole)
+    whole = sp.hstack([A, b[:, np.unique(b.indices)]], "csr").T
+    spanning, transposed, sizes = A[basis], A.T, abs(whole)
     for row in suspects[: max(1, int(CHECK_WORK / (factor.nnz + whole.nnz + A.shape[1] + 2000)))]:
         weights: Floats = np.zeros(A.shape[0])
         weights[row] = 1

@@ -128,7 +128,7 @@ class Draft:
             # A row that no point can meet becomes 1 <= 0, and one that every point meets is left out.
             never, always = (vector.count(limit & (side * vector.value > 0)) > 0 for side in (1, -1))
             kept = np.flatnonzero(~always)
-            vector = (vector * (1.0 - never) + Biaffine.simple(vector.size, value=never)).take(kept)
+            vector = (vector * ~never + Biaffine.simple(vector.size, value=never)).take(kept)
             entries = entries[kept]
         self.rows.append(Rows(vector, equality, source, entries))
 

@@ -53,7 +53,8 @@ class Expander:
             return self.expand(position).take(entries), own
         first = node.arguments[0]
         if node.operation in ("reshape", "gather"):
-            return self.pieces(first, entries if node.data is None else node.data[entries], levels - 1)
+            moved = entries if node.data is None else np.asarray(node.data, np.int64)[entries]
+            return self.pieces(first, moved, levels - 1)
         if node.operation == "max":
             length = g.shape(first)[-1]
             vector, owners = self.pieces(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import cvxpy as cp
@@ -21,8 +22,8 @@ from dslc.compiler.presolve import (
     share_slacks,
 )
 from dslc.compiler.reader import Reader, blame, leaves
-from dslc.compiler.stage import Stage, map_affines
-from dslc.program import Affine, Floats, Parameter, Program
+from dslc.compiler.stage import Stage, Step, map_affines
+from dslc.program import Affine, Flags, Floats, Parameter, Program
 
 PRESOLVE = (rows_to_bounds, share_slacks, drop_loose_bounds, drop_fixed_columns, drop_empty_rows)
 # Fixing a column can give every pass more to do. A chain of such columns is followed only this far.
@@ -75,26 +76,22 @@ def trace(model: Model) -> Trace:
 
 
 def _presolve(stage: Stage) -> tuple[Stage, tuple[Pass, ...]]:
-    def sizes() -> tuple[int, int, int]:
-        return len(stage.rows), len(stage.columns), len(stage.bounds)
-
     none = stage.rows.take(np.zeros(0, np.int64))
-    passes = [
-        Pass("canonicalise", "Atoms become rows, and inequalities get slacks.", *sizes(), none, none, none)
-    ]
-    for group, rounds in ((PRESOLVE, ROUNDS), ((drop_dependent_rows,), 1)):
-        for _ in range(rounds):
-            done = len(passes)
-            for rewrite in group:
-                if step := rewrite(stage):
-                    before, stage = stage, stage.after(step)
-                    kept = zip(
-                        (before.rows, before.columns, before.bounds), (step.rows, step.columns, step.bounds)
-                    )
-                    removed = (origins.without(positions) for origins, positions in kept)
-                    passes.append(Pass(rewrite.__name__, rewrite.__doc__ or "", *sizes(), *removed))
-            if all(entry.name != drop_fixed_columns.__name__ for entry in passes[done:]):
-                break
+    summary = "Atoms become rows, and inequalities get slacks."
+    passes = [Pass("canonicalise", summary, *stage.sizes(), none, none, none)]
+
+    def run(rewrite: Callable[[Stage], Step | None]) -> bool:
+        nonlocal stage
+        if step := rewrite(stage):
+            removed, stage = stage.removed_by(step), stage.after(step)
+            passes.append(Pass(rewrite.__name__, rewrite.__doc__ or "", *stage.sizes(), *removed))
+        return step is not None
+
+    for _ in range(ROUNDS):
+        changed = [rewrite for rewrite in PRESOLVE if run(rewrite)]
+        if drop_fixed_columns not in changed:
+            break
+    run(drop_dependent_rows)
     return stage, tuple(passes)
 
 
@@ -134,7 +131,7 @@ def _package(
     )
 
 
-def _tidy(matrix: csr_array, columns: np.ndarray) -> csr_array:
+def _tidy(matrix: csr_array, columns: Flags) -> csr_array:
     """Some columns of a matrix, with sorted indices and no stored zeros."""
     tidy = csr_array(matrix if columns.all() else matrix[:, np.flatnonzero(columns)], dtype=float)
     tidy.sum_duplicates()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import cvxpy as cp
 
@@ -45,16 +46,16 @@ def from_cvxpy(
     return Model(problem, inputs, outputs, bare)
 
 
-def _choose(chosen: object, present: list, kind: type) -> tuple:
+def _choose(chosen: object, present: list, kind: Any) -> tuple:
     """The leaves that the user listed, checked against those in the problem."""
     if chosen is None:
         return tuple(present)
     noun = kind.__name__.lower()
     single = isinstance(chosen, cp.Expression | str)
-    items = tuple(chosen) if isinstance(chosen, Iterable) and not single else (chosen,)
+    items: tuple[Any, ...] = tuple(chosen) if isinstance(chosen, Iterable) and not single else (chosen,)
     known, seen = {leaf.id for leaf in present}, set()
     for item in items:
-        if not isinstance(item, cp.Parameter | cp.Variable) or not isinstance(item, kind):
+        if not isinstance(item, kind):
             raise ModelError(
                 f"`{noun}s` takes cvxpy.{kind.__name__} objects, and `{describe(item)}` is of type "
                 f"{type(item).__name__}",

@@ -42,7 +42,7 @@ SHARED_SIZE = 10_000
 
 
 def sign_of(values: Floats) -> Indices:
-    return POSITIVE * (values > 0) + NEGATIVE * (values < 0)
+    return np.where(values > 0, POSITIVE, np.where(values < 0, NEGATIVE, 0))
 
 
 def flipped(sign: Signs) -> Signs:
@@ -50,7 +50,7 @@ def flipped(sign: Signs) -> Signs:
 
 
 def sign_product(a: Signs, b: Signs) -> Signs:
-    return (a & POSITIVE) * b | (a >> 1) * flipped(b)
+    return (a & POSITIVE) * b | (a >> 1) * flipped(b)  # type: ignore[return-value]
 
 
 def dense(value: Any) -> Floats:
@@ -256,7 +256,7 @@ class Builder:
     def extract(self, roots: Sequence[int]) -> tuple[tuple[Node, ...], dict[int, int]]:
         """The graph that the roots need, and each node's position in it."""
         position: dict[int, int] = {}
-        nodes = []
+        nodes: list[Node] = []
         for root in roots:
             for old in postorder(root, lambda k: self.nodes[k].arguments, position, int):
                 node = self.nodes[old]

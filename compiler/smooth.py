@@ -23,7 +23,7 @@ def curve(
         at = np.flatnonzero(used | has_domain)
         if not len(at):
             return
-        vector = argument * (used | has_domain).astype(float)
+        vector = argument * (used | has_domain)
         draft.demand(vector, direction)
         direct = _single_column(vector, any_scale=kind == Curve.SQUARE)
         if has_domain:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array, hstack
+from scipy.sparse import csc_array, csr_array, hstack
 
 from dslc.compiler.origins import Origins
 from dslc.program import Affine, Bounds, Flags, Floats, Form, Indices, Matrix
@@ -35,6 +35,16 @@ class Stage:
     rows: Origins
     columns: Origins
     bounds: Origins
+
+    def sizes(self) -> tuple[int, int, int]:
+        return len(self.rows), len(self.columns), len(self.bounds)
+
+    def removed_by(self, step: Step) -> tuple[Origins, Origins, Origins]:
+        return (
+            self.rows.without(step.rows),
+            self.columns.without(step.columns),
+            self.bounds.without(step.bounds),
+        )
 
     def after(self, step: Step) -> Stage:
         constant = csr_array((self.primal @ np.append(step.fixed, 1.0))[:, None])
@@ -85,7 +95,7 @@ def restrict(
     )
     size = m + k + form.c.shape[1]
     kept = np.r_[rows, m + bounds, m + k : size]
-    selection = eye_array(size, format="csr")[kept].T.tocsr()
+    selection = csc_array((np.ones(len(kept)), kept, np.arange(len(kept) + 1)), (size, len(kept))).tocsr()
     way_back = selection if dual is None else selection + dual @ selection
     return Step(smaller, rows, columns, bounds, np.zeros(n) if fixed is None else fixed, way_back)
 
