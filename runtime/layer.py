@@ -120,9 +120,12 @@ class Layer(torch.nn.Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the layer, its settings and its weights to one safetensors file, for `dslc.load`."""
-        options = {name: getattr(self, name) for name in self.settings}
         weights = {name: weight.numpy(force=True) for name, weight in self.state_dict().items()}
-        storage.write(storage.Saved(self.program, self.target, options, self.training, weights), path)
+        storage.write(storage.Saved(self.program, self.target, self._options(), self.training, weights), path)
+
+    def _options(self) -> dict[str, Any]:
+        """The settings, as a file holds them."""
+        return {name: getattr(self, name) for name in self.settings}
 
     def extra_repr(self) -> str:
         form = self.program.form

@@ -1,7 +1,8 @@
 """Attributes of a layer that check what is assigned to them, so that they can be changed while training."""
 
 import math
-from typing import Any
+from numbers import Integral
+from typing import Any, Self
 
 from dslc.errors import InputError
 
@@ -9,6 +10,11 @@ from dslc.errors import InputError
 class Setting:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
+
+    def named(self, name: str) -> Self:
+        """For checking an argument that is not an attribute."""
+        self.name = name
+        return self
 
     def __get__(self, layer: Any, owner: type | None = None) -> Any:
         return self if layer is None else layer.__dict__[self.name]
@@ -28,6 +34,13 @@ class Choice(Setting):
         if value not in self.choices:
             raise InputError(f"`{self.name}` must be {' or '.join(map(repr, self.choices))}, not {value!r}")
         return str(value)
+
+
+class Count(Setting):
+    def check(self, value: Any) -> int:
+        if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+            raise InputError(f"`{self.name}` must be a whole number above 0, not {value!r}")
+        return int(value)
 
 
 class Number(Setting):

@@ -11,8 +11,9 @@ from dslc.program import Program
 from dslc.runtime.graph import Graph
 from dslc.runtime.hsd import HSDLayer
 from dslc.runtime.layer import Layer
+from dslc.runtime.projectnet.layer import ProjectNetLayer
 
-TARGETS: dict[str, type[Layer]] = {kind.target: kind for kind in (HSDLayer,)}
+TARGETS: dict[str, type[Layer]] = {kind.target: kind for kind in (HSDLayer, ProjectNetLayer)}
 
 
 def build(program: Program, target: str = "hsd", **options: Any) -> Layer:

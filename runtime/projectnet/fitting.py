@@ -1,0 +1,92 @@
+"""Fitting a schedule and a rule to samples, by descent on the objective itself."""
+
+from collections.abc import Callable, Iterable
+from math import inf
+
+import torch
+from rich.console import Console
+from rich.progress import Progress
+from torch import Tensor, nn
+
+from dslc.runtime.projectnet.rules import Schedule
+
+HELD_OUT = 64  # samples, or a quarter of them if that is fewer, which choose among the weights
+CHECK_EVERY = 20  # updates
+STEP_SEARCH = (0, *range(-10, 0), *range(1, 7))  # the logarithms of the factors tried on the step size
+SCHEDULE_RATE = 0.1
+TUNE = dict(b2=0.99)
+
+
+def fit(
+    loss: Callable[[Tensor], Tensor],
+    samples: Tensor,
+    schedule: Schedule,
+    rule: nn.Module,
+    updates: int,
+    batch_size: int,
+    rate: float,
+    seed: int,
+    progress: bool,
+) -> None:
+    """Lower `loss` of a batch of the samples' numbers. The weights end frozen, at the best that were checked."""
+    generator, modules = torch.Generator().manual_seed(seed), nn.ModuleList([schedule, rule])
+    samples = samples[torch.randperm(len(samples), generator=generator)]
+    held = min(HELD_OUT, len(samples) // 4)
+    # Too few samples to spare any would choose badly.
+    held_out, training = (samples[:held], samples[held:]) if held >= batch_size else (samples[:HELD_OUT], samples)
+    best = _Best(modules, lambda: loss(held_out))
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not (progress and console.is_terminal)) as bar:
+        try:
+            start = schedule.level[0].item()
+            for change in bar.track(STEP_SEARCH, description="choosing the step"):
+                schedule.level.data[0] = start + change
+                best.check()
+            best.recall()
+
+            modules.requires_grad_()
+            groups = [{"params": schedule.parameters(), "lr": SCHEDULE_RATE}, {"params": rule.parameters()}]
+            optimiser = torch.optim.Adam(groups, rate, betas=(0.9, TUNE["b2"]))
+            decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, updates)
+            for update in bar.track(range(1, updates + 1), description="fitting"):
+                chosen = training[torch.randperm(len(training), generator=generator)[:batch_size]]
+                optimiser.zero_grad()
+                with torch.enable_grad():
+                    loss(chosen).backward()
+                _normalise(modules.parameters())
+                optimiser.step()
+                decay.step()
+                if update % CHECK_EVERY == 0 or update == updates:
+                    best.check()
+        finally:
+            best.recall()
+            modules.requires_grad_(False).zero_grad()
+
+
+def _normalise(weights: Iterable[Tensor]) -> None:
+    """Give the gradient length 1, as it shrinks by orders of magnitude with the regret. A broken one becomes 0."""
+    gradients = [weight.grad for weight in weights if weight.grad is not None]
+    norm = nn.utils.get_total_norm(gradients).item()
+    for gradient in gradients:
+        gradient.div_(norm) if 0 < norm < inf else gradient.zero_()
+
+
+class _Best:
+    """Remembers the weights with the lowest score."""
+
+    def __init__(self, module: nn.Module, score: Callable[[], Tensor]) -> None:
+        self._module, self._score, self._lowest, self._weights = module, score, inf, _copy(module)
+
+    def check(self) -> None:
+        with torch.no_grad():
+            score = self._score().item()
+        if score < self._lowest:
+            self._lowest, self._weights = score, _copy(self._module)
+
+    def recall(self) -> None:
+        self._module.load_state_dict(self._weights)
+
+
+def _copy(module: nn.Module) -> dict[str, Tensor]:
+    return {name: weight.clone() for name, weight in module.state_dict().items()}

@@ -1,0 +1,68 @@
+"""What the projection reads and writes. The symbols hold in every file of this folder.
+
+The set is Aw = b with lower <= w <= upper, and D is the diagonal of the columns' squared units. One
+iteration moves the point w, its anchor a and the reduced direction e:
+
+    r = D A' (A D A')^-1 (Aw - b)                       the way back to the rows
+    a = a + renewal (w - a)
+    e = e + gain r
+    z = a + (inertia (w - r - a) - step e) / (1 + step h)
+    w = clip(z)
+
+With no inertia and gain = 1 / step, this is Dykstra's projection of a - step e. With gain = inertia / step
+it is ADMM, which converges faster. There h, a curvature for each column, adds to the anchor's pull.
+"""
+
+from dataclasses import dataclass
+
+from dslc.runtime.kernels.layout import Work
+from dslc.runtime.kernels.ldl import Factor
+from dslc.runtime.kernels.memory import Block, Vector
+
+STEP, INERTIA, GAIN, RENEWAL = range(4)  # the columns of a schedule, which has a row for each iteration
+COEFFICIENTS = 4
+
+
+@dataclass(frozen=True)
+class State(Block):
+    """An iterate, or a gradient with respect to one. All are views of `everything`."""
+
+    everything: Vector
+    w: Vector
+    e: Vector
+    a: Vector
+
+
+@dataclass(frozen=True)
+class Shape(Block):
+    """What stays the same for all iterations, or a gradient with respect to it. Views of `everything`."""
+
+    everything: Vector
+    h: Vector
+    D: Vector
+    lower: Vector
+    upper: Vector
+
+
+@dataclass(frozen=True)
+class Space(Block):
+    """The memory in which one thread projects one instance or lane group after another."""
+
+    width: int
+    system: Work  # holds the data, and factors A D A'
+    factor: Factor  # that of `system`, or plain numbers if all instances share it
+    shape: Shape
+    state: State
+    result: State
+    residual: Vector  # Aw - b
+    multipliers: Vector  # (A D A')^-1 (Aw - b), and then the unknowns of the dense columns
+
+    # The backward pass runs the iterations again, one segment at a time.
+    segment: int
+    checkpoints: Vector  # the state at the start of each segment
+    unclipped: Vector  # z for each iteration of the segment
+    states: Vector  # the state before each of them
+    state_gradient: State
+    shape_gradient: Shape
+    return_gradient: Vector  # with respect to r
+    adjoint: Vector  # of the multipliers

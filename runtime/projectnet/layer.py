@@ -1,0 +1,171 @@
+"""The ProjectNet layer."""
+
+from math import nan
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from dslc.errors import InputError
+from dslc.program import Program
+from dslc.runtime.inputs import Batch, flatten, match
+from dslc.runtime.layer import Layer
+from dslc.runtime.projectnet import fitting
+from dslc.runtime.projectnet.linear import Linear
+from dslc.runtime.projectnet.network import Network
+from dslc.runtime.projectnet.rules import Schedule, make_rule, name_of
+from dslc.runtime.results import split
+from dslc.runtime.settings import Choice, Count, Number
+from dslc.runtime.solver import STATUS
+from dslc.status import Status
+
+
+class ProjectNetLayer(Layer):
+    """A call takes learned steps, and projects after each. In `eval()` it then goes on until it is feasible.
+
+    Args:
+        steps: How many steps a call takes. It may be changed after fitting.
+        projections: How many iterations each projection takes.
+        rule: What gives a step its direction: "gradient", "linear", "two-layer", or a module that maps the
+            gradient and the point, side by side in `2 * layer.columns` numbers, to `layer.columns` numbers.
+        method: "admm", or "dykstra" for the slower projection that Cristian et al. use.
+    """
+
+    target = "projectnet"
+    settings = ("steps", "projections", "rule", "method", *Layer.settings)
+
+    steps = Count()
+    projections = Count()
+
+    def __init__(
+        self,
+        program: Program,
+        steps: int = 10,
+        projections: int = 10,
+        rule: str | nn.Module = "gradient",
+        method: Literal["admm", "dykstra"] = "admm",
+        **options: Any,
+    ) -> None:
+        super().__init__(program, **options)
+        self.steps, self.projections, self.columns = steps, projections, program.form.c.shape[0]
+        self.rule, self.schedule = make_rule(rule, self.columns), Schedule()
+        plain = Choice("admm", "dykstra").named("method").check(method) == "dykstra"
+        self.network = Network(self._key, self._solver, plain)
+
+        # Each entry of a variable is a constant, or a multiple of one column. So the distance between
+        # decisions is a weighted distance between points.
+        recovery = program.primal[self._output_rows]
+        matrix, constant = recovery[:, :-1], recovery[:, [-1]]
+        weights = np.asarray(matrix.power(2).sum(0), dtype=float)
+        inverse = sparse.diags_array(1 / np.where(weights > 0, weights, 1.0)) @ matrix.T
+        self._weights = torch.from_numpy(weights)[None]
+        self._from_decision = Linear(sparse.hstack([inverse, -inverse @ constant], "csr"))
+        self._to_decision, self._to_variables = Linear(recovery), Linear(program.primal)
+
+    @property
+    def method(self) -> str:
+        return "dykstra" if self.network.plain else "admm"
+
+    def project(self, point: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """The feasible decision nearest to `point`, which is arranged like a decision. Integers are relaxed.
+
+        In `eval()` it is exact. In `train()` it is the result of `projections` iterations. If no constraint
+        holds a parameter, the parameters may be left out.
+        """
+        needed = self.program.parameters if args or kwargs or self._solver.plan.varying_set else ()
+        parts = point if isinstance(point, (tuple, list)) and not self.program.bare else [point]
+        if len(parts) != len(self._outputs):
+            names = ", ".join(f"`{variable.name}`" for variable in self._outputs)
+            raise InputError(f"a point is a tuple of {names}, but got {len(parts)} value(s)")
+        batch = flatten([*needed, *self._outputs], [*match(needed, args, kwargs), *parts])
+        values, batch = batch.values[len(needed) :], batch._replace(values=batch.values[: len(needed)])
+        joined = torch.cat([value[..., None].flatten(1).expand(batch.size, -1) for value in values], 1).cpu()
+        theta = self._theta(batch).cpu() if needed else joined.new_zeros(batch.size, self._solver.inputs)
+
+        finite = joined.isfinite().all(1)
+        target = self._from_decision(torch.where(finite[:, None], joined, 0.0)).expand(batch.size, -1)
+        if self.training:
+            status = self.network.status(theta, costed=False)
+            nearest = self.network.approach(theta, self._weights, target, self.projections)
+        else:
+            nearest, status = self.network.nearest(theta, self._weights, target, finite)
+        status = torch.where(finite, status, float(Status.NOT_CONVERGED))
+        return self._package(self._report(status, batch, self._recover(nearest, status)), batch)
+
+    def fit(
+        self,
+        /,
+        *args: Any,
+        updates: int = 200,
+        batch_size: int = 16,
+        rate: float = 0.01,
+        seed: int = 0,
+        progress: bool = True,
+        **kwargs: Any,
+    ) -> Self:
+        """Train on a batch of sample parameters, then freeze the weights. No sample needs to be solved.
+
+        The loss is the objective once feasibility is restored, so an infeasible point gains nothing.
+
+        Args:
+            updates: How many times the weights are changed.
+            batch_size: How many samples each change looks at.
+            rate: Adam's learning rate for the weights of the rule.
+            seed: Decides the order of the samples.
+            progress: Whether to show a progress bar in a terminal.
+        """
+        updates, batch_size = Count().named("updates").check(updates), Count().named("batch_size").check(batch_size)
+        Number(positive=True).named("rate").check(rate)
+        batch = self._batch(args, kwargs)
+        thetas = self._theta(batch).detach().cpu()
+        values = [value.detach().cpu().expand(batch.size, *value.shape[1:]) for value in batch.values]
+        statuses = self.network.status(thetas, costed=True)
+        samples = self._report(statuses, batch, torch.arange(batch.size))[statuses == 0]
+        if not len(samples):
+            raise InputError("there is nothing to fit to: give at least one sample that has a solution")
+
+        def loss(chosen: Tensor) -> Tensor:
+            point, worth = self.network.descend(thetas[chosen], self.rule, self._schedule())
+            point = self.network.restore(thetas[chosen], point, statuses[chosen]).point
+            variables = split(self._to_variables(point).expand(len(chosen), -1), self.program.variables)
+            value = self._results.objective([value[chosen] for value in values], variables, None)
+            return ((-value if self.program.maximise else value) / worth).mean()
+
+        fitting.fit(loss, samples, self.schedule, self.rule, updates, batch_size, rate, seed, progress)
+        return self
+
+    def iterations(self, /, *args: Any, **kwargs: Any) -> Tensor:
+        """How many projection iterations each instance takes in `eval()`, with those that restore feasibility."""
+        batch = self._batch(args, kwargs)
+        theta = self._theta(batch).detach().cpu()
+        point = self.network.descend(theta, self.rule, self._schedule()).point
+        restoring = self.network.restore(theta, point, self.network.status(theta, costed=True)).iterations
+        return (self.steps * self.projections + restoring).long().reshape(batch.shape)
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, steps={self.steps}, projections={self.projections}"
+
+    def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Tensor]:
+        if self._integers and not self.training:
+            variables, states = self._solve_exactly(theta)
+            return self._results.select(variables), states[:, STATUS]
+        theta = theta.cpu()
+        status = self.network.status(theta, costed=True)
+        if self.on_failure == "nan":  # nothing that a failed instance computes may reach its parameters
+            theta = torch.where(status[:, None] == 0, theta, theta.detach())
+        point = self.network.descend(theta, self.rule, self._schedule()).point
+        if not self.training:
+            point, status, _ = self.network.restore(theta, point, status)
+        status = torch.where((status != 0) | point.sum(1).isfinite(), status, float(Status.NOT_CONVERGED))
+        return self._recover(point, status), status
+
+    def _schedule(self) -> Tensor:
+        return self.schedule(self.steps, self.projections, self.network.plain)
+
+    def _recover(self, point: Tensor, status: Tensor) -> Tensor:
+        return torch.where(status[:, None] == 0, self._to_decision(point), nan)
+
+    def _options(self) -> dict[str, Any]:
+        return {**super()._options(), "rule": name_of(self.rule)}

@@ -1,0 +1,37 @@
+"""Sparse arithmetic on batches in torch. A tensor has a row for each instance, or one that all share."""
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from dslc.program import Affine
+from dslc.runtime.planning import constant_part
+
+
+def indices(values: np.ndarray) -> Tensor:
+    return torch.from_numpy(values.astype(np.int64))
+
+
+def sum_into(targets: Tensor, values: Tensor, length: int) -> Tensor:
+    return values.new_zeros(values.shape[0], length).index_add(1, targets, values)
+
+
+def or_one(values: Tensor) -> Tensor:
+    return torch.where(values > 0, values, 1.0)
+
+
+class Linear:
+    """An `Affine` as a function."""
+
+    def __init__(self, affine: Affine) -> None:
+        entries = sparse.coo_array(affine[:, :-1])
+        self._rows, self._columns = map(indices, entries.coords)
+        self._values = torch.from_numpy(entries.data.astype(float))
+        self._constant = torch.from_numpy(constant_part(affine))[None]
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if not len(self._rows):
+            return self._constant
+        terms = x.index_select(1, self._columns) * self._values
+        return self._constant.expand(x.shape[0], -1).index_add(1, self._rows, terms)
