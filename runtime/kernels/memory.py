@@ -209,7 +209,7 @@ def rows(table: Table, first: int, like: Vector) -> Vector:
 
 @type_callable(rows)
 def _rows_type(context: Any) -> Any:
-    return lambda table, first, like: Rows() if like.item == lanes else like
+    return lambda table, first, like: Rows() if like.item == lanes else Span(like.item)
 
 
 @lower_builtin(rows, types.Array, types.Integer, Span)
