@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from dslc.errors import InputError
-from dslc.program import Program
+from dslc.program import Form, Program
 from dslc.runtime.autograd import run
 from dslc.runtime.inputs import Batch
 from dslc.runtime.layer import Layer
@@ -15,6 +15,11 @@ from dslc.runtime.solver import STATUS, Mode
 
 DEFAULT_SMOOTHING = 0.4
 PAPER_CUTOFF, PAPER_DAMPING = 0.1, 1e-3  # what Mandi and Guns use
+
+
+def default_smoothing(form: Form) -> float:
+    """An LP's optimum has no slope in its cost, so only that is smoothed."""
+    return DEFAULT_SMOOTHING if is_linear(form) and varies(form.c) else 0.0
 
 
 class HSDLayer(Layer):
@@ -44,8 +49,7 @@ class HSDLayer(Layer):
     ) -> None:
         super().__init__(program, **options)
         self._has_path = len(program.form.bounds.columns) > 0
-        flat = is_linear(program.form) and varies(program.form.c)  # the exact gradient would be zero
-        default = DEFAULT_SMOOTHING if flat and cutoff is None and damping is None else 0.0
+        default = default_smoothing(program.form) if cutoff is None and damping is None else 0.0
         self.smoothing, self.cutoff, self.damping = (
             default if smoothing is None else smoothing,
             cutoff,

@@ -66,6 +66,9 @@ class Results:
             raise InputError(
                 f"the objective needs `{name}`, which this layer does not return: add it to `variables`"
             )
+        return self.unpack(decision)
+
+    def unpack(self, decision: Any) -> Sequence[Any]:
         parts = decision if isinstance(decision, (tuple, list)) and not self._program.bare else [decision]
         if len(parts) != len(self.outputs):
             names = ", ".join(f"`{variable.name}`" for variable in self.outputs)

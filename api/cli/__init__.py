@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dslc.cli import check, compile, explain, export, solve
+from dslc.cli import check, compile, explain, export, fit, solve
 from dslc.cli.options import Exit
 from dslc.cli.terminal import report_error
 from dslc.errors import Error
@@ -58,5 +58,5 @@ def _reporting(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (check.check, explain.explain, compile.compile, solve.solve, export.export):
+for _command in (check.check, explain.explain, compile.compile, solve.solve, fit.fit, export.export):
     app.command()(_reporting(_command))

@@ -12,9 +12,9 @@ from dslc.runtime.projectnet.rules import Schedule
 
 HELD_OUT = 64  # samples, or a quarter of them if that is fewer, which choose among the weights
 CHECK_EVERY = 20  # updates
-STEP_SEARCH = (0, *range(-10, 0), *range(1, 7))  # the logarithms of the factors tried on the step size
+# The logarithms of the factors tried on the step size, coarse and then fine. A big M makes it far too long.
+STEP_SEARCH = (range(-18, 9, 2), (-1, 1))
 SCHEDULE_RATE = 0.1
-TUNE = dict(b2=0.99)
 
 
 def fit(
@@ -39,15 +39,16 @@ def fit(
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not (progress and console.is_terminal)) as bar:
         try:
-            start = schedule.level[0].item()
-            for change in bar.track(STEP_SEARCH, description="choosing the step"):
-                schedule.level.data[0] = start + change
-                best.check()
-            best.recall()
+            for changes in bar.track(STEP_SEARCH, description="choosing the step"):
+                start = schedule.level[0].item()
+                for change in changes:
+                    schedule.level.data[0] = start + change
+                    best.check()
+                best.recall()
 
             modules.requires_grad_()
             groups = [{"params": schedule.parameters(), "lr": SCHEDULE_RATE}, {"params": rule.parameters()}]
-            optimiser = torch.optim.Adam(groups, rate, betas=(0.9, TUNE["b2"]))
+            optimiser = torch.optim.Adam(groups, rate, betas=(0.9, 0.99))
             decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, updates)
             for update in bar.track(range(1, updates + 1), description="fitting"):
                 chosen = training[torch.randperm(len(training), generator=generator)[:batch_size]]
@@ -76,17 +77,16 @@ class _Best:
     """Remembers the weights with the lowest score."""
 
     def __init__(self, module: nn.Module, score: Callable[[], Tensor]) -> None:
-        self._module, self._score, self._lowest, self._weights = module, score, inf, _copy(module)
+        self._module, self._score, self._lowest = module, score, inf
+        self._weights: dict[str, Tensor] = {}
+        self.check()
 
     def check(self) -> None:
         with torch.no_grad():
-            score = self._score().item()
-        if score < self._lowest:
-            self._lowest, self._weights = score, _copy(self._module)
+            score = self._score().nan_to_num(inf).item()
+        if score < self._lowest or not self._weights:
+            self._lowest = score
+            self._weights = {name: weight.clone() for name, weight in self._module.state_dict().items()}
 
     def recall(self) -> None:
         self._module.load_state_dict(self._weights)
-
-
-def _copy(module: nn.Module) -> dict[str, Tensor]:
-    return {name: weight.clone() for name, weight in module.state_dict().items()}

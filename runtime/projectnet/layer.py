@@ -10,6 +10,9 @@ from torch import Tensor, nn
 
 from dslc.errors import InputError
 from dslc.program import Program
+from dslc.runtime.autograd import guard
+from dslc.runtime.checks import Finiteness
+from dslc.runtime.hsd import default_smoothing
 from dslc.runtime.inputs import Batch, flatten, match
 from dslc.runtime.layer import Layer
 from dslc.runtime.projectnet import fitting
@@ -31,13 +34,16 @@ class ProjectNetLayer(Layer):
         rule: What gives a step its direction: "gradient", "linear", "two-layer", or a module that maps the
             gradient and the point, side by side in `2 * layer.columns` numbers, to `layer.columns` numbers.
         method: "admm", or "dykstra" for the slower projection that Cristian et al. use.
+        smoothing: In `train()`, the weight of a square of the decision that is added to the objective. It has no
+            unit. The default is 0.4 for an LP whose cost holds a parameter, as its optimum has no slope, else 0.
     """
 
     target = "projectnet"
-    settings = ("steps", "projections", "rule", "method", *Layer.settings)
+    settings = ("steps", "projections", "rule", "method", "smoothing", *Layer.settings)
 
     steps = Count()
     projections = Count()
+    smoothing = Number()
 
     def __init__(
         self,
@@ -46,10 +52,12 @@ class ProjectNetLayer(Layer):
         projections: int = 10,
         rule: str | nn.Module = "gradient",
         method: Literal["admm", "dykstra"] = "admm",
+        smoothing: float | None = None,
         **options: Any,
     ) -> None:
         super().__init__(program, **options)
         self.steps, self.projections, self.columns = steps, projections, program.form.c.shape[0]
+        self.smoothing = default_smoothing(program.form) if smoothing is None else smoothing
         self.rule, self.schedule = make_rule(rule, self.columns), Schedule()
         plain = Choice("admm", "dykstra").named("method").check(method) == "dykstra"
         self.network = Network(self._key, self._solver, plain)
@@ -63,6 +71,7 @@ class ProjectNetLayer(Layer):
         self._weights = torch.from_numpy(weights)[None]
         self._from_decision = Linear(sparse.hstack([inverse, -inverse @ constant], "csr"))
         self._to_decision, self._to_variables = Linear(recovery), Linear(program.primal)
+        self._finite = Finiteness(f"{self._key}/point", "the point", np.zeros(recovery.shape[0], dtype=bool))
 
     @property
     def method(self) -> str:
@@ -71,27 +80,21 @@ class ProjectNetLayer(Layer):
     def project(self, point: Any, /, *args: Any, **kwargs: Any) -> Any:
         """The feasible decision nearest to `point`, which is arranged like a decision. Integers are relaxed.
 
-        In `eval()` it is exact. In `train()` it is the result of `projections` iterations. If no constraint
+        In `eval()` it runs to convergence, and in `train()` for `projections` iterations. If no constraint
         holds a parameter, the parameters may be left out.
         """
         needed = self.program.parameters if args or kwargs or self._solver.plan.varying_set else ()
-        parts = point if isinstance(point, (tuple, list)) and not self.program.bare else [point]
-        if len(parts) != len(self._outputs):
-            names = ", ".join(f"`{variable.name}`" for variable in self._outputs)
-            raise InputError(f"a point is a tuple of {names}, but got {len(parts)} value(s)")
-        batch = flatten([*needed, *self._outputs], [*match(needed, args, kwargs), *parts])
+        batch = flatten([*needed, *self._outputs], [*match(needed, args, kwargs), *self._results.unpack(point)])
         values, batch = batch.values[len(needed) :], batch._replace(values=batch.values[: len(needed)])
         joined = torch.cat([value[..., None].flatten(1).expand(batch.size, -1) for value in values], 1).cpu()
+        joined = guard(joined, self._finite, joined, batch.shape)[0]
         theta = self._theta(batch).cpu() if needed else joined.new_zeros(batch.size, self._solver.inputs)
-
-        finite = joined.isfinite().all(1)
-        target = self._from_decision(torch.where(finite[:, None], joined, 0.0)).expand(batch.size, -1)
+        target = self._from_decision(joined).expand(batch.size, -1)
+        status = self.network.status(theta, costed=False)
         if self.training:
-            status = self.network.status(theta, costed=False)
-            nearest = self.network.approach(theta, self._weights, target, self.projections)
+            nearest = self.network.project(theta, self._weights, target, self.projections)
         else:
-            nearest, status = self.network.nearest(theta, self._weights, target, finite)
-        status = torch.where(finite, status, float(Status.NOT_CONVERGED))
+            nearest, status, _ = self.network.project_fully(theta, self._weights, target, status)
         return self._package(self._report(status, batch, self._recover(nearest, status)), batch)
 
     def fit(
@@ -155,7 +158,8 @@ class ProjectNetLayer(Layer):
         status = self.network.status(theta, costed=True)
         if self.on_failure == "nan":  # nothing that a failed instance computes may reach its parameters
             theta = torch.where(status[:, None] == 0, theta, theta.detach())
-        point = self.network.descend(theta, self.rule, self._schedule()).point
+        smoothing = self.smoothing if self.training else 0.0
+        point = self.network.descend(theta, self.rule, self._schedule(), smoothing).point
         if not self.training:
             point, status, _ = self.network.restore(theta, point, status)
         status = torch.where((status != 0) | point.sum(1).isfinite(), status, float(Status.NOT_CONVERGED))

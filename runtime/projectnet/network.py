@@ -10,24 +10,27 @@ import torch
 from torch import Tensor, nn
 
 from dslc.errors import InputError
+from dslc.program import Curve
 from dslc.runtime.autograd import run
 from dslc.runtime.planning import is_linear
 from dslc.runtime.projectnet.exact import Nearest, Verdict
 from dslc.runtime.projectnet.forms import constraints_of
 from dslc.runtime.projectnet.geometry import Geometry
+from dslc.runtime.projectnet.kernels.layout import RENEWAL
 from dslc.runtime.projectnet.linear import or_one
 from dslc.runtime.projectnet.objective import Objective
-from dslc.runtime.projectnet.projector import ITERATIONS, VIOLATION, Projector
+from dslc.runtime.projectnet.projector import ITERATIONS, ERROR, Projector
 from dslc.runtime.projectnet.rules import Gradient
 from dslc.runtime.solver import STATUS, Mode, Solver
 from dslc.runtime.tensors import is_plain
 
-# A violation is accepted up to TOLERANCE, or that share of a set that is smaller than 1. This leaves room
-# below 1e-6 for rounding to float32. Float64 cannot do better than ROUNDING times the set's size.
-TOLERANCE, ROUNDING = 2e-7, 1e-14
-MOST_RESTORING = 1000  # iterations, after which the exact projection takes over
-INSIDE = 1e-12  # how far a restored point stays inside the domain of a curve
-TUNE = dict(project=0.3)
+# The largest violation of a feasible point, which leaves room below 1e-6 for rounding to float32, and the
+# largest move of a converged projection. Both shrink with a set that is smaller than 1.
+FEASIBLE, SETTLED = 2e-7, 1e-9
+MOST_ITERATIONS = 2000  # after which the HSD solver takes over
+PULL = 0.3  # a projection's typical weight over ADMM's penalty; from 0.1 to 1 convergence is much the same
+RIDGE = 4.0  # makes a smoothing of 0.4 learn about as well as it does for HSD
+INSIDE = 1e-9  # restoring feasibility keeps this share of the distance to the edge of a curve's domain
 
 
 class Descent(NamedTuple):
@@ -35,10 +38,10 @@ class Descent(NamedTuple):
     worth: Tensor  # a typical change in the objective
 
 
-class Restored(NamedTuple):
+class Finished(NamedTuple):
     point: Tensor
     status: Tensor
-    iterations: Tensor  # MOST_RESTORING for an instance that needed the exact projection
+    iterations: Tensor  # MOST_ITERATIONS for an instance that needed the exact projection
 
 
 class Network:
@@ -51,13 +54,18 @@ class Network:
         self._verdict, self._nearest = Verdict(f"{key}/verdict", solver), Nearest(f"{key}/nearest", form)
         self._geometry = Geometry(form, None if plain else self._projector.plan.column_units)
         self._objective = Objective(form)
+        self._separable = not len(form.Q.rows) and bool((form.terms.curves == Curve.SQUARE).all())  # and quadratic
+        self._own = (torch.arange(form.c.shape[0]) < self._geometry.own).double()
 
     def status(self, theta: Tensor, costed: bool) -> Tensor:
         """OPTIMAL for each instance that is feasible and, if `costed`, bounded."""
         return run(self._verdict, [float(costed)], theta.detach())[1][:, STATUS]
 
-    def descend(self, theta: Tensor, rule: nn.Module, schedule: Tensor) -> Descent:
-        """Take the steps of a schedule, from 0 or else from inside the curves' domains."""
+    def descend(self, theta: Tensor, rule: nn.Module, schedule: Tensor, smoothing: float = 0.0) -> Descent:
+        """Take the steps of a schedule, from 0 or else from inside the curves' domains.
+
+        `smoothing` adds a square of each column but the slacks to the objective.
+        """
         units, size = self._geometry.measure(theta)
         objective, metric, length = self._objective.at(theta, units), units.square(), units * size
         w = torch.where(self._objective.positive, length / 2, 0.0).expand(theta.shape[0], -1)
@@ -65,60 +73,64 @@ class Network:
         squares = gradient.square() if self._linear else gradient.square() + (curvature * length).square()
         price = or_one((squares * metric).sum(1, True) / max(self._geometry.own, 1)).sqrt()
         rate, worth = size / price * metric, (size * price).detach()[:, 0]  # `rate` makes a move of a gradient
+        ridge = RIDGE * smoothing * self._own if smoothing else None
+        h = ridge if self._linear else rate * curvature + (0.0 if ridge is None else ridge)
 
         fixed = type(rule) is Gradient
-        if fixed and self._linear and not self.plain:  # the direction never changes, so one call takes all steps
-            return Descent(self._iterate(theta, metric, schedule, w, rate * gradient, w)[0], worth)
-        a, e, last = w, torch.zeros_like(w), torch.zeros_like(w)
-        for number, coefficients in enumerate(schedule.unbind()):
-            if number and not self._linear:
-                gradient, curvature = objective.derivatives(w)
+        if fixed and self._separable and not self.plain:  # the kernel knows the whole objective, so it takes all steps
+            return Descent(self.iterate(theta, metric, schedule, w, rate * gradient, w, h)[0], worth)
+        a, before, e, last = w, w, torch.zeros_like(w), torch.zeros_like(w)
+        for coefficients in schedule.unbind():
+            if not self._separable:  # Nesterov's momentum takes the place of the kernel's over-relaxation
+                a = objective.trusted(w, w + (coefficients[0, RENEWAL] - 1) * (w - before))
+                coefficients = nn.functional.pad(coefficients[:, :RENEWAL], (0, 1))
+            here = w if self._separable else a
+            gradient, curvature = objective.derivatives(here)
             direction = rate * gradient
             if not fixed:
                 direction = length * _apply(rule, direction / length, w / length)
+            if not self._linear:
+                h = rate * curvature
+                direction, h = direction - h * here, h if ridge is None else h + ridge
             e, last = direction if self.plain else e + (direction - last), direction
-            h = None if self._linear else rate * curvature
-            moved, e, a, _ = self._iterate(theta, metric, coefficients, w, e, a, h)
-            w = objective.trusted(w, moved)
+            moved, e, a, _ = self.iterate(theta, metric, coefficients, w, e, a, h)
+            before, w = w, objective.trusted(w, moved)
         return Descent(w, worth)
 
-    def approach(self, theta: Tensor, weights: Tensor, point: Tensor, iterations: int) -> Tensor:
+    def project(self, theta: Tensor, weights: Tensor, point: Tensor, iterations: int) -> Tensor:
         """Iterate towards the feasible point at the least weighted distance."""
         metric, w = self._geometry.measure(theta)[0].square(), self._geometry.settle_slacks(theta, point)
-        h = None
-        if not self.plain:
-            h = weights * metric
-            h = h * (TUNE["project"] / (or_one(h).log().sum(1, True) / (weights > 0).sum().clamp(min=1)).exp())
-        return self._iterate(theta, metric, self._steady(iterations), w, torch.zeros_like(w), w, h)[0]
+        e, h = _distance(w, None if self.plain else weights, metric)
+        return self.iterate(theta, metric, _steady(iterations, self.plain), w, e, w, h)[0]
 
-    def nearest(self, theta: Tensor, weights: Tensor, point: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
-        """That point itself for the chosen instances, and their statuses. The others give zeros."""
-        own = self._geometry.own
-        wide = torch.cat([theta, weights.expand_as(point)[:, :own], -point[:, :own]], 1)
-        nearest, states = run(self._nearest, Mode(), wide, chosen[:, None].double())
-        return nearest, states[:, STATUS]
+    def project_fully(self, theta: Tensor, weights: Tensor, point: Tensor, status: Tensor) -> Finished:
+        return self._finish(theta, self._geometry.settle_slacks(theta, point), status, weights)
 
-    def restore(self, theta: Tensor, w: Tensor, status: Tensor) -> Restored:
-        """Go on iterating, with no cost and no anchor, until each instance that has not failed is feasible."""
-        units, size = self._geometry.measure(theta)
-        metric, scale = units.square(), (size * units).detach().amax(1, True)
-        accepted = (TOLERANCE * scale.clamp(max=1)).maximum(ROUNDING * scale)
-        tolerances = torch.where(status[:, None] == 0, accepted, inf)
-        schedule = self._steady(MOST_RESTORING)
-        point, _, _, reports = self._iterate(theta, metric, schedule, w, torch.zeros_like(w), w, None, tolerances)
-        stuck = (status == 0) & ~(reports[:, VIOLATION] <= tolerances[:, 0])
-        if not is_plain(stuck) or stuck.any():
-            nearest, verdict = self.nearest(theta, 1 / metric, w, stuck)
-            point, status = torch.where(stuck[:, None], nearest, point), status + verdict
+    def restore(self, theta: Tensor, w: Tensor, status: Tensor) -> Finished:
+        """Go on iterating, with no cost, until feasible. ADMM then has no anchor, and gets there in a few steps."""
+        point, status, iterations = self._finish(theta, w, status, None)
         if not self._linear:
-            point = torch.where(self._objective.positive, point.maximum(INSIDE * scale.clamp(max=1)), point)
-        return Restored(point, status, reports[:, ITERATIONS])
+            point = torch.where(self._objective.positive, point.maximum(INSIDE * w.clamp(max=1)), point)
+        return Finished(point, status, iterations)
 
-    def _steady(self, iterations: int) -> Tensor:
-        """The schedule of one projection, whose anchor stays where it is."""
-        return torch.tensor([1.0, float(not self.plain), 1.0, 0.0], dtype=torch.float64).repeat(iterations)
+    def _finish(self, theta: Tensor, w: Tensor, status: Tensor, weights: Tensor | None) -> Finished:
+        """Reach the nearest feasible point or, without weights, any. Failed instances are left alone."""
+        units, size = self._geometry.measure(theta)
+        metric, scale = units.square(), (size * units).detach().mean(1, True).nan_to_num(1.0).clamp(max=1)
+        tolerances = torch.where(status[:, None] == 0, (FEASIBLE if weights is None else SETTLED) * scale, inf)
+        e, h = _distance(w, weights, metric)
+        schedule = _steady(MOST_ITERATIONS, self.plain and weights is None)
+        point, _, _, reports = self.iterate(theta, metric, schedule, w, e, w, h, tolerances)
 
-    def _iterate(
+        stuck = (status == 0) & ~(reports[:, ERROR] <= tolerances[:, 0])
+        if not is_plain(stuck) or stuck.any():
+            own, weights = self._geometry.own, (1 / metric if weights is None else weights).expand_as(w)
+            wide = torch.cat([theta, weights[:, :own], -w[:, :own]], 1)
+            nearest, states = run(self._nearest, Mode(), wide, stuck[:, None].double())
+            point, status = torch.where(stuck[:, None], nearest, point), status + states[:, STATUS]
+        return Finished(point, status, reports[:, ITERATIONS])
+
+    def iterate(
         self,
         theta: Tensor,
         metric: Tensor,
@@ -133,7 +145,7 @@ class Network:
         none, n = w.new_empty(w.shape[0], 0), w.shape[1]
         ends, reports = run(
             self._projector,
-            (),
+            [float(h is not None and tolerances is not None)],
             theta if self._varying_set else none,
             torch.cat([w, e, a], 1),
             none if h is None else h.expand_as(w),
@@ -143,6 +155,20 @@ class Network:
         )
         w, e, a = ends.split([n, n, n], 1)
         return w, e, a, reports
+
+
+def _steady(iterations: int, plain: bool) -> Tensor:
+    """The schedule of one projection, whose anchor stays where it is."""
+    return torch.tensor([1.0, float(not plain), 1.0, 0.0], dtype=torch.float64).repeat(iterations)
+
+
+def _distance(point: Tensor, weights: Tensor | None, metric: Tensor) -> tuple[Tensor, Tensor | None]:
+    """The e and h of the weighted distance from a point. A column without weight goes where it is needed."""
+    if weights is None:
+        return torch.zeros_like(point), None
+    h = weights * metric
+    h = h * (PULL / (or_one(h).log().sum(1, True) / (weights > 0).sum().clamp(min=1)).exp())
+    return -h * point, h
 
 
 def _apply(rule: nn.Module, gradient: Tensor, point: Tensor) -> Tensor:

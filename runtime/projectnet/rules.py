@@ -10,8 +10,8 @@ from dslc.runtime.projectnet.kernels.layout import COEFFICIENTS
 
 HIDDEN = 128
 KNOTS = 10
-# Unfitted, a step moves a typical column by FIRST_STEP times the size of a point.
-FIRST_STEP, FIRST_PULL = 10.0, 0.1
+# Unfitted, a step moves a typical column by FIRST_STEP times the size of a point before it is projected.
+FIRST_STEP, FIRST_PULL, FIRST_GAIN = 7.0, 0.1, 1.5
 LARGEST_GAIN = 1.6  # ADMM converges while its dual step is below the golden ratio
 
 
@@ -82,14 +82,14 @@ class Schedule(nn.Module):
 
     def forward(self, steps: int, projections: int, plain: bool) -> Tensor:
         """For each step, the kernel's coefficients for each of its iterations."""
-        knots = (self.level[:, None] + self.knots).to("cpu", torch.float64)
+        knots = self.level.to("cpu", torch.float64)[:, None] + self.knots.to("cpu", torch.float64)
         size, pull, gain, momentum = nn.functional.interpolate(knots[None], steps, mode="linear", align_corners=True)[0]
         step = FIRST_STEP * FIRST_PULL * size.exp()
         if plain:
             inertia, gain = torch.zeros_like(step), 1 / step
         else:
             inertia = (-pull - _logit(FIRST_PULL)).sigmoid()
-            gain = LARGEST_GAIN * (gain + _logit(1 / LARGEST_GAIN)).sigmoid() * inertia / step
+            gain = LARGEST_GAIN * (gain + _logit(FIRST_GAIN / LARGEST_GAIN)).sigmoid() * inertia / step
         first = (torch.arange(projections) == 0).double()
         parts = step[:, None], inertia[:, None], gain[:, None], (1 + momentum.tanh())[:, None] * first
         return torch.stack(torch.broadcast_tensors(*parts), 2)

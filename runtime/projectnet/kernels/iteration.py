@@ -8,6 +8,9 @@ from dslc.runtime.kernels.memory import Table, Vector, real
 from dslc.runtime.kernels.vectors import fill
 from dslc.runtime.projectnet.kernels.layout import COEFFICIENTS, GAIN, INERTIA, RENEWAL, STEP, Space
 
+ROUNDING = 1e-15  # a row cannot be met more closely than this share of its terms
+JITTER = 1e-13  # and the iterates never stop moving by this share of the largest entry
+
 
 @inline
 def gather(p: Plan, A: Vector, j: int, y: Vector) -> Real:
@@ -55,8 +58,9 @@ def iterate(p: Plan, s: Space, schedule: Table, k: int, curved: bool, slot: int)
         if renewal != 0.0:
             a[j] += renewal * (w[j] - a[j])
         e[j] += gain * r
-        move = inertia * (w[j] - r - a[j]) - step * e[j]
-        z = a[j] + (move / (1.0 + step * shape.h[j]) if curved else move)
+        z = a[j] + inertia * (w[j] - r - a[j]) - step * e[j]
+        if curved:
+            z /= 1.0 + step * shape.h[j]
         s.unclipped[slot * len(w) + j] = z
         w[j] = clipped = smaller(larger(z, shape.lower[j]), shape.upper[j])
         scatter(p, A, j, clipped, s.residual)
@@ -65,16 +69,31 @@ def iterate(p: Plan, s: Space, schedule: Table, k: int, curved: bool, slot: int)
 @kernel
 def violation(p: Plan, s: Space) -> Real:
     """The most by which a row is broken. An inequality holds if its value is within its slack's limits."""
-    w, worst = s.state.w, real(s.residual, 0.0)
+    w, excess = s.state.w, s.adjoint
     for i in range(len(s.residual)):
-        s.adjoint[i] = abs(s.residual[i])
+        excess[i] = abs(s.residual[i])
     for j in range(len(w) - p.slacks, len(w)):
         i = p.rows[p.column_starts[j]]
         value = s.residual[i] + w[j]
-        s.adjoint[i] = larger(s.shape.lower[j] - value, value - s.shape.upper[j])
+        excess[i] = larger(s.shape.lower[j] - value, value - s.shape.upper[j])
+    for j in range(len(w) - p.slacks):
+        for k in range(p.column_starts[j], p.column_starts[j + 1]):
+            excess[p.rows[k]] -= ROUNDING * abs(s.system.data.A[k] * w[j])
+    worst = real(w, 0.0)
     for i in range(len(s.residual)):
-        worst = larger(worst, s.adjoint[i]) + 0.0 * s.residual[i]  # which passes a NaN on
+        worst = larger(worst, excess[i]) + 0.0 * s.residual[i]  # which passes a NaN on
     return worst
+
+
+@kernel
+def unrest(s: Space) -> Real:
+    """The largest residual, or change from the point in `scratch`. It is positive except at a fixed point."""
+    worst = largest = real(s.residual, 0.0)
+    for i in range(len(s.residual)):
+        worst = larger(worst, abs(s.residual[i]))
+    for j in range(len(s.scratch)):
+        worst, largest = larger(worst, abs(s.state.w[j] - s.scratch[j])), larger(largest, abs(s.scratch[j]))
+    return worst - JITTER * largest
 
 
 @kernel
@@ -98,21 +117,21 @@ def pull_back_iteration(
             by_shape.lower[j] += where(below, by.w[j], 0.0)
             by_shape.upper[j] += where(above, by.w[j], 0.0)
         by_z = where(below | above, 0.0, by.w[j])
-        by_move = by_z / (1.0 + step * shape.h[j]) if curved else by_z
-        by_a = by.a[j] + by_z - inertia * by_move
-        by.e[j] -= step * by_move
-        by.w[j], by.a[j] = inertia * by_move + renewal * by_a, (1.0 - renewal) * by_a
-        by_r = gain * by.e[j] - inertia * by_move
+        by_sum = by_z / (1.0 + step * shape.h[j]) if curved else by_z
+        by_a = by.a[j] + (1.0 - inertia) * by_sum
+        by.e[j] -= step * by_sum
+        by.w[j], by.a[j] = inertia * by_sum + renewal * by_a, (1.0 - renewal) * by_a
+        by_r = gain * by.e[j] - inertia * by_sum
         scatter(p, A, j, shape.D[j] * by_r, s.adjoint)
         if full:
-            s.return_gradient[j] = by_r
+            s.scratch[j] = by_r
             w, r = s.state.w[j], shape.D[j] * gather(p, A, j, s.multipliers)
             a = s.state.a[j] + renewal * (w - s.state.a[j])
-            by_step -= by_move * (s.state.e[j] + gain * r + shape.h[j] * (z - a))
-            by_inertia += by_move * (w - r - a)
+            by_step -= by_sum * (s.state.e[j] + gain * r + shape.h[j] * z)
+            by_inertia += by_sum * (w - r - a)
             by_gain += by.e[j] * r
             by_renewal += by_a * (w - s.state.a[j])
-            by_shape.h[j] -= by_move * step * (z - a)
+            by_shape.h[j] -= by_sum * step * z
     substitute(p.pattern, s.factor, s.adjoint)
     for j in range(n):
         by.w[j] += gather(p, A, j, s.adjoint)
@@ -127,9 +146,10 @@ def pull_back_iteration(
 
 @kernel
 def _pull_back_matrix(p: Plan, s: Space) -> None:
+    """`scratch` holds the gradient with respect to r."""
     A, by_A, D = s.system.data.A, s.system.data_gradient.A, s.shape.D
     for j in range(len(D)):
-        pull, rest = gather(p, A, j, s.multipliers), s.return_gradient[j] - gather(p, A, j, s.adjoint)
+        pull, rest = gather(p, A, j, s.multipliers), s.scratch[j] - gather(p, A, j, s.adjoint)
         s.shape_gradient.D[j] += rest * pull
         for k in range(p.column_starts[j], p.column_starts[j + 1]):
             i = p.rows[k]

@@ -6,11 +6,12 @@ iteration moves the point w, its anchor a and the reduced direction e:
     r = D A' (A D A')^-1 (Aw - b)                       the way back to the rows
     a = a + renewal (w - a)
     e = e + gain r
-    z = a + (inertia (w - r - a) - step e) / (1 + step h)
+    z = (a + inertia (w - r - a) - step e) / (1 + step h)
     w = clip(z)
 
-With no inertia and gain = 1 / step, this is Dykstra's projection of a - step e. With gain = inertia / step
-it is ADMM, which converges faster. There h, a curvature for each column, adds to the anchor's pull.
+The first e is D times the gradient at 0 of a separable quadratic, and h is D times its curvature. With no
+inertia, no h and gain = 1 / step, this is Dykstra's projection of a - step e. With gain = inertia / step it
+is ADMM for that quadratic plus a pull of 1 - inertia towards the anchor, which converges much faster.
 """
 
 from dataclasses import dataclass
@@ -56,6 +57,7 @@ class Space(Block):
     result: State
     residual: Vector  # Aw - b
     multipliers: Vector  # (A D A')^-1 (Aw - b), and then the unknowns of the dense columns
+    scratch: Vector  # a number for each column
 
     # The backward pass runs the iterations again, one segment at a time.
     segment: int
@@ -64,5 +66,4 @@ class Space(Block):
     states: Vector  # the state before each of them
     state_gradient: State
     shape_gradient: Shape
-    return_gradient: Vector  # with respect to r
     adjoint: Vector  # of the multipliers

@@ -8,12 +8,14 @@ from dslc.runtime.kernels.kkt import factor_system
 from dslc.runtime.kernels.lanes import larger, smaller, some, where
 from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
 from dslc.runtime.kernels.memory import Table, Vector, real, rows
+from dslc.runtime.kernels.scaling import equilibrate_instance
 from dslc.runtime.kernels.vectors import add_where, apply, copy, copy_where, fill, pull_back
 from dslc.runtime.projectnet.kernels.iteration import (
     find_multipliers,
     iterate,
     measure_residual,
     pull_back_iteration,
+    unrest,
     violation,
 )
 from dslc.runtime.projectnet.kernels.layout import Space
@@ -24,6 +26,8 @@ CAUTION = 1e3  # lifts the pivot of a redundant row clear of its rounding noise
 @kernel
 def factor_metric(p: Plan, w: Work, D: Vector) -> None:
     """Factor A D A'."""
+    equilibrate_instance(p, w)
+    fill(w.point.x, NO_LIMIT)  # so that no entry of D is regularised, as the iterations use D itself
     w.scalars.size[0] = w.scalars.price[0] = 1.0
     w.scalars.caution[0] = CAUTION
     for j in range(len(D)):
@@ -46,31 +50,36 @@ def forward(
     metrics: Table,
     schedule: Table,
     tolerances: Table,
+    settle: bool,
     ends: Table,
     reports: Table,
 ) -> None:
-    """An instance stops once its violation is within its tolerance, if `tolerances` has a column.
+    """If `tolerances` has a column, an instance stops once its error is within it.
 
-    A row of `reports` takes the number of iterations and the violation.
+    The error is the violation or, to `settle`, what is left to move. It and the iterations go to `reports`.
     """
     like, curved = s.residual, curvatures.shape[1] > 0
     for row in range(first, last, s.width):
         _load(p, s, row, thetas, starts, curvatures, metrics)
         tolerance = rows(tolerances, row, like)[0] if tolerances.shape[1] else real(like, -1.0)
-        count = broken = real(like, 0.0)
+        count = error = real(like, 0.0)
         for k in range(len(schedule)):
+            if settle:
+                copy(s.state.w, s.scratch)
             iterate(p, s, schedule, k, curved, 0)
             if tolerances.shape[1] or k + 1 == len(schedule):
-                now = violation(p, s)
+                now = unrest(s) if settle else real(like, 0.0)
+                if not settle or some(now <= tolerance):
+                    now = larger(violation(p, s), now)
                 stops = (count == 0.0) & ((now <= tolerance) | (k + 1 == len(schedule)))
                 if some(stops):
                     copy_where(stops, s.state.everything, s.result.everything)
-                    count, broken = where(stops, k + 1.0, count), where(stops, now, broken)
+                    count, error = where(stops, k + 1.0, count), where(stops, now, error)
                 if not some(count == 0.0):
                     break
         copy(s.result.everything, rows(ends, row, like))
         report = rows(reports, row, like)
-        report[0], report[1] = count, broken
+        report[0], report[1] = count, error
 
 
 def backward(
@@ -85,15 +94,18 @@ def backward(
     schedule: Table,
     reports: Table,
     seeds: Table,
+    full: bool,
     by_thetas: Table,
     by_starts: Table,
     by_curvatures: Table,
     by_metrics: Table,
     by_schedules: Table,
 ) -> None:
-    """Each of the last three tables has no columns if it is not wanted. The last must start as zeros."""
+    """Each of the last three tables has no columns if it is not wanted. The last must start as zeros.
+
+    Unless `full`, none is wanted and A is constant.
+    """
     like, curved, state = s.residual, curvatures.shape[1] > 0, s.state.everything
-    full = by_curvatures.shape[1] + by_schedules.shape[1] + p.varying_matrix > 0
     for row in range(first, last, s.width):
         _load(p, s, row, thetas, starts, curvatures, metrics)
         count, length = rows(reports, row, like)[0], 1
