@@ -1,5 +1,6 @@
 """Ordering a sparse symmetric matrix and finding the pattern of its factor, once for all instances."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from dslc.runtime.kernels.ldl import Pattern
 from dslc.runtime.kernels.memory import Index, index
 
 MAX_ENTRIES = 200_000_000  # of the factor, or of the products that fill it in
+STABILITY_PRICE = 1.3  # how many times the entries a stabler order may have
 BYTES_PER_ENTRY = 70  # at the peak, while the pattern is worked out
 
 
@@ -38,19 +40,20 @@ class Analysis:
         return index(np.searchsorted(self.keys, np.minimum(a, b) * len(self.positions) + np.maximum(a, b)))
 
 
-def analyse(a: Indices, b: Indices, size: int, positive: int, early: Flags) -> Analysis:
+def analyse(a: Indices, b: Indices, size: int, positive: int, late: Sequence[Flags]) -> Analysis:
     """Plan the factor of a matrix with off-diagonal entries at (a, b).
 
-    The `early` unknowns are better pivots than the rest, and go first if that costs little.
+    Each of `late` marks unknowns that are better pivots after the rest. The first that costs little is heeded.
     """
     graph = sparse.csr_array((np.ones(len(a), dtype=bool), (a, b)), shape=(size, size))
     graph = sparse.csr_array(graph + graph.T)
     tree = _Tree.of(graph, _minimum_degree(graph), MAX_ENTRIES)
     refuse_if_huge(tree.entries)
-    if early.any() and not early.all():
-        allowed = int(1.2 * tree.entries) + size
-        stabler = _Tree.of(graph, tree.order[np.argsort(~early[tree.order], kind="stable")], allowed)
-        tree = stabler if stabler.entries <= allowed else tree
+    allowed = min(int(STABILITY_PRICE * tree.entries) + size, MAX_ENTRIES)
+    for delayed in late:
+        stabler = _Tree.of(graph, tree.order[np.argsort(delayed[tree.order], kind="stable")], allowed)
+        if stabler.entries <= allowed:
+            return _lay_out(stabler, positive)
     return _lay_out(tree, positive)
 
 

@@ -14,7 +14,6 @@ from dslc.runtime.kernels.scaling import equilibrate
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.ordering import analyse, refuse_if_huge
 
-TUNE = np.array([1.0, 1.0, 10.0, 0.1, 0.05, 0.0, 1.0, 0.1, 1.0, 0.95, 0.5, 2, 0.2, 0.5, 0, 0])
 SHORT_COLUMN = 40  # a column with no more entries than this is never dense
 
 
@@ -44,8 +43,10 @@ def make_plan(form: Form) -> Plan:
 
     a, b = _assembled_entries(form, column_starts, unknowns)
     q_a, q_b = unknowns[Q.rows[off_diagonal]], unknowns[Q.columns[off_diagonal]]
-    early = np.concatenate([np.zeros(rows, dtype=bool), coupled[kept]])
-    analysis = analyse(np.concatenate([a, q_a]), np.concatenate([b, q_b]), len(early), rows, early)
+    # A row is a small pivot until its kept columns are gone, and a zero one if it has no others.
+    bare = np.bincount(A.rows[~kept[A.columns]], minlength=rows) == 0
+    late = [np.concatenate([chosen, ~coupled[kept]]) for chosen in (np.ones(rows, dtype=bool), bare)]
+    analysis = analyse(np.concatenate([a, q_a]), np.concatenate([b, q_b]), len(late[0]), rows, late if coupled.any() else [])
     q_slots = np.full(len(Q.rows), -1, dtype=np.int32)
     q_slots[off_diagonal] = analysis.slots(q_a, q_b)
 
@@ -60,7 +61,6 @@ def make_plan(form: Form) -> Plan:
         curves=index(terms.curves),
         powers=np.ascontiguousarray(terms.powers, dtype=float),
         slacks=form.slacks,
-        tune=TUNE,
         varying_matrix=varies(A.values),
         varying_set=varies(A.values) or varies(form.b) or varies(bounds.limits),
         data_count=sum(np.count_nonzero(np.diff(part.indptr)) for part in (form.b, bounds.limits)),

@@ -17,6 +17,7 @@ from dslc.runtime.kernels.vectors import copy, copy_where, fill
 # A column's diagonal, or a row's pivot beside a kept column, is raised to this share of its natural size.
 # Less would lose the neighbouring entries to rounding, and more would take long to refine away.
 REGULARISATION = 1e-10
+EXPOSED = 100.0  # such a row may be eliminated before its columns, and then needs this many times more
 ROUNDING = 1e-15  # a pivot that has cancelled to this share of its diagonal is noise
 REFINED = 1e-13
 MAX_REFINEMENTS = 8
@@ -28,17 +29,19 @@ def factor_system(p: Plan, w: Work, costed: bool, damping: float) -> Mask:
     factor, A = w.factor, w.data.A
     size, price = w.scalars.size[0], w.scalars.price[0]
     least = REGULARISATION * w.scalars.caution[0]
+    rounding = ROUNDING * larger(w.scalars.caution[0], 1.0)
+    per_least_price = 1.0 / (least * price)
     fill(factor.lower, 0.0)
     fill(factor.diagonal, damping)
     raised, slot = False, 0
     for j in range(len(p.unknowns)):
         unit = w.column_units[j]
-        floor = least * price / (unit * (abs(w.point.x[j]) + size * unit))
-        raised |= w.diagonal[j] < floor
-        diagonal = larger(w.diagonal[j], floor)
-        inverse = w.inverse[j] = 1.0 / diagonal
         first, unknown = p.column_starts[j], p.unknowns[j]
         if unknown < 0:
+            # 1 / diagonal, capped. The cap grows with x, so that it does not hold back a ray.
+            cap = unit * (abs(w.point.x[j]) + size * unit) * per_least_price
+            inverse = w.inverse[j] = smaller(1.0 / w.diagonal[j], cap)
+            raised |= inverse == cap
             for e in range(first, p.column_starts[j + 1]):
                 scaled = A[e] * inverse
                 factor.diagonal[p.rows[e]] += scaled * A[e]
@@ -46,7 +49,9 @@ def factor_system(p: Plan, w: Work, costed: bool, damping: float) -> Mask:
                     factor.lower[p.a_slots[slot]] += scaled * A[other]
                     slot += 1
         else:
-            factor.diagonal[unknown], factor.floor[unknown] = -diagonal, larger(floor, ROUNDING * diagonal)
+            floor = least * price / (size * unit * unit)
+            w.inverse[j] = 1.0 / larger(w.diagonal[j], floor)
+            factor.diagonal[unknown], factor.floor[unknown] = -w.diagonal[j], larger(floor, ROUNDING * w.diagonal[j])
             for e in range(first, p.column_starts[j + 1]):
                 factor.lower[p.a_slots[slot]] = A[e]
                 slot += 1
@@ -56,8 +61,8 @@ def factor_system(p: Plan, w: Work, costed: bool, damping: float) -> Mask:
                 factor.lower[p.q_slots[e]] = -w.data.Q[e]
     for i in range(len(w.row_units)):
         natural = w.row_units[i] * w.row_units[i] * size / price
-        share = least if p.exposed_rows[i] else ROUNDING * least
-        factor.floor[i] = larger(share * natural, ROUNDING * w.scalars.caution[0] * factor.diagonal[i])
+        share = EXPOSED * least if p.exposed_rows[i] else ROUNDING * least
+        factor.floor[i] = larger(share * natural, rounding * factor.diagonal[i])
     return raised | factorise(p.pattern, factor)
 
 

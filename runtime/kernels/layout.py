@@ -34,7 +34,6 @@ class Plan(Block):
     curves: Index
     powers: Numbers
     slacks: int
-    tune: Numbers
     varying_matrix: int  # whether A holds a parameter
     varying_set: int  # whether A, b or h does
     data_count: int  # how many entries of b and h can be other than 0

@@ -6,7 +6,7 @@
 import math
 
 from dslc.runtime.kernels.adjoint import differentiate_iterate, differentiate_optimum, differentiate_smoothed
-from dslc.runtime.kernels.hsd import solve_embedding, solve_exactly
+from dslc.runtime.kernels.hsd import solve_exactly, stop_early
 from dslc.runtime.kernels.jit import kernel
 from dslc.runtime.kernels.lanes import Mask, larger, smaller, where
 from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
@@ -14,7 +14,6 @@ from dslc.runtime.kernels.memory import Numbers, Table, Vector, real, rows
 from dslc.runtime.kernels.objective import is_curved
 from dslc.runtime.kernels.scaling import equilibrate_instance
 from dslc.runtime.kernels.smoothing import find_centre, release_pins, solve_smoothly
-from dslc.runtime.kernels.start import start_plainly
 from dslc.runtime.kernels.termination import INFEASIBLE, OPTIMAL
 from dslc.runtime.kernels.vectors import Map, apply, copy, fill, pull_back
 
@@ -62,8 +61,7 @@ def forward(
             status = where(active, solve_exactly(p, w, True, active), status)
         active = status == OPTIMAL
         if cutoff > 0.0:  # an early iterate cannot tell whether there is an optimum, so that came first
-            start_plainly(p, w)
-            status = where(active, solve_embedding(p, w, True, active, active & ~active, cutoff), status)
+            status = where(active, stop_early(p, w, active, cutoff), status)
         else:
             _clip(p, w)
 

@@ -10,22 +10,21 @@ the constraints hold tight leave no interior, so their columns are pinned and th
 
 import math
 
-from dslc.runtime.kernels.hsd import ACCEPTABLE, solve_exactly
+from dslc.runtime.kernels.hsd import solve_exactly
 from dslc.runtime.kernels.jit import inline, kernel
 from dslc.runtime.kernels.kkt import factor_system, refine, solve_system
 from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.kernels.layout import FAR, NO_LIMIT, STIFF, Plan, Work
 from dslc.runtime.kernels.memory import real
-from dslc.runtime.kernels.newton import advance, find_direction, linearise
-from dslc.runtime.kernels.objective import evaluate, is_curved, trusted_step
+from dslc.runtime.kernels.newton import linearise
+from dslc.runtime.kernels.objective import evaluate
+from dslc.runtime.kernels.path import follow_path
 from dslc.runtime.kernels.scaling import measure_size
 from dslc.runtime.kernels.start import start_near_rows
-from dslc.runtime.kernels.termination import NOT_CONVERGED, OPTIMAL, primal_error
-from dslc.runtime.kernels.vectors import copy, copy_where, fill
+from dslc.runtime.kernels.termination import NOT_CONVERGED, OPTIMAL
+from dslc.runtime.kernels.vectors import copy, fill
 
-HASTY_ITERATIONS, PATIENT_ITERATIONS = 40, 200
-SETTLED = 1e-3  # a corrected step this small, relative to s and z, leaves an error of about its cube
-NO_INTERIOR = 1e-7  # if every step is blocked until this share of a residual is left, there is no path
+FIRST_MU = 3.0  # the smoothing at which the centre is near enough to the path to start from
 FLAT = 1e-9  # a norm below this share of the gradient's own is rounding: the rows fix the objective
 PINNED = 1e-2  # at a solution for no cost, a bound whose s / z is below this is tight on the whole set
 HAIR = 1e-30  # keeps a pinned column inside the domain of a logarithm
@@ -58,7 +57,7 @@ def find_centre(p: Plan, w: Work, active: Mask) -> Real:
     for attempt in range(2):
         start_near_rows(p, w, False)
         w.scalars.damping[0] = centre_damping(p, w)
-        active &= ~_follow_path(p, w, False, active, one, attempt == 0)
+        active &= ~follow_path(p, w, False, active, one, attempt == 0)
         if attempt > 0 or not some(active):
             break
         status = where(active, solve_exactly(p, w, False, active), status)
@@ -116,7 +115,7 @@ def solve_smoothly(p: Plan, w: Work, active: Mask, smoothing: float) -> Real:
     scalars.damping[0] = 0.0
     typical = _measure_norm(p, w, active & regularised) / math.sqrt(max(len(point.s), 1))
     mu = scalars.mu[0] = smoothing * typical
-    first_mu = larger(mu, p.tune[6] * typical)
+    first_mu = larger(mu, FIRST_MU * typical)
 
     status, damped = real(w.theta, OPTIMAL), real(w.theta, 0.0)
     for attempt in range(2):
@@ -126,7 +125,7 @@ def solve_smoothly(p: Plan, w: Work, active: Mask, smoothing: float) -> Real:
         for k in range(len(point.s)):
             point.s[k], point.z[k] = centre.s[k], first_mu * centre.z[k]
         scalars.size[0], scalars.price[0], scalars.damping[0] = size, typical / size, damped
-        active &= ~_follow_path(p, w, True, active, mu, attempt == 0)
+        active &= ~follow_path(p, w, True, active, mu, attempt == 0)
         if attempt > 0 or not some(active):
             break
         # There is no path if the problem is unbounded, or if a ray costs nothing. Damping cures the latter.
@@ -174,66 +173,3 @@ def _measure_norm(p: Plan, w: Work, careful: Mask) -> Real:
     return w.scalars.norm[0]
 
 
-@kernel
-def _follow_path(p: Plan, w: Work, costed: bool, active: Mask, mu: Real, hasty: bool) -> Mask:
-    """Corrected Newton steps, with tau frozen, to s * z = mu. Those that arrive are copied to `w.best`."""
-    point, step = w.point, w.step
-    curved = costed and is_curved(p)
-    coupled = curved or some(w.scalars.damping[0] > 0.0)
-    arrived = settled = active & ~active
-    primal_left = dual_left = real(w.theta, 1.0)
-    for iteration in range(HASTY_ITERATIONS if hasty else PATIENT_ITERATIONS):
-        if coupled or iteration == 0:
-            evaluate(p, w, costed)
-        gap = linearise(p, w)
-        if some(settled):
-            settled &= primal_error(p, w) < 0.1 * ACCEPTABLE
-            arrived |= settled
-            active &= ~settled
-        if not some(active):
-            break
-
-        w.scalars.iterations[0] += where(active, 1.0, 0.0)
-        careful = active & factor_system(p, w, costed, 0.0)
-        aim, one = larger(mu, p.tune[7] * gap / max(len(point.s), 1)), real(w.theta, 1.0)
-        off_centre = 0.0 * aim
-        for k in range(len(point.s)):
-            w.target[k] = aim - point.s[k] * point.z[k]
-            off_centre = larger(off_centre, abs(w.target[k]))
-        primal, dual = find_direction(p, w, costed, careful, one, one, step)
-        move = larger(larger(primal, dual), off_centre / mu)
-        trust = 1.0 / (larger(p.tune[8] * primal, 1.0) * larger(p.tune[8] * dual, 1.0))
-        for k in range(len(point.s)):
-            w.target[k] -= smaller(trust * step.s[k] * step.z[k], p.tune[13] * aim)
-        primal, dual = find_direction(p, w, costed, careful, one, one, step)
-
-        if curved:
-            primal = dual = larger(larger(primal, dual), trusted_step(p, w))
-            move = larger(move, _bend(p, w, mu))
-        primal_length, dual_length = (
-            1.0 / larger(primal / p.tune[9], 1.0),
-            1.0 / larger(dual / p.tune[9], 1.0),
-        )
-        advance(w, active, primal_length, dual_length)
-        settled = active & (move < SETTLED) & (aim == mu)
-        if hasty:
-            primal_left *= 1.0 - primal_length
-            dual_left *= 1.0 - dual_length
-            stuck = ((primal_left > 0.0) & (primal_left < NO_INTERIOR)) | (primal_length < NO_INTERIOR)
-            stuck |= ((dual_left > 0.0) & (dual_left < NO_INTERIOR) & (aim == mu)) | (
-                dual_length < NO_INTERIOR
-            )
-            active &= ~stuck
-        active &= move < math.inf
-    copy_where(arrived, point.everything, w.best.everything)
-    return arrived
-
-
-@kernel
-def _bend(p: Plan, w: Work, mu: Real) -> Real:
-    """The step's size in the curves' metric. It is not corrected for them, so it counts for more."""
-    largest = 0.0 * mu
-    for k in range(len(p.term_columns)):
-        j = p.term_columns[k]
-        largest = larger(largest, (w.curvature[j] - w.pins[j]) * w.step.x[j] * w.step.x[j])
-    return math.sqrt(largest / (mu * SETTLED))

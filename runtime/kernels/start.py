@@ -11,6 +11,7 @@ from dslc.runtime.kernels.objective import evaluate
 from dslc.runtime.kernels.scaling import measure_price, measure_size
 from dslc.runtime.kernels.vectors import copy, fill
 
+OVERSHOOT = 10.0  # multipliers that start too large cost fewer iterations than ones that start too small
 NARROW = 1e-6  # the least margin, as a share of the usual one, between bounds that touch or cross
 
 
@@ -84,7 +85,7 @@ def start_near_rows(p: Plan, w: Work, costed: bool) -> None:
         point.x[j] += w.step.x[j]
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
             outside = larger(outside, (w.limits[k] - p.signs[k] * point.x[j]) / w.column_units[j])
-    move_inside(p, w, larger(p.tune[0] * size, p.tune[1] * outside))
+    move_inside(p, w, larger(size, outside))
 
 
 @kernel
@@ -107,7 +108,7 @@ def start_embedding(p: Plan, w: Work, costed: bool) -> None:
             reach = smaller(reach, point.s[k])
         product = w.step.x[j] / w.inverse[j] * reach
         squares += product * product
-    mu = larger(p.tune[2] * math.sqrt(squares / max(len(point.x), 1)), p.tune[3] * price * scalars.size[0])
+    mu = larger(OVERSHOOT * math.sqrt(squares / max(len(point.x), 1)), 0.1 * price * scalars.size[0])
     for k in range(len(point.z)):
         point.z[k] *= mu
     scalars.kappa[0] = mu

@@ -3,11 +3,18 @@
 from dslc.runtime.kernels.jit import kernel
 from dslc.runtime.kernels.lanes import Real, larger, smaller, where
 from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
+from dslc.runtime.kernels.memory import Vector, real
 from dslc.runtime.kernels.objective import EXP, NEG_ENTROPY, POWER, SOFTPLUS, SQUARE
 from dslc.runtime.kernels.vectors import dot, fill
 from dslc.status import Status
 
 OPTIMAL, INFEASIBLE, UNBOUNDED, NOT_CONVERGED = (float(status) for status in Status)
+
+TOLERANCE = 1e-8  # on the relative residuals
+SHARP = 1e-11  # on s'z, which has no rounding floor and so can go further, to settle near ties
+ACCEPTABLE = 2e-7  # what the best iterate must meet in both if progress stops before that
+PROVEN = 1e10  # on the strength of a certificate
+PLAUSIBLE = 1e7  # what the best one must reach if progress stops before that
 
 # A residual is relative to the numbers it should match, plus a floor: 1, or less where the whole problem is
 # smaller than that. Terms that cancel count at this weight only, so a huge x cannot excuse a violation.
@@ -44,25 +51,43 @@ def primal_error(p: Plan, w: Work) -> Real:
 
 
 @kernel
-def dual_error(p: Plan, w: Work) -> Real:
+def dual_error(p: Plan, w: Work, costed: bool) -> Real:
     """The largest relative residual of stationarity."""
-    point, price = w.point, w.scalars.price[0]
-    worst = 0.0 * price
+    point, scales, price = w.point, w.error.x, w.scalars.price[0]
     for j in range(len(point.x)):
-        scale = abs(w.data.c[j]) + abs(w.gradient[j]) + smaller(price / w.column_units[j], 1.0)
-        scale += CANCELLING * w.curvature[j] * abs(point.x[j])
+        scale = abs(w.data.c[j] if costed else w.gradient[j]) + abs(w.gradient[j]) + w.pins[j]
+        scale += smaller(price / w.column_units[j], 1.0) + CANCELLING * w.curvature[j] * abs(point.x[j])
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
             scale += abs(w.data.A[e] * point.y[p.rows[e]])
-        worst = larger(worst, abs(w.dual_residual[j]) / scale)
+        scales[j] = scale
+    for k in range(len(p.term_columns)):
+        if p.curves[k] >= NEG_ENTROPY:  # near 0 the slope never settles, but x hardly depends on it
+            j = p.term_columns[k]
+            scales[j] += CANCELLING * w.curvature[j] * smaller(w.scalars.size[0] * w.column_units[j], 1.0)
+    worst = 0.0 * price
+    for j in range(len(scales)):
+        worst = larger(worst, abs(w.dual_residual[j]) / scales[j])
     return worst
 
 
 @kernel
-def residual_cost(w: Work) -> Real:
-    """By how much the residuals could change the objective."""
+def residual_error(p: Plan, w: Work, costed: bool, scale: Real) -> Real:
+    """The larger of both errors, and of the share of the objective's scale that the residuals could cost."""
     point = w.point
-    primal = abs(dot(point.y, w.primal_residual)) + abs(dot(point.z, w.bound_residual))
-    return primal + abs(dot(point.x, w.dual_residual))
+    cost = abs(dot(point.y, w.primal_residual)) + abs(dot(point.z, w.bound_residual))
+    cost += abs(dot(point.x, w.dual_residual))
+    return larger(larger(cost / scale, primal_error(p, w)), dual_error(p, w, costed))
+
+
+@kernel
+def certificate(p: Plan, w: Work, costed: bool) -> tuple[Real, Real]:
+    """How strongly the iterate proves that there is no optimum, and the status that it proves."""
+    infeasible = infeasibility_proof(p, w)
+    proof = larger(real(w.theta, 0.0), infeasible)
+    if costed:  # where regularisation holds x back, the last step is the cleaner ray
+        proof = larger(proof, unboundedness_proof(p, w, w.point.x))
+        proof = larger(proof, unboundedness_proof(p, w, w.step.x))
+    return proof, where(proof == infeasible, INFEASIBLE, UNBOUNDED)
 
 
 @kernel
@@ -89,9 +114,9 @@ def infeasibility_proof(p: Plan, w: Work) -> Real:
 
 
 @kernel
-def unboundedness_proof(p: Plan, w: Work) -> Real:
+def unboundedness_proof(p: Plan, w: Work, x: Vector) -> Real:
     """x as a ray proves that any feasible multipliers would be this many times larger than the costs."""
-    x, data, moved, bent, price = w.point.x, w.data, w.error.y, w.error.x, w.scalars.price[0]
+    data, moved, bent, price = w.data, w.error.y, w.error.x, w.scalars.price[0]
     gain = terms = slack = length = 0.0 * price
     fill(moved, 0.0)
     fill(bent, 0.0)

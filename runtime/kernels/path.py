@@ -1,0 +1,90 @@
+"""Newton's method, with tau frozen, for the point of the central path where s * z = mu."""
+
+import math
+
+from dslc.runtime.kernels.jit import kernel
+from dslc.runtime.kernels.kkt import factor_system
+from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
+from dslc.runtime.kernels.layout import Plan, Work
+from dslc.runtime.kernels.memory import real
+from dslc.runtime.kernels.newton import advance, find_direction, linearise
+from dslc.runtime.kernels.objective import evaluate, is_curved, trusted_step
+from dslc.runtime.kernels.termination import ACCEPTABLE, dual_error, primal_error
+from dslc.runtime.kernels.vectors import copy_where
+
+HASTY_ITERATIONS, PATIENT_ITERATIONS = 40, 300
+SHRINK = 0.1  # a step aims at no less than this share of the mean of s * z
+STEP_FRACTION = 0.95
+SETTLED = 1e-3  # a corrected step this small, relative to s and z, leaves an error of about its cube
+NO_INTERIOR = 1e-7  # if every step is blocked until this share of a residual is left, there is no path
+
+
+@kernel
+def follow_path(p: Plan, w: Work, costed: bool, active: Mask, mu: Real, hasty: bool) -> Mask:
+    """Iterate from the current point. Tells which instances arrived, and copies those to `w.best`.
+
+    A `hasty` run takes bolder steps, and gives up as soon as the point seems not to exist.
+    """
+    curved = costed and is_curved(p)
+    arrived = settled = active & ~active
+    left = real(w.theta, 1.0)
+    for iteration in range(HASTY_ITERATIONS if hasty else PATIENT_ITERATIONS):
+        if curved or iteration == 0 or some(w.scalars.damping[0] > 0.0):
+            evaluate(p, w, costed)
+        gap = linearise(p, w)
+        if some(settled):
+            settled &= (primal_error(p, w) < 0.1 * ACCEPTABLE) & (dual_error(p, w, costed) < ACCEPTABLE)
+            arrived |= settled
+            active &= ~settled
+        if not some(active):
+            break
+
+        w.scalars.iterations[0] += where(active, 1.0, 0.0)
+        aim = larger(mu, SHRINK * gap / max(len(w.point.s), 1))
+        move, primal, dual = _corrected_direction(p, w, costed, active, aim, hasty)
+        if curved:
+            primal = dual = larger(larger(primal, dual), trusted_step(p, w))
+            move = larger(move, _bend(p, w, mu))
+        primal, dual = 1.0 / larger(primal / STEP_FRACTION, 1.0), 1.0 / larger(dual / STEP_FRACTION, 1.0)
+        advance(w, active, primal, dual)
+        settled = active & (move < SETTLED) & (aim == mu)
+        active &= (move < math.inf) & (gap < math.inf)
+        if hasty:  # without a cost only the primal side can lack an interior, and from the centre only the dual
+            length = dual if costed else primal
+            left *= where(aim == mu, 1.0 - length, 1.0)
+            active &= ((left == 0.0) | (left > NO_INTERIOR)) & (length > NO_INTERIOR)
+    copy_where(arrived, w.point.everything, w.best.everything)
+    return arrived
+
+
+@kernel
+def _corrected_direction(
+    p: Plan, w: Work, costed: bool, active: Mask, aim: Real, hasty: bool
+) -> tuple[Real, Real, Real]:
+    """Set `w.step`. Returns its size relative to s and z, and what blocks its primal and dual parts."""
+    point, step, one = w.point, w.step, real(w.theta, 1.0)
+    careful = active & factor_system(p, w, costed, 0.0)
+    off_centre = 0.0 * one
+    for k in range(len(point.s)):
+        w.target[k] = aim - point.s[k] * point.z[k]
+        off_centre = larger(off_centre, abs(w.target[k]))
+    primal, dual = find_direction(p, w, costed, careful, one, one, step)
+    move = larger(larger(primal, dual), off_centre / aim)
+
+    # The second-order term misleads where the step is cut short, and must leave the aim positive.
+    bold = 1.0 / (larger(0.4 * primal, 1.0) * larger(0.4 * dual, 1.0))
+    trust = bold if hasty else where(move < 0.5, one, 0.0)
+    for k in range(len(point.s)):
+        w.target[k] -= smaller(trust * step.s[k] * step.z[k], 0.5 * aim)
+    primal, dual = find_direction(p, w, costed, careful, one, one, step)
+    return move, primal, dual
+
+
+@kernel
+def _bend(p: Plan, w: Work, mu: Real) -> Real:
+    """The step's size in the curves' metric. It is not corrected for them, so it counts for more."""
+    largest = 0.0 * mu
+    for k in range(len(p.term_columns)):
+        j = p.term_columns[k]
+        largest = larger(largest, (w.curvature[j] - w.pins[j]) * w.step.x[j] * w.step.x[j])
+    return math.sqrt(largest / (mu * SETTLED))
