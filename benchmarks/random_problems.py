@@ -47,11 +47,16 @@ def generate(seed: int) -> Case:
         return values * (rng.random(shape) < density)
 
     def gaps(count: int, tight: float, missing: float = 0.0) -> np.ndarray:
-        sizes = (rng.integers(1, 3, count) if whole else rng.uniform(0.1, 2, count)) * (rng.random(count) >= tight)
+        sizes = (rng.integers(1, 3, count) if whole else rng.uniform(0.1, 2, count)) * (
+            rng.random(count) >= tight
+        )
         return np.where(rng.random(count) < missing, np.inf, sizes)
 
     x, density, tight = draw(n), rng.uniform(0.2, 1), 0.5 if kind == "degenerate" else 0.0
-    E, G = draw(rng.integers(1, n // 2 + 1), n, density=density), draw(rng.integers(2, n + 3), n, density=density)
+    E, G = (
+        draw(rng.integers(1, n // 2 + 1), n, density=density),
+        draw(rng.integers(2, n + 3), n, density=density),
+    )
     root = draw(n, rng.integers(1, n + 2), density=density) * (rng.random() < 0.5)
     lower, upper = x - gaps(n, tight / 2, 0.2), x + gaps(n, tight / 2, 0.6)
     if kind == "degenerate":
@@ -91,7 +96,12 @@ def generate(seed: int) -> Case:
 def model(data: dict) -> cp.Problem:
     x = cp.Variable(data["c"].shape[0])
     objective = data["c"] @ x + (cp.quad_form(x, data["Q"], assume_PSD=True) / 2 if "Q" in data else 0)
-    constraints = [data["E"] @ x == data["f"], data["G"] @ x <= data["h"], x >= data["lower"], x <= data["upper"]]
+    constraints = [
+        data["E"] @ x == data["f"],
+        data["G"] @ x <= data["h"],
+        x >= data["lower"],
+        x <= data["upper"],
+    ]
     return cp.Problem(cp.Minimize(objective), constraints)
 
 
@@ -116,7 +126,12 @@ def reference(numbers: Numbers) -> tuple[dslc.Status | None, float]:
 
 
 def violation(numbers: Numbers, x: np.ndarray) -> float:
-    excess = abs(numbers["E"] @ x - numbers["f"]), numbers["G"] @ x - numbers["h"], numbers["lower"] - x, x - numbers["upper"]
+    excess = (
+        abs(numbers["E"] @ x - numbers["f"]),
+        numbers["G"] @ x - numbers["h"],
+        numbers["lower"] - x,
+        x - numbers["upper"],
+    )
     return np.concatenate(excess).max() / max(1.0, 1e-3 * abs(x).max())
 
 
@@ -125,7 +140,10 @@ def dual_violation(numbers: Numbers, x: np.ndarray, duals: list[np.ndarray]) -> 
     y, *z = duals
     gradient = numbers["c"] + (numbers["Q"] @ x if "Q" in numbers else 0)
     stationarity = abs(gradient + numbers["E"].T @ y + numbers["G"].T @ z[0] - z[1] + z[2]).max()
-    z, slacks = np.concatenate(z), np.concatenate([numbers["h"] - numbers["G"] @ x, x - numbers["lower"], numbers["upper"] - x])
+    z, slacks = (
+        np.concatenate(z),
+        np.concatenate([numbers["h"] - numbers["G"] @ x, x - numbers["lower"], numbers["upper"] - x]),
+    )
     complementarity = abs(z * np.minimum(slacks, 1e3)).max()
     return max(stationarity, complementarity, -z.min()) / max(1.0, abs(gradient).max(), abs(z).max())
 
@@ -148,7 +166,10 @@ def gradient_fault(case: Case, function, inputs: list[torch.Tensor], rng: np.ran
     steps = torch.tensor([-1e-4, -1e-5, 0, 1e-5, 1e-4], dtype=torch.float64)
     moved = [value.detach() + steps.view(-1, *[1] * value.dim()) * d for value, d in zip(inputs, directions)]
     values = function(*moved) @ weights
-    slopes, derivative = values.diff() / steps.diff(), sum((g * d).sum() for g, d in zip(gradients, directions))
+    slopes, derivative = (
+        values.diff() / steps.diff(),
+        sum((g * d).sum() for g, d in zip(gradients, directions)),
+    )
     scale = 1 + abs(slopes).max() + abs(values[2])
     if slopes.max() - slopes.min() < 1e-3 * scale and abs(derivative - slopes[1:3].mean()) > 2e-3 * scale:
         return f"the derivative is {derivative:.6g}, not {slopes[1:3].mean():.6g}"
@@ -163,7 +184,9 @@ def judge(seed: int) -> str:
         return NO_REFERENCE
     given = {name: value * case.factors[name] for name, value in case.numbers.items()}
     parameters = {name: cp.Parameter(given[name].shape, PSD=name == "Q") for name in case.parametric}
-    layer = dslc.compile(model(given | parameters), list(parameters.values()), on_failure="nan", smoothing=0.4)
+    layer = dslc.compile(
+        model(given | parameters), list(parameters.values()), on_failure="nan", smoothing=0.4
+    )
     inputs, unit = [torch.tensor(given[name]) for name in parameters], torch.tensor(case.unit)
     dual_units = [torch.tensor(case.factors[name] / case.price) for name in ("f", "h", "lower", "upper")]
 
@@ -185,7 +208,9 @@ def judge(seed: int) -> str:
 
     def exact(*values: torch.Tensor) -> torch.Tensor:
         result = layer.solve(*values)
-        return torch.cat([result.values / unit, result.duals[1] * dual_units[1], result.duals[2] * dual_units[2]], -1)
+        return torch.cat(
+            [result.values / unit, result.duals[1] * dual_units[1], result.duals[2] * dual_units[2]], -1
+        )
 
     if fault := gradient_fault(case, exact, inputs, rng):
         return f"exact: {fault}"
@@ -198,7 +223,9 @@ def judge(seed: int) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     options, console, counts = parser.parse_args(), Console(), Counter()

@@ -46,7 +46,9 @@ def make_plan(form: Form) -> Plan:
     # A row is a small pivot until its kept columns are gone, and a zero one if it has no others.
     bare = np.bincount(A.rows[~kept[A.columns]], minlength=rows) == 0
     late = [np.concatenate([chosen, ~coupled[kept]]) for chosen in (np.ones(rows, dtype=bool), bare)]
-    analysis = analyse(np.concatenate([a, q_a]), np.concatenate([b, q_b]), len(late[0]), rows, late if coupled.any() else [])
+    analysis = analyse(
+        np.concatenate([a, q_a]), np.concatenate([b, q_b]), len(late[0]), rows, late if coupled.any() else []
+    )
     q_slots = np.full(len(Q.rows), -1, dtype=np.int32)
     q_slots[off_diagonal] = analysis.slots(q_a, q_b)
 

@@ -51,7 +51,10 @@ def factor_system(p: Plan, w: Work, costed: bool, damping: float) -> Mask:
         else:
             floor = least * price / (size * unit * unit)
             w.inverse[j] = 1.0 / larger(w.diagonal[j], floor)
-            factor.diagonal[unknown], factor.floor[unknown] = -w.diagonal[j], larger(floor, ROUNDING * w.diagonal[j])
+            factor.diagonal[unknown], factor.floor[unknown] = (
+                -w.diagonal[j],
+                larger(floor, ROUNDING * w.diagonal[j]),
+            )
             for e in range(first, p.column_starts[j + 1]):
                 factor.lower[p.a_slots[slot]] = A[e]
                 slot += 1

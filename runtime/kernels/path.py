@@ -49,7 +49,9 @@ def follow_path(p: Plan, w: Work, costed: bool, active: Mask, mu: Real, hasty: b
         advance(w, active, primal, dual)
         settled = active & (move < SETTLED) & (aim == mu)
         active &= (move < math.inf) & (gap < math.inf)
-        if hasty:  # without a cost only the primal side can lack an interior, and from the centre only the dual
+        if (
+            hasty
+        ):  # without a cost only the primal side can lack an interior, and from the centre only the dual
             length = dual if costed else primal
             left *= where(aim == mu, 1.0 - length, 1.0)
             active &= ((left == 0.0) | (left > NO_INTERIOR)) & (length > NO_INTERIOR)

@@ -171,5 +171,3 @@ def _measure_norm(p: Plan, w: Work, careful: Mask) -> Real:
             slope.x[j] = where(flat, 0.0, slope.x[j])
     w.scalars.norm[0] = math.sqrt(where(flat, where(whole > 0.0, whole, 1.0), within))
     return w.scalars.norm[0]
-
-

@@ -31,7 +31,9 @@ def dispatch():
 @pytest.fixture(scope="module")
 def projection():
     x, goal, cap, total = cp.Variable(3), cp.Parameter(3), cp.Parameter(3), cp.Parameter()
-    return dslc.compile(cp.Problem(cp.Minimize(cp.sum_squares(x - goal)), [x >= 0, x <= cap, cp.sum(x) == total]))
+    return dslc.compile(
+        cp.Problem(cp.Minimize(cp.sum_squares(x - goal)), [x >= 0, x <= cap, cp.sum(x) == total])
+    )
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +66,9 @@ def test_a_qp_is_solved_and_differentiated_at_any_scale(projection):
     goal = (size * tensor(2.5, 1.0, 0.6)).requires_grad_()
     x = projection(goal, size * tensor(1, 5, 5), 3 * SCALES)
     assert_close(x / size, tensor(1, 1.2, 0.8).expand(8, 3), atol=1e-7, rtol=0)
-    assert_close(torch.autograd.grad(x[:, 1].sum(), goal)[0], tensor(0, 0.5, -0.5).expand(8, 3), atol=1e-6, rtol=0)
+    assert_close(
+        torch.autograd.grad(x[:, 1].sum(), goal)[0], tensor(0, 0.5, -0.5).expand(8, 3), atol=1e-6, rtol=0
+    )
 
 
 @pytest.mark.parametrize("limit", [1e6, 1e9, 1e12, 1e20, 1e30, 1e300, INF])
@@ -94,7 +98,9 @@ def test_a_limit_that_nothing_can_meet_is_infeasible(dispatch):
 
 @pytest.mark.parametrize("penalty", [1e4, 1e8, 1e12])
 def test_a_stiff_penalty_does_not_hide_the_other_costs(dispatch, penalty):
-    assert_close(dispatch.eval()(tensor(2, 1, penalty), tensor(2, 3, INF), 4.0), tensor(1, 3, 0), atol=1e-7, rtol=0)
+    assert_close(
+        dispatch.eval()(tensor(2, 1, penalty), tensor(2, 3, INF), 4.0), tensor(1, 3, 0), atol=1e-7, rtol=0
+    )
     x, weight = cp.Variable(2), cp.Parameter(nonneg=True)
     loss = cp.sum_squares(x - np.array([1, 2])) + weight * cp.square(cp.sum(x) - 1)
     shift = 2 * penalty / (1 + 2 * penalty)
@@ -104,12 +110,16 @@ def test_a_stiff_penalty_does_not_hide_the_other_costs(dispatch, penalty):
 
 @pytest.mark.parametrize("margin", [1e-3, 1e-5, 1e-7])
 def test_a_near_tie_goes_to_the_cheaper_side(dispatch, margin):
-    assert_close(dispatch.eval()(tensor(1 + margin, 1, 3), tensor(2, 2, 2), 1.0), tensor(0, 1, 0), atol=1e-5, rtol=0)
+    assert_close(
+        dispatch.eval()(tensor(1 + margin, 1, 3), tensor(2, 2, 2), 1.0), tensor(0, 1, 0), atol=1e-5, rtol=0
+    )
 
 
 @pytest.mark.parametrize("excess", [1e-2, 1e-4, 2e-6])
 def test_a_slightly_infeasible_instance_is_not_called_optimal(dispatch, excess):
-    status = dispatch.solve(tensor(1, 2, 4), tensor(2, 3, 1), tensor(6 * (1 + excess), 6, 6 * (1 - excess))).status
+    status = dispatch.solve(
+        tensor(1, 2, 4), tensor(2, 3, 1), tensor(6 * (1 + excess), 6, 6 * (1 - excess))
+    ).status
     assert status.tolist() == [Status.INFEASIBLE, Status.OPTIMAL, Status.OPTIMAL]
 
 
@@ -118,7 +128,13 @@ def test_padding_rows_of_zeros_change_nothing(training):
     x, gain, A, b = cp.Variable(2, nonneg=True), cp.Parameter(2), cp.Parameter((4, 2)), cp.Parameter(4)
     E, f = cp.Parameter((2, 2)), cp.Parameter(2)
     layer = dslc.compile(cp.Problem(cp.Maximize(gain @ x), [A @ x <= b, E @ x == f])).train(training)
-    inputs = [tensor(3, 2), tensor([[1, 1], [0, 0], [2, 0.5], [0, 0]]), tensor(4, 0, 5, 1), torch.zeros(2, 2), torch.zeros(2)]
+    inputs = [
+        tensor(3, 2),
+        tensor([[1, 1], [0, 0], [2, 0.5], [0, 0]]),
+        tensor(4, 0, 5, 1),
+        torch.zeros(2, 2),
+        torch.zeros(2),
+    ]
     inputs = [value.double().requires_grad_() for value in inputs]
     amounts = layer(*inputs)
     assert (inputs[1] @ amounts <= inputs[2] + 1e-9).all()

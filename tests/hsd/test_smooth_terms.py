@@ -27,8 +27,14 @@ TERMS = {
 @pytest.mark.parametrize("smoothing", [0.0, 0.3])
 def test_values_match_clarabel_and_gradients_match_finite_differences(term, smoothing):
     x, cost, weight, total = cp.Variable(4), cp.Parameter(4), cp.Parameter(4, nonneg=True), cp.Parameter()
-    problem = cp.Problem(cp.Minimize(cost @ x + weight @ TERMS[term](x)), [cp.sum(x) == total, x >= 0, x <= 0.6])
-    cost.value, weight.value, total.value = np.array([0.4, -0.3, 0.1, -1.0]), np.array([1.0, 0.6, 2.0, 0.8]), 1.3
+    problem = cp.Problem(
+        cp.Minimize(cost @ x + weight @ TERMS[term](x)), [cp.sum(x) == total, x >= 0, x <= 0.6]
+    )
+    cost.value, weight.value, total.value = (
+        np.array([0.4, -0.3, 0.1, -1.0]),
+        np.array([1.0, 0.6, 2.0, 0.8]),
+        1.3,
+    )
     layer = dslc.compile(problem, smoothing=smoothing)
     inputs = [torch.tensor(p.value, dtype=torch.float64, requires_grad=True) for p in (cost, weight, total)]
     solution = layer.solve(*inputs)
@@ -40,12 +46,16 @@ def test_values_match_clarabel_and_gradients_match_finite_differences(term, smoo
 @pytest.mark.parametrize("spread", [1e-3, 1.0, 30.0, 1e3, 1e6])
 def test_entropy_gives_the_softmax_however_sharp(spread):
     share, score = cp.Variable(20), cp.Parameter(20)
-    layer = dslc.compile(cp.Problem(cp.Maximize(score @ share + cp.sum(cp.entr(share))), [cp.sum(share) == 1]))
+    layer = dslc.compile(
+        cp.Problem(cp.Maximize(score @ share + cp.sum(cp.entr(share))), [cp.sum(share) == 1])
+    )
     scores = torch.tensor(spread * np.random.default_rng(0).normal(size=(32, 20)), requires_grad=True)
     weights = torch.arange(20.0, dtype=torch.float64)
     ours, closed = layer(scores), scores.softmax(1)
     assert_close(ours, closed, atol=1e-6, rtol=0)
-    assert_close(*(torch.autograd.grad((y @ weights).sum(), scores)[0] for y in (ours, closed)), atol=1e-5, rtol=0)
+    assert_close(
+        *(torch.autograd.grad((y @ weights).sum(), scores)[0] for y in (ours, closed)), atol=1e-5, rtol=0
+    )
 
 
 @pytest.mark.parametrize("size", [1e-6, 1.0, 1e9])
