@@ -32,7 +32,7 @@ def is_solver_file(source: str | os.PathLike[str]) -> bool:
 
 
 def read_model(source: str | os.PathLike[str], data: Mapping[str, object] | None = None) -> Model:
-    """Read a `.dsl` file, `file.py:name`, or an MPS or LP file. Values in `data` may be paths of data files."""
+    """Read a `.dsl` file, `file.py:name`, or an MPS or LP file. Values in `data` may be paths."""
     if not isinstance(data, Mapping | None):
         raise ModelError(f"`data` is a dict of values by name, not a {type(data).__name__}")
     text, data = os.fspath(source), data or {}

@@ -11,9 +11,28 @@ import numpy as np
 from dslc.program import Parameter, Program, Variable
 
 WIDTH = 88
-LONGEST_NAME = 30  # so that no line of code is wider than WIDTH
-# Names that the module itself uses.
-TAKEN = {"self", "torch", "Tensor", "Path", "Any", "NamedTuple", "Decision", "load", "given", "super", "str"}
+LONGEST_NAME, SHORT = 30, 44  # characters of a name and of a list, so that no line is wider than WIDTH
+# Names that the module itself uses, and those that linters forbid.
+TAKEN = {
+    "self",
+    "torch",
+    "Tensor",
+    "Path",
+    "Any",
+    "NamedTuple",
+    "Decision",
+    "load",
+    "inputs",
+    "list",
+    "enumerate",
+}
+TAKEN |= {"l", "I", "O"}
+
+FILL_DEFAULTS = """\
+inputs = [
+    declared.default if inputs[k] is None else inputs[k]
+    for k, declared in enumerate(self.layer.program.parameters)
+]"""
 
 MODULE = '''\
 """A layer that dslc generated. Compile the model again to change it."""
@@ -22,8 +41,9 @@ from pathlib import Path
 from typing import {typing}
 
 import torch
-from dslc.runtime import load  # isort: skip
 from torch import Tensor
+
+from dslc.runtime import load  # isort: skip
 {decision}
 
 class {name}(torch.nn.Module):
@@ -56,7 +76,7 @@ def emit_module(program: Program) -> str:
         typing="Any" if program.bare else "Any, NamedTuple",
         decision="" if program.bare else _decision(fields),
         name=name,
-        summary=f"{'Maximises' if program.maximise else 'Minimises'} the objective of {_prose(program.name)[:40]}.",
+        summary=f"The model `{_prose(program.name)[:40]}` as a differentiable layer.",
         arguments=_arguments(inputs, program.parameters),
         result="Tensor" if program.bare else "Decision",
         documentation=textwrap.indent(sections.rstrip(), " " * 8),
@@ -122,21 +142,20 @@ def _decision(fields: Sequence[str]) -> str:
 def _arguments(names: Sequence[str], parameters: Sequence[Parameter]) -> str:
     """From the first parameter with a default on, Python needs one for each."""
     first = next((k for k, p in enumerate(parameters) if p.default is not None), len(names))
-    parts = ["self", *(f"{n}: Tensor" + " | None = None" * (k >= first) for k, n in enumerate(names))]
-    if len(names) < 2 and first == len(names) and not set(names) & set("lIO"):
-        return ", ".join(parts)
-    notes = ["", *("  # noqa: E741" * (name in ("l", "I", "O")) for name in names)]
-    return "".join(f"\n        {part},{note}" for part, note in zip(parts, notes)) + "\n    "
+    parts = [f"{name}: Tensor" + " | None = None" * (k >= first) for k, name in enumerate(names)]
+    return _listed(["self", *parts], " " * 4)
+
+
+def _listed(parts: Sequence[str], indent: str = "") -> str:
+    """The inside of a pair of brackets: one line if that is short, and else a line for each part."""
+    line = ", ".join(parts)
+    return line if len(line) <= SHORT else "".join(f"\n{indent}    {part}," for part in parts) + f"\n{indent}"
 
 
 def _body(names: Sequence[str], program: Program) -> str:
-    lines = []
-    if any(parameter.default is not None for parameter in program.parameters):
-        pairs = [f'    "{p.name}": {name},' for p, name in zip(program.parameters, names)]
-        lines = ["given = {", *pairs, "}", "given = {k: v for k, v in given.items() if v is not None}"]
-        arguments = "**given"
-    elif len(arguments := ", ".join(names)) > 40:
-        lines = ["given = (", *(f"    {name}," for name in names), ")"]
-        arguments = "*given"
+    defaults = any(parameter.default is not None for parameter in program.parameters)
+    arguments, lines = _listed(names), []
+    if defaults or "\n" in arguments:
+        arguments, lines = "*inputs", [f"inputs: list[Any] = [{arguments}]"] + [FILL_DEFAULTS] * defaults
     call = f"self.layer({arguments})"
     return "\n".join([*lines, f"return {call}" if program.bare else f"return Decision(*{call})"])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from dslc.compiler.origins import Origins
 
 EXAMPLES = 3  # entries that are named where there are many
+NOUNS = ("rows", "columns", "bounds")
 KINDS = {"variable": "variable", "constraint": "constraint", "attribute": "bounds of", "atom": "function"}
 
 
@@ -99,49 +100,38 @@ def provenance(trace: Trace, every: bool = False) -> list[Section]:
     columns, slacks = (
         trace.columns.take(at) for at in np.split(np.arange(len(trace.columns)), [first_slack])
     )
-    steps = []
-    for step in trace.passes:
-        removed = (
-            ("rows", step.removed_rows),
-            ("columns", step.removed_columns),
-            ("bounds", step.removed_bounds),
-        )
-        gone = [f"{noun}: {_entries(origins, every)}" for noun, origins in removed if len(origins)]
-        steps.append(
-            (step.name, step.rows, step.columns, "\n".join([step.description.partition("\n")[0], *gone]))
-        )
+    passes = [(p.name, p.rows, p.columns, p.description.partition("\n")[0]) for p in trace.passes]
+    removed = [
+        (step.name, noun, *_describe(origins.take(np.flatnonzero(origins.source == source)), every))
+        for step in trace.passes
+        for noun, origins in zip(NOUNS, (step.removed_rows, step.removed_columns, step.removed_bounds))
+        for source in np.unique(origins.source)
+        if noun != "columns" or origins.sources[source].kind == "variable"  # a slack goes with its row
+    ]
     return [
-        Section("Rows", ("rows", "from", "entries"), _blocks(trace.rows, 0, every)),
-        Section("Columns", ("columns", "from", "entries"), _blocks(columns, 0, every)),
-        Section("Slacks", ("columns", "from", "entries"), _blocks(slacks, first_slack, every)),
-        Section("Presolve", ("pass", "rows", "columns", "what it did and removed"), steps),
+        Section("Rows", ("rows", "from", "entries"), _runs(trace.rows, 0, every)),
+        Section("Columns", ("columns", "from", "entries"), _runs(columns, 0, every)),
+        Section("Slacks", ("columns", "from", "entries"), _runs(slacks, first_slack, every)),
+        Section("Passes", ("pass", "rows", "columns", "what it does"), passes),
+        Section("Removed", ("by", "what", "from", "entries"), removed),
     ]
 
 
-def _blocks(origins: Origins, offset: int, every: bool) -> list[tuple[object, ...]]:
+def _runs(origins: Origins, offset: int, every: bool) -> list[tuple[object, ...]]:
     """A line for each run of positions with one source."""
-    lines: list[tuple[object, ...]] = []
-    for run in np.split(np.arange(len(origins)), np.flatnonzero(np.diff(origins.source)) + 1):
-        if len(run):
-            first, (start, end) = origins[run[0]], run[[0, -1]] + offset
-            entries = f"{len(run):,}" if first.kind == "atom" else _entries(origins.take(run), every)
-            lines.append(
-                (
-                    f"{start}-{end}" if end > start else str(start),
-                    f"{KINDS[first.kind]} {first.name}",
-                    entries,
-                )
-            )
-    return lines
+    runs = np.split(np.arange(len(origins)), np.flatnonzero(np.diff(origins.source)) + 1)
+    return [
+        ("-".join(map(str, np.unique(run[[0, -1]] + offset))), *_describe(origins.take(run), every))
+        for run in runs
+        if len(run)
+    ]
 
 
-def _entries(origins: Origins, every: bool) -> str:
-    """Entries by name: all of them, or the first few of each source."""
-    texts = []
-    for source in np.unique(origins.source):
-        own = np.flatnonzero(origins.source == source)
-        own = own[np.sort(np.unique(origins.entry[own], return_index=True)[1])]
-        shown = own if every else own[:EXAMPLES]
-        more = f" and {len(own) - len(shown):,} more" * (len(own) > len(shown))
-        texts.append(", ".join(map(str, origins.take(shown))) + more)
-    return "; ".join(texts)
+def _describe(origins: Origins, every: bool) -> tuple[str, str]:
+    """The one source of some entries, and their names: all of them, or the first few."""
+    first = origins[0]
+    distinct = np.sort(np.unique(origins.entry, return_index=True)[1])
+    shown = distinct if every else distinct[:EXAMPLES]
+    names = [replace(origin, name="") if first.kind == "atom" else origin for origin in origins.take(shown)]
+    more = f" and {len(distinct) - len(shown):,} more" * (len(distinct) > len(shown))
+    return f"{KINDS[first.kind]} {first.name}", ", ".join(map(str, names)) + more

@@ -20,6 +20,7 @@ from dslc.program import Curve, Floats, Indices, Program
 if TYPE_CHECKING:
     from dslc.runtime.instance import Instance
 
+WHOLE = 1e-9  # a bound this near to an integer is that integer
 LONGEST_NAME = 240  # most readers stop at 255
 KEYWORDS = re.compile(
     r"NAME|OBJ(SENSE|NAME)?|ROWS|COLUMNS|RHS(_V)?|RANGES?|BOUNDS?|SOS|SETS|ENDATA|M(AX|IN).*E|MAX|MIN|'MARKER'|"
@@ -67,7 +68,11 @@ def write_mps(
     lp.num_row_, lp.num_col_ = matrix.shape
     lp.sense_ = highspy.ObjSense.kMaximize if program.maximise else highspy.ObjSense.kMinimize
     lp.offset_, lp.col_cost_ = sign * instance.offset, np.append(sign * instance.c[:n], np.zeros(len(fixed)))
-    lp.col_lower_, lp.col_upper_ = np.append(instance.lower[:n], fixed), np.append(instance.upper[:n], fixed)
+    least = np.where(
+        form.integer, np.ceil(instance.lower - WHOLE), instance.lower
+    )  # readers want these whole
+    most = np.where(form.integer, np.floor(instance.upper + WHOLE), instance.upper)
+    lp.col_lower_, lp.col_upper_ = np.append(least[:n], fixed), np.append(most[:n], fixed)
     lp.row_lower_, lp.row_upper_ = lower, upper
     lp.col_names_, lp.row_names_ = _safe(names), _safe(row_names)
     _fill(lp.a_matrix_, matrix)

@@ -149,11 +149,13 @@ def apply(
     depth = 1 + max((atom.depth for atom in inner), default=0)
     operations = 1 + sum(atom.operations for argument in arguments for atom in argument.terms)
     if depth > limits.COMPOSITION or operations > limits.OPERATIONS:
-        cause = f"functions and products are nested beyond {limits.COMPOSITION} levels or {limits.OPERATIONS:,} uses"
+        most = f"{limits.COMPOSITION} levels or {limits.OPERATIONS:,} uses"
+        cause = f"functions and products are nested beyond {most}"
         raise SourceError(cause, "give an inner result a variable and a constraint of its own")
-    expression = flat(function(*map(to_cvxpy, vectors)))
+    expression = function(*map(to_cvxpy, vectors))
+    expression.name = span.text.__str__  # so that the compiler's messages quote the model
     return Affine.of(
-        Atom(expression, span, any(map(decides, vectors)), arguments, product, depth, operations)
+        Atom(flat(expression), span, any(map(decides, vectors)), arguments, product, depth, operations)
     )
 
 
@@ -193,5 +195,6 @@ def term(atom: Atom, matrix: sp.csr_array) -> cp.Expression:
         elif rows == 1 and atom.product and sum(map(decides, atom.arguments)) == 1:
             expression = flat(to_cvxpy(atom.arguments[0]) @ to_cvxpy(atom.arguments[1]))
         if expression is not None:
-            return expression if matrix.data[0] == 1 else float(matrix.data[0]) * expression
+            scale = float(matrix.data[0])
+            return expression if scale == 1 else -expression if scale == -1 else scale * expression
     return cp.Constant(matrix) @ atom.expression

@@ -21,7 +21,7 @@ def multiplies_variables(atom: Atom) -> bool:
 
 
 def bends_wrongly(vector: Vector) -> Iterator[tuple[Atom, cp.Expression]]:
-    """The terms that are not convex. One whose curvature hangs on a parameter's sign is left to the compiler."""
+    """The terms that are not convex. Those that hang on a parameter's sign are left to the compiler."""
     for atom in _used(vector):
         assert isinstance(vector, Affine)
         part = term(atom, vector.terms[atom])
@@ -58,12 +58,12 @@ def check_constraint(excess: Vector, equality: bool) -> None:
             raise SourceError(cause, f"it can be bounded with {side}, but not fixed with `==`", atom.span)
     for atom, _ in bends_wrongly(excess):
         shape = _shape(atom)
-        remedy = {
+        remedies = {
             "convex": "it can only be bounded from above",
             "concave": "it can only be bounded from below",
         }
         cause = f"this constraint is not convex, since `{atom.span.text}` is {shape}"
-        raise SourceError(cause, remedy.get(shape, "use binary variables to model the cases"), atom.span)
+        raise SourceError(cause, remedies.get(shape, "use binary variables to model the cases"), atom.span)
 
 
 def check_objective(cost: Vector, maximise: bool) -> None:

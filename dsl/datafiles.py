@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,7 @@ def parse_json(text: str, origin: str) -> Any:
         table = dict(pairs)
         if len(table) < len(pairs):
             keys = sorted(key for key, _ in pairs)
-            twice = next(a for a, b in zip(keys, keys[1:]) if a == b)
+            twice = next(a for a, b in pairwise(keys) if a == b)
             raise SourceError(f'{origin} has the key "{twice}" twice', "keep one")
         return table
 

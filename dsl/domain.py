@@ -43,6 +43,8 @@ def label_column(labels: Sequence[Any] | Column) -> Column:
 
 
 def _label(value: Any) -> Label:
+    if isinstance(value, int | np.integer):
+        return int(value)
     if isinstance(value, Real):
         return label_column(np.array([value], float)).item()
     if value is None or not pd.api.types.is_scalar(value):
@@ -67,18 +69,19 @@ class Hashed:
     """Numbers the distinct rows of some columns in order of first appearance, and finds others among them."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
-        self.steps = []
-        self.codes = np.zeros(len(columns[0]), np.int64)
-        for column in columns:
-            own, labels = pd.factorize(column, use_na_sentinel=False)
-            self.codes, pairs = pd.factorize(self.codes * len(labels) + own)
-            self.steps.append((pd.Index(labels, dtype=labels.dtype), pd.Index(pairs)))
+        codes, labels = zip(*(pd.factorize(column, use_na_sentinel=False) for column in columns))
+        self.labels = [pd.Index(distinct, dtype=distinct.dtype) for distinct in labels]
+        self.codes, self.pairs = codes[0], []
+        for own, distinct in zip(codes[1:], labels[1:]):
+            self.codes, pairs = pd.factorize(self.codes * len(distinct) + own)
+            self.pairs.append(pd.Index(pairs))
 
     def look_up(self, keys: Sequence[Column]) -> Indices:
         """The number of each row of `keys`, or -1."""
-        codes = np.zeros(len(keys[0]), np.int64)
-        for key, (labels, pairs) in zip(keys, self.steps):
-            own = labels.get_indexer(pd.Index(key, dtype=key.dtype))
+        codes, *rest = (
+            labels.get_indexer(pd.Index(k, dtype=k.dtype)) for k, labels in zip(keys, self.labels)
+        )
+        for own, labels, pairs in zip(rest, self.labels[1:], self.pairs):
             codes = pairs.get_indexer(np.where((own < 0) | (codes < 0), -1, codes * len(labels) + own))
         return codes
 

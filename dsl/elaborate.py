@@ -1,7 +1,7 @@
 """A syntax tree and its data to a CVXPY problem, one statement at a time."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +9,17 @@ import cvxpy as cp
 import numpy as np
 
 from dslc.compiler.model import Model
-from dslc.dsl import curvature, limits
+from dslc.dsl import curvature
 from dslc.dsl import syntax as s
-from dslc.dsl.affine import Affine, Atom, Vector, decides, flat, shaped, to_cvxpy
+from dslc.dsl.affine import Affine, Atom, Vector, flat, shaped, to_cvxpy
 from dslc.dsl.arrays import Array, Axes, align, check_size, describe, shape_of, show_axes
-from dslc.dsl.data import read_set, read_values, within
+from dslc.dsl.data import read_values
 from dslc.dsl.domain import Column, Domain, labels_of, show, show_row
 from dslc.dsl.evaluate import Evaluator
 from dslc.dsl.frames import Frame, expand
 from dslc.dsl.matching import Target
 from dslc.dsl.scopes import check_scopes
+from dslc.dsl.sets import read_set, within
 from dslc.dsl.source import SourceError, Span, did_you_mean, located
 from dslc.errors import ModelError
 from dslc.program import Floats, Labels
@@ -28,7 +29,7 @@ SLACK = 1e-9  # how far a constraint on data alone may miss, relative to its siz
 
 @dataclass(frozen=True)
 class TextModel(Model):
-    """A model from a `.dsl` file. `spans` has the place of each parameter, variable and constraint by its id."""
+    """A model from a `.dsl` file. `spans` places each parameter, variable and constraint, by id."""
 
     tree: s.Tree | None = None
     spans: Mapping[int, Span] = field(default_factory=dict)
@@ -46,7 +47,7 @@ class TextModel(Model):
 def elaborate(tree: s.Tree, data: Mapping[str, object]) -> TextModel:
     check_scopes(tree)
     _check_data_names(tree, data)
-    builder = _Builder(data)
+    builder = Builder(data)
     for statement in tree.statements:
         with located(statement.span), np.errstate(all="ignore"):
             if isinstance(statement, s.Declaration):
@@ -55,6 +56,7 @@ def elaborate(tree: s.Tree, data: Mapping[str, object]) -> TextModel:
                 builder.optimise(statement)
             else:
                 builder.constrain(statement)
+        builder.evaluator.invariants.clear()
     return TextModel(
         cp.Problem(builder.objective, builder.constraints),
         tuple(builder.parameters),
@@ -82,7 +84,7 @@ def _check_data_names(tree: s.Tree, data: Mapping[str, object]) -> None:
             raise SourceError(cause, "only a size, set, data or param takes data", declared[name].name.span)
 
 
-class _Builder:
+class Builder:
     def __init__(self, data: Mapping[str, object]) -> None:
         self.data = data
         self.evaluator = Evaluator()
@@ -120,7 +122,7 @@ class _Builder:
             return within(self.evaluator.domain(node.value, tuples=True), name, factors)
 
     def _over(self, node: s.Declaration, expression: s.Node, axes: Axes) -> Array:
-        """An expression that may use the declaration's indices, with the axes that those run over in front."""
+        """An expression over a declaration's axes, whose indices it may use."""
         count = max((k + 1 for k, axis in enumerate(node.axes) if axis.targets), default=0)
         if (
             expression.names.isdisjoint(t.text for axis in node.axes for t in axis.targets)
@@ -151,7 +153,7 @@ class _Builder:
         return self._over(node, node.value, axes)
 
     def _given(self, node: s.Declaration, axes: Axes) -> Column | None:
-        """The values of a size, data or default, from outside or else from the text, checked against its bounds."""
+        """The checked values of a size, data or default, from outside or else from the text."""
         name, value = node.name.text, node.value
         target = Target(name, axes, text=node.keyword == "data")
         if name in self.data:
@@ -226,7 +228,8 @@ class _Builder:
             lower, upper = np.maximum(lower, 0), np.minimum(upper, 1)
         if (crossed := (lower > upper) | (lower == np.inf) | (upper == -np.inf)).any():
             at = crossed.argmax()
-            cause = f"`{_entry(node, axes, at)}` has no value between its bounds {show(lower[at])} and {show(upper[at])}"
+            ends = f"{show(lower[at])} and {show(upper[at])}"
+            cause = f"`{_entry(node, axes, at)}` has no value between its bounds {ends}"
             raise SourceError(cause, "write `in [lo, hi]` with the lower one first")
         return [lower, upper]
 

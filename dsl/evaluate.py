@@ -23,10 +23,16 @@ def constant(value: float | str) -> Array:
 class Evaluator:
     def __init__(self) -> None:
         self.names: dict[str, Value] = {name: constant(value) for name, value in functions.CONSTANTS.items()}
+        self.invariants: dict[s.Node, Value] = {}  # the values in one statement that no index changes
 
     def value(self, node: s.Node, frame: Frame) -> Value:
-        if frame.indices and not frame.varies(node):
-            frame = Frame()
+        if frame.varies(node):
+            return self._compute(node, frame)
+        if node not in self.invariants:
+            self.invariants[node] = self._compute(node, Frame())
+        return self.invariants[node]
+
+    def _compute(self, node: s.Node, frame: Frame) -> Value:
         with located(node.span):
             match node:
                 case s.Literal(value=value):
@@ -229,7 +235,7 @@ class Evaluator:
         return domain.find(key) >= 0
 
     def _all(self, conditions: list[s.Node] | list[s.Comparison], frame: Frame, expected: bool) -> Flags:
-        """`and` if `expected` is true, else `or`. A row that is settled does not meet the later conditions."""
+        """`and` if `expected` is true, else `or`. A settled row skips the later conditions."""
         undecided = np.arange(len(frame))
         for condition in conditions:
             undecided = undecided[self.truth(condition, frame.take(undecided)) == expected]
@@ -350,7 +356,8 @@ def _list_of_labels(array: Array) -> np.ndarray:
 
 def _ranges(rows: int, *numbers: Indices) -> tuple[Indices, Columns]:
     """Python's `range` for each row."""
-    arguments = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)
+    zero, one = np.zeros(1, np.int64), np.ones(1, np.int64)
+    arguments = [zero, *numbers, one] if len(numbers) == 1 else [*numbers, one]
     start, stop, step = (np.broadcast_to(argument, rows) for argument in arguments[:3])
     if not step.all():
         raise SourceError("a step cannot be 0")

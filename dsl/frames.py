@@ -53,7 +53,7 @@ class Frame:
 
 
 class RaggedError(SourceError):
-    """An array's length differs between the rows of `frame`. A reduction around it can take each length apart."""
+    """An array's length differs between the rows of `frame`. A reduction takes one length at a time."""
 
     def __init__(self, frame: Frame, lengths: Indices) -> None:
         super().__init__("the length of this differs from index to index", "put it inside `sum(...)`")
@@ -67,7 +67,7 @@ def common_length(lengths: Indices, frame: Frame) -> int:
 
 
 def expand(evaluator: Evaluator, outer: Frame, loops: Sequence[s.For], conditions: Sequence[s.Node]) -> Frame:
-    """Every row of `outer` with every combination of the loops that meets the conditions, in Python's order."""
+    """Each row of `outer` with the loops' combinations that meet the conditions, in Python's order."""
     frame = Frame(np.arange(len(outer)), outer.indices)
     pending = [part for condition in conditions for part in _conjuncts(condition)]
     for k, loop in enumerate(loops):

@@ -79,7 +79,7 @@ def _width(axis: Domain, parts: list[_Part]) -> int:
 def _select(
     evaluator: Evaluator, axis: Domain, parts: list[_Part], frame: Frame, name: str
 ) -> tuple[Indices, Axes]:
-    """The chosen positions, a row of them for each row of the frame or one for all, and the axes that stay."""
+    """The chosen positions, for each row of the frame or once for all, and the axes that stay."""
     if not parts:
         return np.arange(axis.size)[None], (axis,)
     first, labels = parts[0], [part.column for part in parts if part.column is not None]

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from functools import cache
 
 import sympy
 from sympy.printing.latex import LatexPrinter, greek_letters_set
@@ -9,17 +10,19 @@ from sympy.printing.latex import LatexPrinter, greek_letters_set
 from dslc.dsl import syntax as s
 
 OPERATORS = {
-    **{
-        "==": "=",
-        "!=": r"\neq",
-        "<=": r"\leq",
-        ">=": r"\geq",
-        "<": "<",
-        ">": ">",
-        "in": r"\in",
-        "not in": r"\notin",
-    },
-    **{"and": r"\wedge", "or": r"\vee", "|": r"\cup", "&": r"\cap", "%": r"\bmod"},
+    "==": "=",
+    "!=": r"\neq",
+    "<=": r"\leq",
+    ">=": r"\geq",
+    "in": r"\in",
+    "not in": r"\notin",
+    "and": r"\wedge",
+    "or": r"\vee",
+    "|": r"\cup",
+    "&": r"\cap",
+    "%": r"\bmod",
+    "*": r"\cdot",
+    "@": r"\cdot",
 }
 FENCES = {
     "abs": (r"\left|", r"\right|"),
@@ -33,10 +36,14 @@ FENCES = {
     "ceil": (r"\left\lceil", r"\right\rceil"),
     "sqrt": (r"\sqrt{", "}"),
 }
-ESCAPES = {
-    **{mark: "\\" + mark for mark in "#$%&_{}"},
-    **{"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}", "<": r"\textless{}", ">": r"\textgreater{}"},
-    **{"|": r"\textbar{}", '"': "''"},
+ESCAPES = {mark: "\\" + mark for mark in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\^{}",
+    "~": r"\~{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': "''",
 }
 LINE = r" \\" + "\n"
 
@@ -83,6 +90,7 @@ class _Writer:
         self.axes = {d.name.text: len(d.axes) for d in tree.declarations}
         self.sizes = {d.name.text for d in tree.declarations if d.keyword == "size"}
         self.symbols: dict[sympy.Symbol, str] = {}
+        self.formula = cache(self._formula)  # callers look at a formula before they print it
         self.printer = LatexPrinter({"order": "none", "symbol_names": self.symbols, "mul_symbol": r" \, "})
 
     def symbol(self, latex: str) -> sympy.Symbol:
@@ -103,7 +111,7 @@ class _Writer:
         )
         return self.tex(node) if plain else rf"\left({self.tex(node)}\right)"
 
-    def formula(self, node: s.Node) -> sympy.Expr:
+    def _formula(self, node: s.Node) -> sympy.Expr:
         match node:
             case s.Literal(value=float() as value) if abs(value) < 1e15:
                 return sympy.Integer(int(value)) if value.is_integer() else sympy.Float(value)
@@ -136,7 +144,7 @@ class _Writer:
             return self.symbol(rf"{self.tight(node)}^{{\top}}")
         formula = self.formula(node)
         open_ended = following and isinstance(node, s.Call) and node.function in ("sum", "min", "max")
-        return self.symbol(self.tight(node)) if open_ended else formula
+        return self.symbol(self.tight(node)) if open_ended or formula.could_extract_minus_sign() else formula
 
     def _text(self, node: s.Node) -> str:
         match node:
@@ -159,8 +167,9 @@ class _Writer:
             case s.Chain():
                 return self._chain(node)
             case s.Conditional():
-                cases = rf"{self.tex(node.then)} & \text{{if }} {self.tex(node.condition)} \\ {self.tex(node.otherwise)}"
-                return rf"\begin{{cases}} {{}}{cases.replace(chr(92) * 2 + ' ', chr(92) * 2 + ' {}')} & \text{{otherwise}} \end{{cases}}"
+                then = rf"{self.tex(node.then)} & \text{{if }} {self.tex(node.condition)}"
+                otherwise = rf"{self.tex(node.otherwise)} & \text{{otherwise}}"
+                return rf"\begin{{cases}} {then} \\ {otherwise} \end{{cases}}"
             case s.Index(base=base, subscripts=subscripts):
                 return f"{{{self.tight(base)}}}_{{{self.listed(subscripts)}}}"
             case s.Slice():
@@ -182,16 +191,17 @@ class _Writer:
         return rf"\left{opening}{self.listed(list(node.children()))}\right{closing}"
 
     def _chain(self, node: s.Chain) -> str:
-        show = self.tex if isinstance(node, s.Comparison) else self.tight
-        if isinstance(node, s.Logic):
-            show = lambda operand: self.tight(operand) if isinstance(operand, s.Logic) else self.tex(operand)  # noqa: E731
-        text = self.tex(node.operands[0]) if node.operators[0] in ("/", "//") else show(node.operands[0])
+        def show(operand: s.Node) -> str:
+            binds_tighter = not isinstance(node, s.Arithmetic) and not isinstance(operand, s.Logic)
+            return self.tex(operand) if binds_tighter else self.tight(operand)
+
+        text = (self.tex if node.operators[0] in ("/", "//") else show)(node.operands[0])
         for operator, operand in zip(node.operators, node.operands[1:]):
             if operator in ("/", "//"):
                 text = rf"\frac{{{text}}}{{{self.tex(operand)}}}"
-                text = text if operator == "/" else text.join(FENCES["floor"])
+                text = text if operator == "/" else f" {text} ".join(FENCES["floor"])
             else:
-                text += " " + OPERATORS.get(operator, r"\cdot") + " " + show(operand)
+                text += f" {OPERATORS.get(operator, operator)} {show(operand)}"
         return text
 
     def _call(self, node: s.Call) -> str:
@@ -200,7 +210,7 @@ class _Writer:
         if name in ("sum", "min", "max") and len(arguments) == 1:
             if not isinstance(first, s.Comprehension):
                 return rf"\{name} {self.tight(first)}"
-            below = r" \\ ".join("{}" + clause for clause in self._clauses(first))
+            below = r" \\ ".join(self._clauses(first))
             body = self.tight(first.body) if self.formula(first.body).is_Add else self.tex(first.body)
             return rf"\{name}_{{\substack{{{below}}}}} {body}"
         if name == "quad_form":

@@ -24,14 +24,14 @@ def statements(tokens: list[Token], source: Source) -> Iterator[list[Token]]:
         if statement and not opened and token.line != statement[-1].line:
             heading = len(statement) <= 3 and statement[:2] == ["subject", "to"]
             if heading or _indent(token, source) <= _indent(statement[0], source):
-                yield from _mark_keywords(statement)
+                yield from _mark_keywords(statement, source)
                 statement = []
         statement.append(token)
         _match_bracket(token, opened, source)
     if opened:
         raise _unclosed(opened[-1], source)
     if statement:
-        yield from _mark_keywords(statement)
+        yield from _mark_keywords(statement, source)
 
 
 def _indent(token: Token, source: Source) -> int:
@@ -66,7 +66,7 @@ def too_deep(span: Span) -> SourceError:
     )
 
 
-def _mark_keywords(statement: list[Token]) -> Iterator[list[Token]]:
+def _mark_keywords(statement: list[Token], source: Source) -> Iterator[list[Token]]:
     """A word is a keyword only where it opens a statement."""
     first, *rest = statement
     if statement[:2] == ["subject", "to"]:
@@ -74,6 +74,8 @@ def _mark_keywords(statement: list[Token]) -> Iterator[list[Token]]:
         yield [first.update("_SUBJECT_TO")]
         if statement[heading:]:
             yield statement[heading:]
+    elif statement[:4] == ["s", ".", "t", "."]:
+        raise SourceError("no statement starts with `s.t.`", "write `subject to`", span_of(first, source))
     elif first in SENSES:
         yield [first.update("SENSE"), *rest]
     elif first in DECLARATIONS and (not rest or rest[0].isalnum() or rest[0].isidentifier()):

@@ -91,14 +91,18 @@ class Target:
         flat = self.locate(keys)
         for axis, own in self.split([key[flat < 0][:1] for key in keys]) if (flat < 0).any() else ():
             if find(axis, own)[0] < 0:
-                cause = f"the data for `{self.name}` has the label {show_row(own, 0)}, which is not in {axis.title}"
-                raise SourceError(cause, axis.advice(own[0][0]))
+                raise self._unknown(show_row(own, 0), axis, axis.advice(own[0][0]))
         return flat
 
     @cached_property
     def columns(self) -> Columns:
         """The labels of every entry."""
         return Domain.product(self.axes).columns
+
+    @cached_property
+    def parts(self) -> list[Domain]:
+        """The labels that each part of a key can be."""
+        return [Domain.of([column]).distinct() for axis in self.axes for column in axis.columns]
 
     @cached_property
     def _headings(self) -> dict[Any, int]:
@@ -125,11 +129,12 @@ class Target:
         if (flat < 0).any():
             stranger = headings[int(flat.argmin())]
             whole = self.axes[0] if len(self.axes) == 1 else Domain.product(self.axes)
-            cause = (
-                f"the data for `{self.name}` has the label {show(stranger)}, which is not in {whole.title}"
-            )
-            raise SourceError(cause, whole.advice(stranger))
+            raise self._unknown(show(stranger), whole, whole.advice(stranger))
         return flat
+
+    def _unknown(self, label: str, axis: Domain, advice: str) -> SourceError:
+        cause = f"the data for `{self.name}` has the label {label}, which is not in {axis.title}"
+        return SourceError(cause, advice)
 
     def place(self, flat: Indices, values: Column) -> Column:
         """Put `values[k]` at entry `flat[k]`. Every entry must be given once."""

@@ -1,8 +1,11 @@
 """Numbers as spreadsheets and people write them."""
 
+import math
 import re
-from collections.abc import Callable
-from numbers import Real
+import unicodedata
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from numbers import Number, Real
 from typing import Any
 
 import numpy as np
@@ -29,9 +32,11 @@ SPELLINGS = {".": _spelling(",", "."), ",": _spelling(".", ",")}
 def readings(cell: Any) -> dict[str, float]:
     """The cell's value for each decimal mark with which it is a number."""
     if not isinstance(cell, str):
-        known = isinstance(cell, Real | np.bool_) and cell == cell
-        return dict.fromkeys(SPELLINGS, float(cell)) if known else {}
-    text = cell.strip().casefold().replace("\N{MINUS SIGN}", "-")
+        with suppress(OverflowError):
+            if isinstance(cell, Real | np.bool_) and not math.isnan(cell):
+                return dict.fromkeys(SPELLINGS, float(cell))
+        return {}
+    text = unicodedata.normalize("NFKC", cell).strip().casefold().replace("\N{MINUS SIGN}", "-")
     text = SYMBOLS.sub("", re.sub(r"(?<=\d)\s(?=\d)", "'", WORDS.get(text, text)))
     if text.startswith("(") and text.endswith(")") and "," not in text:  # an accountant's minus
         text = "-" + text[1:-1]
@@ -41,6 +46,11 @@ def readings(cell: Any) -> dict[str, float]:
         for point, spelling in SPELLINGS.items()
         if spelling.fullmatch(text)
     }
+
+
+def are_cells(values: Iterable[object]) -> bool:
+    """Whether each value is one number or text, or is missing."""
+    return all(issubclass(kind, Number | str | np.generic | None) for kind in set(map(type, values)))
 
 
 def is_number(cell: Any) -> bool:

@@ -111,7 +111,8 @@ class _Builder(Transformer_NonRecursive):
             remedy = typos.misspelt_keyword(first.text) if isinstance(first, s.Name) else ""
             remedy = remedy or "add `<=`, `>=` or `==`, or indent a line deeper to continue the one above"
             raise SourceError("this is not a constraint, since it compares nothing", remedy)
-        return s.Constraint(span, body, *clauses, name)
+        loops, conditions = clauses
+        return s.Constraint(span, body, loops, conditions, name)
 
     def _clauses(self, span: Span, *clauses: s.Node) -> Clauses:
         loops = tuple(c for c in clauses if isinstance(c, s.For))
@@ -121,7 +122,7 @@ class _Builder(Transformer_NonRecursive):
         return s.For(span, targets, source)
 
     def _pattern(self, span: Span, *targets: s.Name | tuple[s.Name, ...]) -> tuple[s.Name, ...]:
-        return tuple(name for t in targets for name in (t if isinstance(t, tuple) else (t,)))
+        return sum(((t,) if isinstance(t, s.Name) else t for t in targets), ())
 
     def _group(self, span: Span, inner: s.Node) -> s.Node:
         return type(inner)(span, *(getattr(inner, name) for name in inner.__match_args__[1:]))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,11 +14,12 @@ import pandas as pd
 
 from dslc.dsl import limits
 from dslc.dsl.domain import Column, label_column
-from dslc.dsl.numerals import is_number, to_numbers
+from dslc.dsl.numerals import are_cells, is_number, to_numbers
 from dslc.dsl.source import SourceError
 from dslc.program import Flags, Indices
 
 PREAMBLE = 30  # rows that are searched for the header
+TOTALS = ("total", "totals", "sum", "grand total")
 INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
 
@@ -54,16 +57,24 @@ class Sheet:
                 f"{origin} is not valid CSV: {error}", "check that its quotes are closed"
             ) from None
         cells = np.frompyfunc(str.strip, 1, 1)(frame.to_numpy())
-        return Sheet(cells, np.arange(1, len(cells) + 1), origin, separator)._trimmed()._without_notes()
+        return (
+            Sheet(cells, np.arange(1, len(cells) + 1), origin, separator)
+            ._trimmed()
+            ._without_notes()
+            ._without_summaries()
+        )
 
     @staticmethod
     def of(frame: pd.DataFrame, origin: str) -> Sheet:
         """An index other than 0, 1, 2, ... becomes the first columns."""
         headed = not is_default(frame.columns)
-        header, cells = list(frame.columns) if headed else [""] * frame.shape[1], frame.to_numpy(object)
+        header = list(frame.columns) if headed else [""] * frame.shape[1]
+        cells = frame.to_numpy(object)
         if not is_default(frame.index):
             header = [name or "" for name in frame.index.names] + header
             cells = np.hstack([frame.index.to_frame().to_numpy(object), cells])
+        if not are_cells(cells.flat):
+            cells = np.frompyfunc(lambda cell: cell if are_cells([cell]) else str(cell), 1, 1)(cells)
         cells = np.vstack([np.fromiter(header, object), cells]) if headed else cells
         return Sheet(
             np.where(pd.isna(cells), "", cells), np.arange(len(cells)) + 1 - headed, origin, ",", headed
@@ -90,11 +101,17 @@ class Sheet:
 
     def numbers(self, text: bool = False) -> Column:
         """The cells as numbers. With `text`, a sheet that is mostly words is read as labels."""
-        if text and (self.cells != "").all() and numeric(self.cells[:PREAMBLE]).mean() < 0.5:
+        if (
+            text
+            and self.cells.size
+            and (self.cells != "").all()
+            and numeric(self.cells[:PREAMBLE]).mean() < 0.5
+        ):
             return self.cells
 
         def where(k: int) -> str:
-            return f"a cell on {'line' if self.headed is None else 'row'} {self.lines[k // self.width]} of {self.origin}"
+            unit = "line" if self.headed is None else "row"
+            return f"a cell on {unit} {self.lines[k // self.width]} of {self.origin}"
 
         return to_numbers(self.cells, where, point_is_decimal=self.separator != ";")
 
@@ -105,23 +122,45 @@ class Sheet:
         return self[filled.any(axis=1), filled.any(axis=0)]
 
     def _without_notes(self) -> Sheet:
-        """Drop a title above the table and notes below it: rows with words that stop short of the others."""
+        """Drop a title above the table, and notes below it."""
         filled = self.cells != ""
         reach = self.width - filled[:, ::-1].argmax(axis=1)
         usual = np.sort(reach)[len(reach) // 2]
-        first, last = 0, len(reach) - 1
+        words = ~numeric(self.cells[: PREAMBLE + 2])
 
-        def words(row: int) -> Flags:
-            return ~numeric(self.cells[row][filled[row]])
+        def is_title(row: int) -> bool:
+            """It has words and stops short of the table, or is a sentence or groups the headings below it."""
+            if reach[row] < usual:
+                return bool((words & filled[: len(words)])[row].any())
+            above_header = words[row : row + 2].all() and not words[row + 2 : row + 3].all()
+            cells = self.cells[row]
+            return bool(
+                above_header and usual > 1 and (" " in "".join(cells) or len(set(cells)) < len(cells))
+            )
 
-        while first < min(last, PREAMBLE) and words(first).any():
-            above_header = words(first).all() and words(first + 1).all() and not words(last).all()
-            if not (reach[first] < usual or (above_header and reach[first + 1] >= usual)):
-                break
-            first += 1
+        last = len(reach) - 1
+        first = next((row for row in range(min(last, PREAMBLE)) if not is_title(row)), min(last, PREAMBLE))
         while last > first and usual > 1 and filled[last].sum() == 1 and " " in "".join(self.cells[last]):
             last -= 1
         return self[first : last + 1, :]._trimmed()
+
+    def _without_summaries(self) -> Sheet:
+        """Drop a row of units under the header, and a last row that is called a total and is one."""
+        keep = np.ones(len(self.cells), bool)
+        if len(keep) > 2 and self.has_header:
+            keep[1] = self.cells[1, 0] not in ("", "-") or numeric(self.cells[1]).any()
+        if len(keep) > 2 and any(cell.casefold() in TOTALS for cell in self.cells[-1]):
+            with suppress(SourceError):
+                numbers = self[keep, numeric(self.cells[-1])][int(self.has_header) :, :].numbers()
+                keep[-1] = not (
+                    numbers.size and np.allclose(numbers[:-1].sum(axis=0), numbers[-1], rtol=1e-3)
+                )
+        return self[keep, :]
+
+    @property
+    def worded(self) -> Flags:
+        """Which columns have no numbers below the first row."""
+        return numeric(self.cells[1:PREAMBLE]).sum(axis=0) == 0
 
 
 def is_default(index: pd.Index) -> bool:
@@ -133,7 +172,7 @@ def numeric(cells: Column) -> Flags:
     return np.frompyfunc(is_number, 1, 1)(cells).astype(bool)
 
 
-def typed(column: Column) -> Column:
+def typed(column: Iterable[Any]) -> Column:
     """Labels from cells. Text that is a plain integer becomes one, so `7` does and `007` does not."""
     return label_column([int(c) if isinstance(c, str) and INTEGER.fullmatch(c) else c for c in column])
 

@@ -1,162 +1,154 @@
-"""Recognising how a table is laid out, and reading a declaration's values or a set's members from it."""
+"""Recognising how a table is laid out, and reading a declaration's values from it.
 
+Each layout gives the values with a first axis for the instances.
+"""
+
+import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice, permutations
-from pathlib import Path
 
 import numpy as np
 
-from dslc.dsl.domain import Column, Columns, Domain, Hashed, show
+from dslc.dsl.columns import column_named, key_columns
+from dslc.dsl.domain import Column, Hashed
 from dslc.dsl.matching import Target, find, fold
-from dslc.dsl.sheet import PREAMBLE, Sheet, numeric, typed
+from dslc.dsl.sheet import PREAMBLE, Sheet, numeric
 from dslc.dsl.source import SourceError, did_you_mean, plural
+from dslc.program import Flags, Indices
 
-SAMPLE = 1000  # rows on which choices of key columns are compared
-CHOICES = 120
-ARC_ENDS = (("from", "to"), ("source", "target"), ("origin", "destination"), ("tail", "head"))
-HEADINGS = ("name", "label", "id", "key", "index", "node", "item", "member", "element")
+SUSPICIOUS_RUN = 10  # a first row that counts from 1 to this or more is unlikely to be values
 
 
 def read_table(sheet: Sheet, target: Target) -> Column:
-    """The values with a first axis for the instances."""
+    if sheet.width == 1 and sheet.headed is None:  # a title and a heading look alike, and only one is needed
+        sheet = sheet[max(int(numeric(sheet.cells[:PREAMBLE, 0]).argmax()) - 1, 0) :, :]
+    if not target.size:
+        raise SourceError(f"{sheet.origin} has values, but `{target.name}` has no entries")
     if not target.axes:
         return _scalars(sheet, target)
-    if _column_named(sheet, target.name) is None:
-        for layout in (_wide, _grid):
-            if (values := layout(sheet, target)) is not None:
-                return values
-        if not _has_keys(sheet, target):
-            return _plain(sheet, target)
-    return _long(sheet, target)
+    if column_named(sheet, target.name) is not None:
+        return _long(sheet, target)
+    if not target.text and len(sheet.cells) > 1 and sheet.cells[0, 0] != "":
+        remarks = sheet.worded & ~numeric(sheet.cells[0]) & (np.cumsum(~sheet.worded) > 0)
+        sheet = _set_aside(sheet, remarks, target)
+    if _is_wide(sheet, target):
+        return _wide(sheet, target)
+    if (values := _grid(sheet, target)) is not None:
+        return values
+    return (_long if _has_keys(sheet, target) else _plain)(sheet, target)
 
 
-def _headings(sheet: Sheet) -> list[str]:
-    return [fold(cell) for cell in sheet.cells[0]] if sheet.headed is not False else []
-
-
-def _column_named(sheet: Sheet, name: str) -> int | None:
-    """The column that is headed `name`, perhaps with spaces for underscores or a unit in brackets."""
-    spellings = [heading.partition(" (")[0].replace(" ", "_") for heading in _headings(sheet)]
-    matches = [k for k, spelling in enumerate(spellings) if spelling == fold(name)]
-    matches = [k for k in matches if sheet.cells[0, k] == name] or matches
-    if len(matches) > 1:
-        raise SourceError(f"{sheet.origin} has {len(matches)} columns called `{name}`", "keep one")
-    return matches[0] if matches else None
+def _set_aside(sheet: Sheet, words: Flags, target: Target) -> Sheet:
+    """Of some columns of words, move those with labels to the front and drop the others, as remarks."""
+    moved = [
+        k
+        for k in np.flatnonzero(words)
+        if any((find(p, [sheet.cells[1:PREAMBLE, k]]) >= 0).any() for p in target.parts)
+    ]
+    is_label = target.locate_headings(sheet.cells[0]) >= 0 if words.any() else words
+    return sheet[:, [*moved, *(k for k in np.flatnonzero(~words | is_label) if k not in moved)]]
 
 
 def _scalars(sheet: Sheet, target: Target) -> Column:
     """A column of values, or the row `name,value` of a table of settings."""
     rows = [k for k, cell in enumerate(sheet.cells[:, 0]) if fold(cell) == fold(target.name)]
-    column = _column_named(sheet, target.name)
+    column = column_named(sheet, target.name)
     if rows and sheet.width > 1 and not (column is not None and sheet.has_header):
-        return sheet[rows, 1:2].numbers(target.text).ravel()
-    if column is not None:
-        return sheet[1:, [column]].numbers(target.text).ravel()
-    body = sheet[int(sheet.has_header) :, :]
-    if body.width > 1 and (sheet.has_header or len(body.cells) > 1):
-        raise _no_column(sheet, target)
+        body = sheet[rows, 1:2]
+    elif column is not None:
+        body = sheet[1:, [column]]
+    else:
+        body = sheet[int(sheet.has_header) :, :]
+        if body.width > 1 and len(sheet.cells) > 1:
+            raise _no_column(sheet, target)
     return body.numbers(target.text).ravel()
 
 
-def _wide(sheet: Sheet, target: Target) -> Column | None:
-    """A row for each instance and a column for each label, perhaps after columns that name the instance."""
-    header = sheet.cells[0]
+def _is_wide(sheet: Sheet, target: Target) -> bool:
+    """Whether the first row holds labels: all of them, or else some that no value could be taken for."""
     if sheet.headed is False or len(sheet.cells) < 2 or target.size > 100 * sheet.width:
-        return None
-    at = target.locate_headings(header)
-    found, words = at >= 0, ~numeric(header)
-    complete = len(set(at[found])) == target.size == found.sum() and (found | words).all()
-    if not (complete or ((found & words).any() and (found | words).all() and sheet.has_header)):
-        return None
+        return False
+    at, words = target.locate_headings(sheet.cells[0]), ~numeric(sheet.cells[0])
+    found = at >= 0
+    complete = len(set(at[found])) == target.size == found.sum()
+    return bool((found | words).all() and (complete or ((found & words).any() and sheet.has_header)))
+
+
+def _wide(sheet: Sheet, target: Target) -> Column:
+    """A row for each instance and a column for each label, perhaps after columns that name the instance."""
+    found = target.locate_headings(sheet.cells[0]) >= 0
     start = int(found.argmax())
-    start = start if complete or not numeric(sheet.cells[1, :start]).any() else 0
-    values = sheet[1:, start:].numbers(target.text)
-    return np.moveaxis(target.place(target.require_headings(header[start:]), values.T), -1, 0)
+    while start and found.sum() < target.size and numeric(sheet.cells[1:2, start - 1]).all():
+        start -= 1  # it holds numbers and a label is missing, so its heading is more likely misspelt
+    flat = target.require_headings(sheet.cells[0, start:])
+    return np.moveaxis(target.place(flat, sheet[1:, start:].numbers(target.text).T), -1, 0)
 
 
 def _grid(sheet: Sheet, target: Target) -> Column | None:
-    """The last part of the label runs across the top, and the others down the side; or two the other way."""
-    side, header = target.arity - 1, sheet.cells[0]
+    """The last part of the label runs across the top and the others down the side, or two the other way."""
+    if sheet.headed and sheet.cells[1:].shape == target.shape and not target.axes[0].given:
+        side_labels = np.array(["", *range(target.shape[0])], object)  # a data frame's own 0, 1, 2, ...
+        sheet = replace(sheet, cells=np.column_stack([side_labels, sheet.cells]))
+    side, top = target.arity - 1, sheet.cells[0]
     if not 0 < side < sheet.width or len(sheet.cells) < 2 or sheet.headed is False:
         return None
-    if (
-        sheet.headed
-        and len(target.axes) == 2
-        and sheet.cells[1:].shape == target.shape
-        and not target.axes[0].given
-    ):
-        rows = np.arange(-1, target.shape[0]).astype(object)[:, None]  # a data frame's own 0, 1, 2, ...
-        sheet, header = replace(sheet, cells=np.hstack([rows, sheet.cells])), np.append("", header)
-    first, last = (
-        Domain.of([c]).distinct() for c in (target.axes[0].columns[0], target.axes[-1].columns[-1])
-    )
-    across, down = ((find(axis, [header[side:]]) >= 0).mean() for axis in (last, first))
+    parts = target.parts
+    across, down = ((find(part, [top[side:]]) >= 0).mean() for part in (parts[-1], parts[0]))
     turned = side == 1 and down > across
-    labelled_side = header[0] == "" or not numeric(header[:side]).any()
-    headerless_long = sheet.width == side + 2 and numeric(header[side:]).tolist() == [False, True]
-    if (
-        max(across, down * turned) < 0.5
-        or not labelled_side
-        or (headerless_long and not sheet.has_header and across < 1)
-    ):
+    starts_with_label = top[0] != "" and (
+        numeric(top[:1])[0] or find(parts[-1 if turned else 0], [top[:1]])[0] >= 0
+    )
+    if (down if turned else across) < 0.5 or starts_with_label:
         return None
     body = sheet[1:, side:]
-    rows, columns = np.nonzero(body.cells != "")  # an empty cell is a pair that the set leaves out
-    keys = [*sheet.cells[1:, :side][rows].T, header[side:][columns]]
-    cells = replace(body, cells=body.cells[rows, columns][:, None], lines=body.lines[rows])
-    return target.place(target.require(keys[::-1] if turned else keys), cells.numbers(target.text).ravel())[
-        None
-    ]
+    rows, columns = np.nonzero(body.cells != "")  # an empty cell is a pair that a set of pairs leaves out
+    keys = [*sheet.cells[1:, :side][rows].T, top[side:][columns]]
+    flat = target.require(keys[::-1] if turned else keys)
+    values = replace(body, cells=body.cells[rows, columns][:, None], lines=body.lines[rows])
+    return target.place(flat, values.numbers(target.text).ravel())[None]
 
 
 def _has_keys(sheet: Sheet, target: Target) -> bool:
-    """Whether the first columns are labels and not values."""
+    """Whether a table that does not name its column of values has columns of labels."""
     body = sheet.cells[int(sheet.has_header) :]
     if sheet.width <= target.arity or not len(body):
         return False
-    if not numeric(body[-1, :-1]).all() and (target.labelled or sheet.width != target.size + 1):
-        return target.labelled or sheet.width != target.shape[-1] + 1 or len(target.axes) == 1
-    if not (sheet.width == target.size or body.shape == target.shape):
-        return sheet.width <= target.arity + 2 and (
-            len(body) >= target.size > sheet.width - 1 or sheet.has_header and sheet.width != target.size + 1
-        )
-    keyed = sheet.width == target.arity + 1 and sorted(target.locate(list(body[:, :-1].T))) == list(
-        range(target.size)
-    )
+    named_rows = sheet.width - 1 in (target.size, target.shape[-1]) and sheet.width != target.arity + 1
+    if not numeric(body[-1, :-1]).all():
+        if not target.labelled and sheet.width > 2 and numeric(body[-1, 1:]).all():
+            return sheet.width == target.arity + 2 and len(body) > target.size
+        return not named_rows or bool(target.locate([body[-1:, k] for k in range(target.arity)])[0] >= 0)
+    if sheet.width != target.size and body.shape != target.shape:
+        return not named_rows and sheet.width <= target.arity + 2
+    # The numbers would also fit without labels.
+    if sheet.width != target.arity + 1 or len(target.axes) > 1:
+        return False
+    keyed = sorted(target.locate(list(body[:, :-1].T))) == list(range(target.size))
     if keyed and target.batch and not sheet.has_header:
         cause = f"{sheet.origin} could hold labels and values, or {plural(len(body), 'instance')}"
         raise SourceError(cause, f"add a header: the labels, or `{target.name}` above the values")
-    return keyed and len(target.axes) == 1
+    return keyed
 
 
 def _long(sheet: Sheet, target: Target) -> Column:
-    """A row for each entry: its labels and its value, and the instance's name if there are several."""
-    named = _column_named(sheet, target.name)
-    headed = named is not None or sheet.has_header
-    headed |= target.text and len(sheet.cells) == target.size + 1 and not numeric(sheet.cells[0]).any()
-    body = sheet[int(headed) :, :]
-    others = [k for k in range(sheet.width) if k != named]
-    keys = _key_columns(body, _in_likely_order(sheet, others, target) if headed else others, target)
-    if not keys:
-        return (
-            _plain(body[:, [named if named is not None else -1]], target)
-            if named is not None or sheet.width == 2
-            else _plain(sheet, target)
-        )
+    """A row for each entry: its labels, its value and, if there are several, the name of its instance."""
+    named = column_named(sheet, target.name)
+    one_too_many = target.text and len(sheet.cells) == target.size + 1 and not numeric(sheet.cells[0]).any()
+    headed = named is not None or sheet.has_header or one_too_many
+    body, spare = sheet[int(headed) :, :], [k for k in range(sheet.width) if k != named]
+    keys = key_columns(sheet, headed, spare, target)
+    if (named is not None or sheet.width == 2) and _is_in_order(body, keys, target):
+        return _plain(replace(body[:, [1 if named is None else named]], headed=False), target)
     flat = target.require([body.cells[:, k] for k in keys])
-    spare = [k for k in others if k not in keys]
+    spare = [k for k in spare if k not in keys]
     instances = np.zeros(len(flat), np.int64)
     if target.batch and len(flat) > target.size:
-        for k in spare if named is not None else spare[:-1]:
-            if Hashed([body.cells[:, k], flat]).firsts().all():
-                instances = Hashed([body.cells[:, k]]).codes
-                spare.remove(k)
-                break
+        candidates = spare if named is not None else spare[:-1]
+        for k in [k for k in candidates if _tells_instances_apart(body.cells[:, k], flat)][:1]:
+            instances = Hashed([body.cells[:, k]]).codes
+            spare.remove(k)
     if named is None and len(spare) > 1:
-        spare = [
-            k for k in spare if numeric(body.cells[:1, k]).all() and not (headed and sheet.cells[0, k] == "")
-        ]
+        spare = [k for k in spare if numeric(body.cells[:1, k]).all() and sheet.cells[0, k] != ""]
     if named is None and len(spare) != 1:
         raise _no_column(sheet, target)
     values = body[:, spare if named is None else [named]].numbers(target.text).ravel()
@@ -164,113 +156,73 @@ def _long(sheet: Sheet, target: Target) -> Column:
     return np.stack([target.place(flat[rows], values[rows]) for rows in groups])
 
 
-def _in_likely_order(sheet: Sheet, columns: list[int], target: Target) -> list[int]:
-    """Columns that are headed like the axes, or like the ends of an arc, come first and in that order."""
-    headings = _headings(sheet)
-    for names in ([fold(axis.name) for axis in target.axes], *ARC_ENDS):
-        chosen = [k for name in names for k in columns if headings and _alike(headings[k], name)]
-        if len(set(chosen)) == len(chosen) == target.arity:
-            return chosen + [k for k in columns if k not in chosen]
-    return sorted(columns, key=lambda k: bool(headings) and headings[k] == "")
+def _tells_instances_apart(column: Column, entries: Column) -> bool:
+    """Whether the column groups the rows so that no group repeats an entry. A row number does not count."""
+    return bool(Hashed([column, entries]).firsts().all() and not Hashed([column]).firsts().all())
 
 
-def _key_columns(body: Sheet, columns: list[int], target: Target) -> Sequence[int]:
-    """The columns that name the most entries, or none if an axis of positions is given in order."""
-    choices = list(islice(permutations(columns, target.arity), CHOICES))
-    if not choices:
-        return ()
-
-    def score(choice: Sequence[int]) -> tuple[int, int]:
-        flat = target.locate([body.cells[:SAMPLE, k] for k in choice])
-        return len(set(flat[flat >= 0])), int((flat >= 0).sum())
-
-    rows = min(SAMPLE, len(body.cells))
-    best = choices[0] if score(choices[0]) == (min(rows, target.size), rows) else max(choices, key=score)
-    if target.labelled or score(best)[1] == rows:
-        return best
-    stamps = body.cells[:, choices[0][0]]
-    in_order = not numeric(stamps).all() or (np.diff(body[:, [choices[0][0]]].numbers().ravel()) > 0).all()
-    return () if in_order and len(target.axes) == 1 else best
+def _is_in_order(body: Sheet, keys: Sequence[int], target: Target) -> bool:
+    """Whether values go by position: there are no keys, or only dates or rising numbers beside positions."""
+    if not keys:
+        return True
+    stamps = body[:, [keys[0]]]
+    if target.labelled or len(target.axes) > 1 or (target.locate([stamps.cells[:, 0]]) >= 0).all():
+        return False
+    rising = not numeric(stamps.cells).all() or (np.diff(stamps.numbers().ravel()) > 0).all()
+    return bool(rising) and len(body.cells) == target.size
 
 
 def _plain(sheet: Sheet, target: Target) -> Column:
     """Numbers in the order of the axes: one instance, or one a row."""
-    top = sheet.cells[0]
-    counting = [fold(cell) for cell in top[numeric(top)]]
-    counts = len(sheet.cells) > 1 and counting in [
-        [str(k + start) for k in range(len(counting))] for start in (0, 1)
-    ]
-    headed = sheet.has_header
-    if counts and counting and sheet.headed is None:
-        headed = len(counting) < sheet.width or sheet.cells[1:].size == target.size != sheet.width
-        if not headed and len(counting) >= 10:
-            cause = f"line {sheet.lines[0]} of {sheet.origin} could be a header or an instance"
-            raise SourceError(cause, "number the columns from 0, or give them names")
+    headed = sheet.has_header or _counts_columns(sheet, target)
     body = sheet[int(headed) :, :]
     if headed and target.labelled and len(target.axes) == 1 and body.width >= target.size > 1:
-        target.require_headings(top[-target.size :])
+        target.require_headings(sheet.cells[0, -target.size :])
     if body.width - 1 in (target.size, target.shape[-1]) and (headed or not numeric(body.cells[:, 0]).any()):
+        if len(target.axes) > 1 and target.axes[0].given and body.width - 1 != target.size:
+            rows = replace(target, axes=target.axes[:1])
+            return rows.place(rows.require_headings(body.cells[:, 0]), body[:, 1:].numbers(target.text))[None]
         body = body[:, 1:]
+    elif len(body.cells) and body.width > 1 and not numeric(body.cells[:, 0]).any():
+        body = body[:, 1:]
+    if headed:
+        body = body[:, _numbered_order(sheet.cells[0, -body.width :])]
     values = body.numbers(target.text)
     if values.shape == target.shape or (values.size == target.size and 1 in values.shape):
         return values.reshape(1, *target.shape)
     if values.shape[1] == target.size:
         return values.reshape(-1, *target.shape)
-    cause = f"{sheet.origin} has {plural(len(values), 'row')} of {plural(values.shape[1], 'value')}"
-    remedy = "give a row for each instance" if target.batch else "give one for each entry"
-    raise SourceError(f"{cause}, but `{target.name}` has {plural(target.size, 'entry', 'entries')}", remedy)
+    found = f"{plural(len(values), 'row')} of {plural(values.shape[1], 'value')}"
+    cause = f"{sheet.origin} has {found}, but `{target.name}` has {plural(target.size, 'entry', 'entries')}"
+    raise SourceError(cause, "give a row for each instance" if target.batch else "give one for each entry")
+
+
+def _numbered_order(headings: Column) -> Indices:
+    """The order of columns that are headed like `h2, h0, h1`. Others stay as they are."""
+    matches = [re.fullmatch(r"(\D*)(\d{1,9})", fold(heading)) for heading in headings]
+    numbered = [match for match in matches if match]
+    if len(numbered) < len(headings) or len({match[1] for match in numbered}) > 1:
+        return np.arange(len(headings))
+    return np.argsort([int(match[2]) for match in numbered], kind="stable")
+
+
+def _counts_columns(sheet: Sheet, target: Target) -> bool:
+    """Whether the first row is a header that numbers the columns."""
+    if sheet.headed is False or len(sheet.cells) < 2:
+        return False
+    numbers = [fold(cell) for cell in sheet.cells[0][numeric(sheet.cells[0])]]
+    runs = [[str(start + k) for k in range(len(numbers))] for start in (0, 1)]
+    if numbers not in runs or not numbers:
+        return False
+    if len(numbers) < sheet.width or sheet.cells[1:].size == target.size != sheet.width:
+        return True
+    if len(numbers) >= SUSPICIOUS_RUN:
+        cause = f"line {sheet.lines[0]} of {sheet.origin} could be a header or an instance"
+        raise SourceError(cause, "number the columns from 0, or give them names")
+    return False
 
 
 def _no_column(sheet: Sheet, target: Target) -> SourceError:
-    near = did_you_mean(target.name, map(str, sheet.cells[0])).replace("did you mean", "is it")
-    cause = f"{sheet.origin} has several columns that could hold `{target.name}`"
-    return SourceError(cause, f"{near} head the right one `{target.name}`".strip())
-
-
-def _alike(heading: str, name: str) -> bool:
-    """Whether two words are the same but for a plural ending."""
-    stems = [
-        word.removesuffix("s").removesuffix("e").removesuffix("i").removesuffix("y")
-        for word in (heading, name)
-    ]
-    return heading == name or (stems[0] == stems[1] and len(stems[0]) > 1)
-
-
-def read_members(sheet: Sheet, name: str, factors: Sequence[Domain]) -> Columns:
-    """A set's members: the first columns of a table, or the one headed like the set."""
-    target = Target(name, tuple(factors))
-    if target.arity > 1:
-        return _tuples(sheet, target)
-    if len(sheet.cells) == 1:
-        return (typed(sheet.cells[0]),)
-    for names in ([fold(name)], [fold(Path(sheet.origin).stem), *HEADINGS]):
-        for row in range(
-            min(PREAMBLE if sheet.width == 1 else 1, len(sheet.cells) - 1) * (sheet.headed is not False)
-        ):
-            for k, cell in enumerate(sheet.cells[row]):
-                lone_letter = len(str(cell)) == 1 and cell != name
-                if any(_alike(fold(cell), word) for word in names) and not (
-                    lone_letter or (row and len(name) == 1 == len(str(cell)))
-                ):
-                    column = typed(sheet.cells[row + 1 :, k][sheet.cells[row + 1 :, k] != ""])
-                    return Domain.of([column]).distinct().columns if sheet.width > 1 else (column,)
-    headed = sheet.has_header or (
-        bool(factors) and target.locate([sheet.cells[:1, 0]])[0] < 0 and sheet.width > 1
-    )
-    column = int(headed and sheet.width > 1 and sheet.cells[0, 0] == "" and sheet.cells[1, 0] == "0")
-    return (typed(sheet.cells[int(headed) :, column]),)
-
-
-def _tuples(sheet: Sheet, target: Target) -> Columns:
-    if sheet.width < target.arity:
-        cause = f"{sheet.origin} has {plural(sheet.width, 'column')}, but a member of `{target.name}` has {target.arity} parts"
-        raise SourceError(cause, f"its first row is {show(list(sheet.cells[0]))}")
-    known = [
-        find(Domain.of([column]).distinct(), [sheet.cells[0]]) >= 0
-        for axis in target.axes
-        for column in axis.columns
-    ]
-    headed = sheet.headed if sheet.headed is not None else not np.any(known)
-    body, columns = sheet[int(headed) :, :], list(range(sheet.width))
-    keys = _key_columns(body, _in_likely_order(sheet, columns, target) if headed else columns, target)
-    return tuple(body.cells[:, k] for k in keys)
+    near = did_you_mean(target.name, map(str, sheet.cells[0]))
+    cause = f"{sheet.origin} has several columns, and none is headed `{target.name}`"
+    return SourceError(cause, near or "name the one that holds the values")

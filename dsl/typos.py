@@ -32,7 +32,6 @@ FOREIGN_KEYWORDS = {
     "parameter": "param",
     "const": "data",
     "st": "subject to",
-    "s": "subject to",
     "such": "subject to",
     "constraints": "subject to",
 }
@@ -54,24 +53,21 @@ def misspelt_keyword(word: str) -> str:
 
 def bad_token(statement: list[Token], at: int, source: Source) -> SourceError:
     """Explain why the parser stopped at `statement[at]`, or at the statement's end."""
-    first = statement[0]
+    first, last = statement[0], statement[-1]
     if at == len(statement):
-        last = statement[-1]
-        remedy = "finish it, or indent the next line deeper to continue it"
-        return SourceError(
-            f"the statement stops short after `{shorten(last)}`", remedy, span_of(last, source)
-        )
+        cause = f"the statement stops short after `{shorten(last)}`"
+        return SourceError(cause, "finish it, or indent the next line deeper", span_of(last, source))
     token = statement[at]
-    if first.type == "NAME" and (at == 1 and token.type in OPERANDS or statement[:3] == ["s", ".", "t"]):
-        if remedy := misspelt_keyword(first):
-            return SourceError(f"no statement starts with `{shorten(first)}`", remedy, span_of(first, source))
-    return SourceError(
-        f"`{shorten(token)}` is not expected here", _remedy(statement, at), span_of(token, source)
-    )
+    if first.type == "NAME" and at == 1 and token.type in OPERANDS and (remedy := misspelt_keyword(first)):
+        return SourceError(f"no statement starts with `{shorten(first)}`", remedy, span_of(first, source))
+    cause = f"`{shorten(token)}` is not expected here"
+    return SourceError(cause, _remedy(statement, at), span_of(token, source))
 
 
 def _remedy(statement: list[Token], at: int) -> str:
     token, first = statement[at], statement[0]
+    if token == "//":
+        return "a comment starts with `#`"
     if at == 0:
         if token in ("for", "if"):
             return f"`{token}` goes after the constraint; on a line of its own, indent it deeper"
@@ -107,8 +103,10 @@ def _remedy(statement: list[Token], at: int) -> str:
         return "write one constraint a line"
     if token in ("forall", "where") or before == "all":
         return "write `for i in I if condition`"
-    if token == "//":
-        return "a comment starts with `#`"
+    if token == "," and before.type == "NUMBER" and after.isdigit():
+        return "a decimal is written `0.5`, and a list `[0, 5]`"
+    if token == "(" and statement[at - 2] == ".":
+        return f"there are no methods, so write `{before}(...)`"
     if (token.type in OPERANDS or token == "(") and (before.type in OPERANDS or before in (")", "]")):
         return "an operator or a comma is missing; a product needs `*`"
     return f"it cannot follow `{shorten(before)}`"

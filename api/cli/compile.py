@@ -48,7 +48,7 @@ def _check_target(target: str | None) -> None:
 
 
 def check_layer_output(output: Path, model: str) -> None:
-    terminal.require_suffix(output, ".py", SAVED)
+    terminal.check_output(output, ".py", SAVED)
     if output.suffix == ".py" and output.resolve() == Path(re.sub(r"(?<=\.py):\w*$", "", model)).resolve():
         raise typer.BadParameter(
             f"{output} is the model itself, so choose another name", param_hint="--output"
@@ -56,7 +56,7 @@ def check_layer_output(output: Path, model: str) -> None:
 
 
 def write_layer(layer: Layer, output: Path) -> None:
-    """Save a layer and, if `output` is a module, write that too. Neither changes unless both can be written."""
+    """Save a layer and, if `output` is a module, write that too. A failure changes neither."""
     from dslc.compiler.emit import emit_module
 
     saved = output.with_suffix(SAVED)

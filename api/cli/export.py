@@ -28,7 +28,7 @@ def export(
       dslc export pricing.dsl --param base=10,12,14,9 -o pricing.mps
       dslc export battery.dsl --param price=prices.csv --instance 2 -o day2.mps.gz
     """
-    terminal.require_suffix(output, ".mps", ".mps.gz")
+    terminal.check_output(output, ".mps", ".mps.gz")
     opened = open_model(model, define, data)
     program, instances = opened.program, read_instances(opened.program, param)
     if instances.count > 1 if instance is None else instance >= instances.count:

@@ -12,11 +12,11 @@ from dslc.cli.compile import check_layer_output, write_layer
 from dslc.cli.inputs import open_model, read_instances
 
 
-
 def fit(
     model: options.Model,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="A .py module, or a .safetensors layer alone.")
+        Path,
+        typer.Option("--output", "-o", metavar="FILE", help="A .py module, or a .safetensors layer alone."),
     ],
     param: options.Params = None,
     define: options.Defines = None,

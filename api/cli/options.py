@@ -29,7 +29,7 @@ Data = Annotated[
     typer.Option(
         "--data",
         metavar="NAME=FILE",
-        help="A set or constant from a CSV, JSON, NPY or NPZ file. A JSON or NPZ file alone gives all its names.",
+        help="A set or constant from a CSV, JSON, NPY or NPZ file. Without NAME, all names in the file.",
     ),
 ]
 Params = Annotated[

@@ -11,6 +11,7 @@ import numpy as np
 
 from dslc.cli import terminal
 from dslc.cli.inputs import Instances
+from dslc.compiler.origins import Origin
 from dslc.errors import InputError
 from dslc.program import Constraint, Floats, Program, Variable
 from dslc.runtime import Layer, Solution
@@ -85,11 +86,7 @@ def _split(solution: Solution, program: Program) -> Iterator[Result]:
 
 
 def _entry_name(item: Variable | Constraint, index: tuple[int, ...]) -> str:
-    keys = [
-        at if labels is None else labels[at] for at, labels in zip(index, item.labels or [None] * len(index))
-    ]
-    parts = [str(part) for key in keys for part in (key if isinstance(key, tuple) else [key])]
-    return f"{item.name}[{','.join(parts)}]" if parts else item.name
+    return str(Origin("variable", item.name, index, item.labels))
 
 
 def _headings(program: Program) -> list[str]:
@@ -99,8 +96,9 @@ def _headings(program: Program) -> list[str]:
 
 
 def _rounded(values: Floats) -> Floats:
-    largest = abs(values).max(initial=0)
-    return np.round(values, DECIMALS if largest > 1e-3 or largest < 1e-7 else 2 * DECIMALS) + 0.0
+    """Values without their noise. An array that is small throughout keeps more decimals."""
+    small = 1e-7 < abs(values).max(initial=0) < 1e-3
+    return np.round(values, 2 * DECIMALS if small else DECIMALS) + 0.0
 
 
 def show_one(result: Result, program: Program, every: bool) -> None:
@@ -126,7 +124,8 @@ def show_many(results: Sequence[Result], program: Program, every: bool) -> None:
     rows = []
     for k, result in enumerate(results if every else results[:SHOWN]):
         numbers = [] if result.objective is None else [result.objective, *(result.flat() if narrow else [])]
-        rows.append((k, result.status, *(_rounded(np.array(numbers)).tolist() or [""] * (1 + len(headings)))))
+        cells: list[object] = [float(_rounded(np.array(number))) for number in numbers]
+        rows.append((k, result.status, *cells))
     counts = ", ".join(f"{count:,} {status}" for status, count in Counter(r.status for r in results).items())
     terminal.say(f"{len(results):,} instances: {counts}")
     note = (
@@ -144,4 +143,5 @@ def write_csv(results: Sequence[Result], program: Program, path: Path) -> None:
         writer = csv.writer(file)
         writer.writerow(["instance", "status", "objective", *headings])
         for k, result in enumerate(results):
-            writer.writerow([k, result.status, result.objective, *(result.flat() or [""] * len(headings))])
+            values: Sequence[object] = result.flat() if result.values else [""] * len(headings)
+            writer.writerow([k, result.status, result.objective, *values])

@@ -39,13 +39,13 @@ def solve(
       dslc solve battery.dsl --param price=prices.csv -o plans.csv
     """
     if output:
-        terminal.require_suffix(output, ".csv")
+        terminal.check_output(output, ".csv")
     opened = open_model(model, define, data)
     instances = read_instances(opened.program, param)
 
     from dslc.cli import results
 
-    layer = opened.layer(**({} if time_limit is None else {"time_limit": time_limit}))
+    layer = opened.layer(None, **({} if time_limit is None else {"time_limit": time_limit}))
     solved = results.solve_all(layer, instances)
     if output:
         with terminal.writing(output) as scratch:

@@ -71,17 +71,19 @@ def progress_bar() -> Progress:
     return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
 
 
-def require_suffix(output: Path, *suffixes: str) -> None:
+def check_output(output: Path, *suffixes: str) -> None:
+    """Refuse a name that cannot be written, before any work is done."""
     if not output.name.lower().endswith(suffixes):
         raise typer.BadParameter(f"the name must end in {' or '.join(suffixes)}", param_hint="--output")
+    if not output.resolve().parent.is_dir():
+        raise InputError(f"cannot write {output}: there is no folder {output.parent}")
+    if output.is_dir():
+        raise InputError(f"cannot write {output}: it is a folder")
 
 
 @contextmanager
 def writing(output: Path) -> Iterator[Path]:
     """A scratch file that becomes `output` if the block succeeds."""
-    if output.is_dir() or not output.resolve().parent.is_dir():
-        reason = "it is a folder" if output.is_dir() else f"there is no folder {output.parent}"
-        raise InputError(f"cannot write {output}: {reason}")
     try:
         with replacing(output) as scratch:
             scratch.touch()

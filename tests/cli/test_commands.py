@@ -1,0 +1,195 @@
+"""`check`, `explain` and `solve`, and what all commands share."""
+
+import csv
+import json
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROUTE = "route.dsl --data N=nodes.csv --data E=edges.csv --data supply=nodes.csv"
+PYTHON_MODEL = """\
+import cvxpy as cp
+
+def build(n=2):
+    x, price = cp.Variable(n, name="x"), cp.Parameter(n, name="price")
+    return cp.Problem(cp.Maximize(price @ x), [x >= 0, x <= 1])
+
+problem = build()
+broken = lambda: 1 / 0
+"""
+
+
+def test_version(run):
+    assert run("--version").stdout == f"dslc {version('dslc')}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "absent"),
+    [(["--help"], {"torch", "cvxpy", "sympy"}), (["check", "pricing.dsl"], {"torch"})],
+)
+def test_slow_imports_wait_until_they_are_needed(run, arguments, absent):
+    command = [sys.executable, "-X", "importtime", "-m", "dslc", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "typer" in imported
+    assert not imported & absent
+
+
+def test_check_reports_the_size(run):
+    report = json.loads(run("check battery.dsl -D T=48 --json").stdout)
+    assert report["class"] == "linear program"
+    assert report["variables"] == {"charge": [48], "discharge": [48], "level": [49]}
+    assert "mixed-integer linear program" in run("check schedule.dsl --data jobs.json").stdout
+
+
+def test_an_error_in_the_model_is_underlined_on_the_standard_error(run):
+    Path("route.dsl").write_text(Path("route.dsl").read_text().replace("cost @ flow", "cost @ flwo"))
+    result = run("check route.dsl", status=1)
+    assert result.stdout == ""
+    assert result.stderr == (
+        "error: `flwo` is not declared\n"
+        "  --> route.dsl:8:17\n"
+        "   |\n"
+        " 8 | minimize cost @ flwo\n"
+        "   |                 ^^^^ did you mean `flow`?\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("check batery.dsl", 1, "did you mean `battery.dsl`"),
+        ("check prices.csv", 1, "not a model file"),
+        ("check missing.safetensors", 1, "cannot read"),
+        ("check battery.dsl -D t=4", 1, "did you mean `T`"),
+        ("check battery.dsl -D T=many", 1, '"many", not a number'),
+        ("check battery.dsl -D T", 2, "NAME=VALUE"),
+        ("check battery.dsl -D T=1 -D T=2", 2, "twice"),
+        ("check route.dsl --data nodes.csv", 2, "NAME=nodes.csv"),
+        ("solve battery.dsl", 1, "--param price=FILE"),
+        ("solve battery.dsl --param prize=prices.csv", 1, "did you mean `price`"),
+        ("solve battery.dsl --param price=tariff.csv", 1, "label"),
+        (
+            "solve battery.dsl --param price=prices.csv --param initial=1,2",
+            1,
+            "`price` has 3, `initial` has 2",
+        ),
+        ("solve battery.dsl --param price=prices.csv --param initial=9", 1, "`initial`"),
+        ("solve battery.dsl --param price=prices.csv -o no/such.csv", 1, "no folder"),
+        ("explain a.mps --latex", 2, "only a .dsl file"),
+        ("compile battery.dsl --target fast", 2, "hsd"),
+        ("compile battery.dsl -o battery.txt", 2, ".py"),
+        ("export battery.dsl --param price=prices.csv -o a.mps", 1, "--instance"),
+    ],
+)
+def test_mistakes_on_the_command_line(run, line, status, message):
+    assert message in run(line, status).stderr
+
+
+def test_solve_gives_values_and_duals_by_name(solved):
+    (result,) = solved(f"{ROUTE} --param cost=edges.csv")
+    assert (result["status"], result["objective"]) == ("optimal", pytest.approx(8))
+    assert result["values"]["flow"] == pytest.approx([0, 1, 1, 0, 1, 0, 1], abs=1e-6)
+    potentials = result["duals"]["balance"]
+    assert potentials[-1] - potentials[0] == pytest.approx(8)
+
+
+def test_tables_show_labels(run):
+    assert ["flow[harbour,", "mill]", "1"] in map(
+        str.split, run(f"solve {ROUTE} -p edges.csv").stdout.splitlines()
+    )
+    assert "3 instances: 3 optimal" in run("solve battery.dsl -p price=prices.csv").stdout
+    assert "--all shows them" in run("solve schedule.dsl --data jobs.json -p tariff.csv").stdout
+
+
+def test_sets_and_data_can_be_written_out(solved):
+    line = """route.dsl -D N=a,b -D "E=[('a', 'b')]" -D 'supply={"b": -2, "a": 2}' --param cost=3"""
+    assert solved(line)[0]["objective"] == pytest.approx(6)
+
+
+def test_a_long_batch_keeps_its_order_and_shares_single_values(solved):
+    np.save("demand.npy", demand := np.random.default_rng(0).uniform(0, 3, (100, 3)))
+    stock = [result["values"]["stock"] for result in solved("newsvendor.dsl --param demand=demand.npy")]
+    assert np.array(stock) == pytest.approx(demand, abs=1e-6)
+    results = solved("battery.dsl --param price=prices.csv --param initial=3")
+    assert [result["values"]["level"][0] for result in results] == pytest.approx([3, 3, 3])
+
+
+def test_a_progress_bar_shows_in_a_terminal_only(run, monkeypatch):
+    assert run("solve battery.dsl -p price=prices.csv").stderr == ""
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    assert "3/3" in run("solve battery.dsl -p price=prices.csv").stderr
+
+
+def test_an_instance_without_an_optimum_gives_status_3(run, solved):
+    Path("m.dsl").write_text(
+        "param low\nparam c\nvar x\nvar y >= 0\nminimize c * y\nsubject to\n  low <= x <= 1"
+    )
+    line = "m.dsl -p low=0,2,0 -p c=1,1,-1"
+    results = solved(line, status=3)
+    assert [result["status"] for result in results] == ["optimal", "infeasible", "unbounded"]
+    assert results[1] == {"status": "infeasible", "objective": None, "values": None, "duals": None}
+    assert "1 infeasible" in run(f"solve {line}", status=3).stdout
+
+
+def test_csv_keeps_any_label_as_text(run, awkward):
+    model, labels = awkward
+    assert "class[[red]]" in run(f"solve {model} -p self=0.25 -o out.csv").stdout
+    with open("out.csv", newline="") as file:
+        (row,) = csv.DictReader(file)
+    assert [float(row[f"class[{label}]"]) for label in labels] == pytest.approx([0.5] * len(labels))
+
+
+def test_a_python_file_gives_a_problem_or_a_function(run, solved):
+    Path("model.py").write_text(PYTHON_MODEL)
+    assert solved("model.py:problem -p price=1,2")[0]["objective"] == pytest.approx(3)
+    assert solved("model.py:build -D n=3 -p price=1,2,4")[0]["objective"] == pytest.approx(7)
+    assert "model.py:8 raised ZeroDivisionError" in run("check model.py:broken", 1).stderr
+    assert "model.py:problem" in run("check model.py:other", 1).stderr
+    assert "the model itself" in run("compile model.py:problem", 2).stderr
+
+
+def test_explain_traces_rows_slacks_and_presolve(run):
+    tables = json.loads(run("explain newsvendor.dsl --json").stdout)["tables"]
+    assert {"rows": "0", "from": "constraint shelf", "entries": "shelf"} in tables["rows"]
+    assert "function pos(stock - demand)" in [row["from"] for row in tables["slacks"]]
+    assert "demand" in [row["depends on"] for row in tables["standard form"]]
+    removed = json.loads(run(f"explain {ROUTE} --json").stdout)["tables"]["removed"]
+    assert ("drop_dependent_rows", "constraint balance") in [(row["by"], row["from"]) for row in removed]
+    assert "flow[bridge, station]" in run(f"explain {ROUTE} --all").stdout
+
+
+def test_latex_needs_no_data(run):
+    latex = run("explain route.dsl --latex").stdout
+    assert r"\textit{cost}^{\top} \, \textit{flow}" in latex
+    assert r"\sum_{\substack{(i, j) \in E \\ i = n}} {\textit{flow}}_{i, j}" in latex
+    assert r"\forall\, n \in N \tag{balance}" in latex
+
+
+@pytest.mark.parametrize(
+    ("formula", "latex"),
+    [
+        ("x - (y - 1)", r"x - \left(y - 1\right)"),
+        ("-(x + y) * 2", r"\left(- \left(x + y\right)\right) \, 2"),
+        ("x - 2 * y / (alpha + 1)", r"x - \frac{2 \cdot y}{\alpha + 1}"),
+        ("(x + y) ** 2 - -1", r"{\left(x + y\right)}^{2} - \left(-1\right)"),
+        (
+            "sum(x + k for k in range(1, 4)) * alpha",
+            r"\left(\sum_{\substack{k \in \{1, \dots, 3\}}} \left(x + k\right)\right) \, \alpha",
+        ),
+    ],
+)
+def test_latex_keeps_the_order_of_operations(run, formula, latex):
+    Path("m.dsl").write_text(f"data alpha = 1\nvar x\nvar y\nminimize {formula}")
+    assert run("explain m.dsl --latex").stdout.splitlines()[1].partition("& ")[2] == latex
+
+
+def test_latex_keeps_any_label_as_text(run, awkward):
+    latex = run("explain '2 class.dsl' --latex").stdout
+    assert r"\text{\$x\^{}2\$ \& 50\% \{\#\} \textbackslash{}end\{align*\}}" in latex
+    assert r"\textit{\_x}" in latex
