@@ -1,43 +1,63 @@
 """Integer optima. The relaxation comes first, and a search runs only where its optimum is fractional."""
 
+import math
+import time
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from dslc.program import Floats, Form
-from dslc.runtime.batching import in_threads
-from dslc.runtime.branching import INTEGRAL, BranchAndBound
-from dslc.runtime.kernels.memory import Table
-from dslc.runtime.kernels.vectors import Map
-from dslc.runtime.milp import Milp
+from dslc.runtime.branching import Limits, Result, Rounding
+from dslc.runtime.curved import CurvedSearch
 from dslc.runtime.planning import is_linear
-from dslc.runtime.solver import STATUS, Mode, Solver
+from dslc.runtime.relaxation import Relaxation
+from dslc.runtime.solver import STATUS, Solver
+from dslc.runtime.threads import in_threads
 from dslc.status import Status
+
+if TYPE_CHECKING:
+    from dslc.runtime.milp import Milp
 
 
 class IntegerSolver:
-    def __init__(self, form: Form, solver: Solver) -> None:
+    def __init__(self, form: Form, solver: Solver | None = None) -> None:
         self._form, self._solver = form, solver
-        self._identity = Map.of(sparse.eye_array(form.c.shape[0], form.c.shape[0] + 1, format="csr"))
+        self._relaxation, self._rounding = Relaxation(form, solver), Rounding(form)
+
+    def __reduce__(self) -> tuple[type, tuple[Form, Solver | None]]:
+        return IntegerSolver, (self._form, self._solver)
 
     @cached_property
-    def _search(self) -> Milp | BranchAndBound:
-        """HiGHS takes only linear objectives with integers."""
-        return Milp(self._form) if is_linear(self._form) else BranchAndBound(self._form)
+    def _milp(self) -> "Milp":
+        from dslc.runtime.milp import Milp  # HiGHS loads only if a search is needed
 
-    def solve(self, thetas: Table, time_limit: float | None, gap: float) -> tuple[Floats, Table]:
+        return Milp(self._form, self._rounding)
+
+    @cached_property
+    def _curved(self) -> CurvedSearch:
+        return CurvedSearch(self._form, self._rounding)
+
+    def solve(self, thetas: Floats, time_limit: float | None, gap: float) -> tuple[Floats, Floats]:
         """Each instance's x, and its state, of which only the status and the iterations mean anything."""
-        integer = self._form.integer
-        x, states = self._solver.forward(self._identity, thetas, Mode(), False)
-        settled = (abs(x - np.round(x))[:, integer] <= INTEGRAL).all(axis=1)
-        open_rows = np.flatnonzero(~settled & (states[:, STATUS] != Status.INFEASIBLE))
-        if len(open_rows):
-            search = self._search
+        x, states = self._relaxation(thetas)
+        settled = self._rounding.is_harmless(x, thetas) | (states[:, STATUS] == Status.INFEASIBLE)
 
-            def finish(row: int) -> None:
-                states[row, STATUS], x[row] = search.solve(thetas[row], time_limit, gap)
+        def finish(row: int) -> None:
+            limits = Limits(time.monotonic() + (time_limit or math.inf), gap)
+            states[row, STATUS], point = self._search(thetas[row], limits)
+            x[row] = np.nan if point is None else point
 
-            in_threads(finish, open_rows.tolist(), len(open_rows) if isinstance(search, Milp) else 1)
-        x[:, integer] = np.round(x[:, integer]) + 0.0  # adding 0 turns -0 into 0
-        return x, states
+        rows = np.flatnonzero(~settled).tolist()
+        in_threads(
+            finish, rows, len(rows) if is_linear(self._form) else 1
+        )  # the kernels have their own threads
+        return self._rounding(x), states
+
+    def _search(self, theta: Floats, limits: Limits) -> Result:
+        status, x = (self._milp if is_linear(self._form) else self._curved).solve(theta, limits)
+        if status != Status.UNBOUNDED:
+            return status, x
+        # With rational data, a ray of the relaxation leads from any integer point to others.
+        status, _ = self._milp.solve(theta, limits, costed=False)
+        return Status.UNBOUNDED if status == Status.OPTIMAL else status, None

@@ -1,0 +1,45 @@
+"""Solving a form for all its columns, and giving it inputs that its model does not have."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from dslc.program import Affine, Floats, Form
+from dslc.runtime.kernels.vectors import Map
+from dslc.runtime.solver import Mode, Solver
+
+
+class Relaxation:
+    """The optimum of a form without its integrality, and the solver's state, for each row of theta."""
+
+    def __init__(self, form: Form, solver: Solver | None = None) -> None:
+        size = form.c.shape[0]
+        self._solver = solver or Solver(form, size)
+        self._identity = Map.of(sparse.eye_array(size, size + 1, format="csr"))
+
+    def __call__(self, thetas: Floats) -> tuple[Floats, Floats]:
+        return self._solver.forward(self._identity, thetas, Mode(), False)
+
+
+def with_more_inputs(form: Form, count: int) -> tuple[Form, Affine]:
+    """The form for a theta that ends in `count` further numbers, and the map that picks those out."""
+    inputs = form.c.shape[1] - 1
+
+    def widen(affine: Affine) -> Affine:
+        indices = np.where(affine.indices < inputs, affine.indices, inputs + count)
+        return sparse.csr_array(
+            (affine.data, indices, affine.indptr), shape=(affine.shape[0], inputs + count + 1)
+        )
+
+    wide = replace(
+        form,
+        offset=widen(form.offset),
+        c=widen(form.c),
+        Q=replace(form.Q, values=widen(form.Q.values)),
+        terms=replace(form.terms, weights=widen(form.terms.weights), shifts=widen(form.terms.shifts)),
+        A=replace(form.A, values=widen(form.A.values)),
+        b=widen(form.b),
+        bounds=replace(form.bounds, limits=widen(form.bounds.limits)),
+    )
+    return wide, sparse.eye_array(count, inputs + count + 1, k=inputs, format="csr")
