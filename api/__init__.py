@@ -16,6 +16,7 @@ from dslc.status import Status
 if TYPE_CHECKING:
     import cvxpy as cp
 
+    from dslc import losses
     from dslc.runtime import Layer, Solution, load
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Status",
     "compile",
     "load",
+    "losses",
 ]
 
 
@@ -62,4 +64,6 @@ def compile(
 def __getattr__(name: str) -> Any:
     if name in ("Layer", "Solution", "load"):
         return getattr(import_module("dslc.runtime"), name)
+    if name == "losses":
+        return import_module("dslc.losses")
     raise AttributeError(f"module 'dslc' has no attribute {name!r}")

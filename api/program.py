@@ -117,6 +117,7 @@ class Parameter:
     upper: Floats | None = None
     integer: Flags | None = None
     structure: Literal["symmetric", "psd", "nsd"] | None = None
+    constrains: bool = False  # one of the user's constraints holds it
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,11 @@ def _package(
 ) -> Program:
     """Keep only the inputs and nodes that the final form needs."""
     theta, multipliers = canonical.theta, len(stage.rows) + len(stage.bounds)
-    parameters = tuple(_parameter(model, reader, parameter) for parameter in model.parameters)
+    limits = [*model.problem.constraints, *leaves([model.problem.objective])[1]]  # variables may have bounds
+    constraining = {parameter.id for parameter in leaves(limits)[0]}
+    parameters = tuple(
+        replace(_parameter(model, reader, p), constrains=p.id in constraining) for p in model.parameters
+    )
     used = np.zeros(len(theta.inputs), bool)
 
     def mark(affine: Affine) -> Affine:

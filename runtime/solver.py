@@ -18,6 +18,7 @@ from dslc.status import Status
 
 # The columns of a table of states, which begins with the fields of `Scalars`.
 STATUS, ITERATIONS, OBJECTIVE, SCALARS = 0, 1, 2, len(fields(Scalars)) - 1
+MU = [field.name for field in fields(Scalars)].index("mu") - 1
 TYPICAL_ITERATIONS = 8
 
 
@@ -61,10 +62,8 @@ class Solver:
 
     def forward(self, recovery: Map, thetas: Table, mode: Mode, keep: bool) -> tuple[Table, Table]:
         """The outputs, NaN where an instance fails, and the states. Those are for `backward` if `keep`."""
-        batch, centre = len(thetas), self._centre
+        batch, centre = len(thetas), self._centre_for(recovery, thetas, mode)
         columns = self.state_length(mode.smoothing > 0) if keep else SCALARS
-        if mode.smoothing and not self.plan.varying_set and not len(centre) and batch:
-            centre = self._find_centre(recovery, np.array(thetas[:2].tolist()))
         outputs, states = new_table(thetas, batch, len(recovery.constant)), new_table(thetas, batch, columns)
         arguments = recovery, thetas, centre, mode.smoothing, mode.cutoff, outputs, states
         self._runner.run(passes.forward, batch, TYPICAL_ITERATIONS * self._effort, *arguments)
@@ -81,26 +80,19 @@ class Solver:
     ) -> Table:
         """The gradient with respect to theta, which is 0 where an instance failed."""
         gradients = new_table(thetas, *thetas.shape)
-        settings = self._centre, mode.smoothing, mode.cutoff, mode.damping
+        settings = self._centre_for(recovery, thetas, mode), mode.smoothing, mode.cutoff, mode.damping
         arguments = recovery, thetas, *settings, states, output_seeds, multiplier_seeds, gradients
         self._runner.run(passes.backward, len(thetas), 2 * self._effort, *arguments)
         return gradients
 
-    def _find_centre(self, recovery: Map, thetas: Table) -> Numbers:
+    def _centre_for(self, recovery: Map, thetas: Table, mode: Mode) -> Numbers:
         """A feasible set without parameters has one centre, which is kept. It does not depend on `thetas`."""
-        outputs, states = np.empty((len(thetas), 0)), np.empty((len(thetas), self._centre_columns.stop))
-        self._runner.run(
-            passes.forward,
-            len(thetas),
-            self._effort,
-            recovery,
-            thetas,
-            np.zeros(0),
-            1.0,
-            0.0,
-            outputs,
-            states,
-        )
+        if len(self._centre) or not mode.smoothing or self.plan.varying_set or not len(thetas):
+            return self._centre
+        some = np.array(thetas[:2].tolist())  # as many as select the batch's own version of the kernel
+        outputs, states = np.empty((len(some), 0)), np.empty((len(some), self._centre_columns.stop))
+        arguments = recovery, some, np.zeros(0), 1.0, 0.0, outputs, states
+        self._runner.run(passes.forward, len(some), self._effort, *arguments)
         if states[0, STATUS] in (Status.OPTIMAL, Status.UNBOUNDED):
             self._centre = states[0, self._centre_columns].copy()
         return self._centre

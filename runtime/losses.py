@@ -1,0 +1,197 @@
+"""Regret, and two surrogates for it that have a gradient where it has none.
+
+f(w, p) is the objective as a cost, so the negative of one that is maximised, and w(p) minimises it.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dslc.errors import InputError, ModelError
+from dslc.program import Program
+from dslc.runtime.autograd import run
+from dslc.runtime.graph import Graph
+from dslc.runtime.hsd import DEFAULT_SMOOTHING
+from dslc.runtime.inputs import flatten, match
+from dslc.runtime.kernels.vectors import Map
+from dslc.runtime.layer import Layer
+from dslc.runtime.planning import is_linear, varies
+from dslc.runtime.results import Solution, split
+from dslc.runtime.settings import Number
+from dslc.runtime.solver import MU, STATUS, Mode
+from dslc.runtime.solves import Continuous
+
+
+def regret(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, relative: bool = False) -> Tensor:
+    """How much worse than the best the exact decision for `predicted` is under `true`, for each instance.
+
+    Args:
+        layer: Any compiled model. Its mode and its target do not matter, and integers are kept.
+        predicted: A tensor, or for several parameters a tuple or a dict.
+        true: Likewise. A parameter of a constraint must be the same in both.
+        optimum: The decision for `true`, if `layer.solve` found it beforehand.
+        relative: Divide by the size of the best objective.
+    """
+    pair = _Pair(layer, predicted, true, optimum)
+    constraining = (i for i, parameter in enumerate(layer.program.parameters) if parameter.constrains)
+    pair.require_equal(
+        constraining, "is in a constraint, so a decision for one value may be infeasible for another"
+    )
+    best = pair.cost(pair.true, pair.optimum(relax=False))
+    excess = pair.cost(pair.true, pair.solve(pair.theta(pair.predicted))) - best
+    if relative:
+        excess = excess / torch.where((excess == 0) | excess.isnan(), 1.0, best.abs())
+    return pair.result(excess)
+
+
+def spo_plus(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, relax: bool = False) -> Tensor:
+    """Elmachtoub and Grigas' bound on regret, which is convex in the costs. It takes one exact solve.
+
+    With the costs c of `true` and d of `predicted`, it is the regret of w(c) under 2d - c.
+    `relax` drops integrality from its solves, which is much faster. The rest is as for `regret`.
+    """
+    pair = _Pair(layer, predicted, true, optimum)
+    pair.require_costs("spo_plus")
+    with torch.no_grad():
+        best = pair.optimum(relax)
+        rival = pair.solve(2 * pair.theta(pair.predicted) - pair.theta(pair.true), Mode() if relax else None)
+    predicted_gap, true_gap = (pair.cost(p, best) - pair.cost(p, rival) for p in (pair.predicted, pair.true))
+    return pair.result(2 * predicted_gap - true_gap)
+
+
+def fenchel_young(
+    layer: Layer, predicted: Any, true: Any = None, *, optimum: Any = None, smoothing: float | None = None
+) -> Tensor:
+    """A loss whose gradient in the costs is the true optimum less the smoothed decision for `predicted`.
+
+    Its value is how far the true optimum's predicted cost lies above the smoothed solve's dual bound.
+    `true` may be left out if `optimum` is given, so it can learn from decisions alone. `smoothing` defaults
+    to the layer's, or if that is 0 for a linear model, to the HSD target's default.
+    """
+    if true is None and optimum is None:
+        raise InputError("fenchel_young needs the `true` parameters, or their `optimum`")
+    pair, form = _Pair(layer, predicted, predicted if true is None else true, optimum), layer.program.form
+    pair.require_costs("fenchel_young")
+    if smoothing is None:
+        smoothing = getattr(layer, "smoothing", 0.0) or (DEFAULT_SMOOTHING if is_linear(form) else 0.0)
+    bounds = len(form.bounds.columns)
+    smoothing = Number().named("smoothing").check(smoothing) if bounds else 0.0
+    with torch.no_grad():
+        best, smoothed = (
+            pair.optimum(relax=False),
+            pair.solve(pair.theta(pair.predicted), Mode(smoothing or 0.0)),
+        )
+    duality_gap = bounds * smoothed.mu if smoothing else 0.0
+    return pair.result(pair.cost(pair.predicted, best) - pair.cost(pair.predicted, smoothed) + duality_gap)
+
+
+def require_costs(program: Program, method: str) -> None:
+    if not varies(program.form.c):
+        raise ModelError(
+            f"{method} learns linear costs, and no parameter of this model is one: "
+            "train on `layer.objective(layer(predicted), true)` instead"
+        )
+
+
+def beyond_costs(program: Program) -> list[int]:
+    """The parameters that shape more than the linear costs."""
+    form, graph = program.form, Graph(program.graph)
+    parts = form.Q.values, form.terms.weights, form.terms.shifts, form.A.values, form.b, form.bounds.limits
+    ends = np.cumsum([prod(program.graph[node].shape) for node in program.inputs])
+    inputs = np.unique(np.searchsorted(ends, np.concatenate([part.indices for part in parts]), "right"))
+    return sorted({p for i in inputs[inputs < len(ends)] for p in graph.parameters_of(program.inputs[i])})
+
+
+class _Point(NamedTuple):
+    variables: Sequence[Tensor | None]
+    failed: Tensor | None  # None if a failure would have raised
+    mu: Any = None
+
+
+class _Prepared(NamedTuple):
+    """What the losses work out once for each layer."""
+
+    relaxation: Continuous  # gives every variable, as the objective may need more than the layer returns
+    beyond_costs: list[int]
+
+
+_PREPARED: WeakKeyDictionary[Layer, _Prepared] = WeakKeyDictionary()
+
+
+class _Pair:
+    """The predicted and the true parameters, and any known optimum, as one flat batch."""
+
+    def __init__(self, layer: Layer, predicted: Any, true: Any, optimum: Any) -> None:
+        if not isinstance(layer, Layer):
+            raise InputError(f"a loss takes a compiled layer first, not this {type(layer).__name__}")
+        self._layer, declared = layer, layer.program.parameters
+        if layer not in _PREPARED:
+            relaxation = Continuous(f"{layer._key}/variables", layer._solver, Map.of(layer.program.primal))
+            _PREPARED[layer] = _Prepared(relaxation, beyond_costs(layer.program))
+        self._prepared = _PREPARED[layer]
+
+        values, items = [*self._match(predicted), *self._match(true)], [*declared, *declared]
+        if optimum is not None:
+            values += layer._results.parts(optimum.values if isinstance(optimum, Solution) else optimum)
+        known = [] if optimum is None else layer._results.outputs
+        self._batch, n = flatten([*items, *known], values, stay=layer.backend == "cuda"), len(declared)
+        values = self._batch.values
+        self.predicted, self.true, self._known = values[:n], values[n : 2 * n], values[2 * n :]
+
+    def _match(self, given: Any) -> list[Any]:
+        declared = self._layer.program.parameters
+        if isinstance(given, Mapping):
+            return match(declared, (), given)
+        several = isinstance(given, tuple) or (isinstance(given, list) and len(declared) > 1)
+        return match(declared, given if several else (given,), {})
+
+    def require_equal(self, positions: Iterable[int], reason: str) -> None:
+        for i in positions:
+            if not torch.allclose(self.predicted[i], self.true[i], rtol=1e-6, atol=0.0, equal_nan=True):
+                name = self._layer.program.parameters[i].name
+                raise ModelError(f"`{name}` {reason}: it must be the same in `predicted` and `true`")
+
+    def require_costs(self, loss: str) -> None:
+        require_costs(self._layer.program, loss)
+        self.require_equal(
+            self._prepared.beyond_costs, f"is more than a linear cost, which is all {loss} learns"
+        )
+
+    def theta(self, parameters: list[Tensor]) -> Tensor:
+        return self._layer._theta(self._batch._replace(values=parameters))
+
+    def solve(self, theta: Tensor, relaxed: Mode | None = None) -> _Point:
+        """The exact optimum, or where the mode `relaxed` stops."""
+        layer, program = self._layer, self._layer.program
+        if relaxed is None and layer._integers:
+            flat, states = layer._solve_exactly(theta)
+        else:
+            flat, states = run(self._prepared.relaxation, relaxed or Mode(), theta)
+        status = states[:, STATUS]
+        variables = split(layer._report(status, self._batch, flat), program.variables)
+        failed = status != 0 if layer.on_failure == "nan" else None
+        return _Point(variables, failed, None if relaxed is None else states[:, MU])
+
+    def optimum(self, relax: bool) -> _Point:
+        program = self._layer.program
+        if not self._known:
+            return self.solve(self.theta(self.true), Mode() if relax else None)
+        known, failed = dict(zip(program.outputs, self._known)), None
+        if self._layer.on_failure == "nan":
+            rows = [value[..., None].flatten(1).expand(self._batch.size, -1) for value in self._known]
+            failed = torch.cat(rows, 1).isnan().any(1)
+        return _Point([known.get(i) for i in range(len(program.variables))], failed)
+
+    def cost(self, parameters: list[Tensor], point: _Point) -> Tensor:
+        value = self._layer._results.objective(parameters, point.variables, point.failed)
+        return -value if self._layer.program.maximise else value
+
+    def result(self, values: Tensor) -> Tensor:
+        if self._layer.on_failure == "nan":  # one solve may have failed, and the other must get no gradient
+            values = torch.where(values.isnan(), torch.nan, values)
+        return self._batch.restore(values.expand(self._batch.size))
