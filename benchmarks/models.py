@@ -7,9 +7,9 @@ from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 
-from examples.energy import SLOTS, Load, read_load, scheduling_problem
+from examples.energy import Load, generated_load, read_load, scheduling_problem
+from examples.grids import EIGHT_NEIGHBOURS, RIGHT_AND_DOWN, corner_to_corner
 
 
 @dataclass
@@ -28,36 +28,16 @@ class Workload:
         return [rng.uniform(*limits, (batch, *parameter.shape)) for parameter, limits in self.ranges.items()]
 
 
-def _corner_to_corner(
-    side: int, moves: list[tuple[int, int]]
-) -> tuple[cp.Variable, sp.sparray, list[cp.Constraint]]:
-    """A unit flow across a square grid, the matrix that sums it into each cell, and its constraints."""
-    cells = [(r, c) for r in range(side) for c in range(side)]
-    edges = [
-        (r * side + c, (r + dr) * side + c + dc)
-        for r, c in cells
-        for dr, dc in moves
-        if 0 <= r + dr < side and 0 <= c + dc < side
-    ]
-    leaves, enters = (sp.eye_array(len(cells), format="csc")[:, ends] for ends in np.array(edges).T)
-    supply = np.zeros(len(cells))
-    supply[[0, -1]] = 1, -1
-    flow = cp.Variable(len(edges), name="flow")
-    return flow, enters, [(leaves - enters) @ flow == supply, flow >= 0]
-
-
 def grid(side: int = 5) -> Workload:
     """Shortest path with edges to the right and down. One row is redundant."""
-    flow, _, constraints = _corner_to_corner(side, [(0, 1), (1, 0)])
+    flow, _, constraints = corner_to_corner(side, RIGHT_AND_DOWN)
     cost = cp.Parameter(flow.size, name="cost")
     return Workload(cp.Problem(cp.Minimize(cost @ flow), constraints), {cost: (0.1, 2)}, [flow])
 
 
 def terrain(side: int = 12) -> Workload:
     """Shortest path over 8 neighbours, with costs on the cells."""
-    flow, enters, constraints = _corner_to_corner(
-        side, [(r, c) for r in (-1, 0, 1) for c in (-1, 0, 1) if r or c]
-    )
+    flow, enters, constraints = corner_to_corner(side, EIGHT_NEIGHBOURS)
     cost = cp.Parameter(side * side, name="cost")
     problem = cp.Problem(cp.Minimize(cost @ (enters @ flow)), [*constraints, flow <= 1])
     return Workload(problem, {cost: (0.8, 9.2)}, [flow])
@@ -93,15 +73,6 @@ def energy(load: Load) -> Workload:
     """The relaxation of energy-aware scheduling."""
     problem = scheduling_problem(load, integer=False)
     return Workload(problem, {problem.parameters()[0]: (20, 120)}, problem.variables())
-
-
-def generated_load(tasks: int = 10, machines: int = 3) -> Load:
-    """Stands in for the published instance where that is not at hand."""
-    rng = np.random.default_rng(0)
-    length, first = rng.integers(5, 25, tasks), rng.integers(0, 15, tasks)
-    last = np.minimum(first + length + rng.integers(5, 25, tasks), SLOTS)
-    power = rng.uniform(100, 700, tasks)
-    return Load(np.full(machines, 550.0 * tasks / machines * 3), length, first, last, power, 5.5 * power)
 
 
 def battery(steps: int = 96) -> Workload:

@@ -2,14 +2,14 @@
 
     python examples/energy.py --data path/to/energy
 
-The folder holds prices.npz and load1.txt: see docs/energy.md for where they are published. The protocol
+The folder holds prices.npz and load1.txt: see docs/results.md for where they are published. The protocol
 is Mandi and Guns' (2020): one linear model maps the 8 features of a half hour to its price.
 """
 
 import argparse
-import copy
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,8 +25,10 @@ import dslc
 
 SLOTS = 48
 SPLITS = {"train": slice(0, 552), "validation": slice(552, 612), "test": slice(612, None)}
-BATCH = 24
-RATES, EPOCHS = (0.03, 0.1, 0.3, 0.7), (2, 4, 8, 16)  # the settings tried on the validation days
+BATCH, EPOCHS = 24, 8
+RATES = (0.03, 0.1, 0.3, 0.7)  # the learning rates tried on the validation days
+
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # of a batch's forecasts and its days' numbers
 
 
 @dataclass
@@ -57,6 +59,15 @@ def read_load(path: Path) -> Load:
     return Load(capacity, length, first, last, power, np.array(tasks[1::2], dtype=float).ravel())
 
 
+def generated_load(tasks: int = 10, machines: int = 3) -> Load:
+    """Stands in for the published instance where that is not at hand."""
+    rng = np.random.default_rng(0)
+    length, first = rng.integers(5, 25, tasks), rng.integers(0, 15, tasks)
+    last = np.minimum(first + length + rng.integers(5, 25, tasks), SLOTS)
+    power = rng.uniform(100, 700, tasks)
+    return Load(np.full(machines, 550.0 * tasks / machines * 3), length, first, last, power, 5.5 * power)
+
+
 def read_days(folder: Path) -> dict[str, Days]:
     """Negative prices are set to 0, and the features are standardised on the training days."""
     with np.load(folder / "prices.npz") as file:
@@ -64,6 +75,13 @@ def read_days(folder: Path) -> dict[str, Days]:
     seen = features[SPLITS["train"]].flatten(0, 1)
     features = (features - seen.mean(0)) / seen.std(0)
     return {name: Days(features[days], prices[days].clamp(min=0)) for name, days in SPLITS.items()}
+
+
+def generated_days(count: int = 48) -> dict[str, Days]:
+    """Stands in for the published prices, with a few features that drive them exponentially."""
+    features = torch.tensor(np.random.default_rng(0).normal(size=(3, count, SLOTS, 8)))
+    prices = 50 * (0.5 * features[..., 0] - 0.3 * features[..., 1]).exp()
+    return {name: Days(*part) for name, part in zip(SPLITS, zip(features, prices))}
 
 
 def scheduling_problem(load: Load, integer: bool = True) -> cp.Problem:
@@ -91,20 +109,23 @@ def new_forecaster(days: Days) -> torch.nn.Module:
     return torch.nn.Sequential(torch.nn.Linear(days.features.shape[-1], 1), torch.nn.Flatten(1)).double()
 
 
-def train(layer: dslc.Layer, days: Days, rate: float, epochs: int, seed: int) -> list[torch.nn.Module]:
-    """The forecaster after each epoch of minimising the true cost of its smoothed schedules."""
+def schedule_cost(layer: dslc.Layer, days: Days) -> Loss:
+    """The true cost of the schedules that the layer, in training mode, makes of the forecasts."""
+    return lambda forecast, batch: layer.objective(layer.train()(forecast), days.prices[batch])
+
+
+def train(loss: Loss, days: Days, rate: float, epochs: int, seed: int) -> torch.nn.Module:
+    """Adam, with a learning rate that falls linearly to 0."""
     torch.manual_seed(seed)
-    forecaster, history = new_forecaster(days), []
-    optimiser = torch.optim.Adam(forecaster.parameters(), rate)
-    layer.train()
-    for _ in range(epochs):
+    forecaster = new_forecaster(days)
+    optimiser = torch.optim.Adam(forecaster.parameters())
+    for epoch in range(epochs):
+        optimiser.param_groups[0]["lr"] = rate * (1 - epoch / epochs)
         for batch in torch.randperm(len(days.prices)).split(BATCH):
-            schedule = layer(forecaster(days.features[batch]))
             optimiser.zero_grad()
-            layer.objective(schedule, days.prices[batch]).mean().backward()
+            loss(forecaster(days.features[batch]), batch).mean().backward()
             optimiser.step()
-        history.append(copy.deepcopy(forecaster))
-    return history
+    return forecaster
 
 
 def least_squares(days: Days) -> torch.nn.Module:
@@ -121,51 +142,70 @@ class Judge:
 
     def __init__(self, layer: dslc.Layer, days: Days) -> None:
         self.layer, self.days = layer, days
-        self.optimum = layer.solve(days.prices).objective
+        self.optimum = layer.solve(days.prices)
 
     @torch.no_grad()
     def __call__(self, forecaster: torch.nn.Module) -> np.ndarray:
-        schedule = self.layer.eval()(forecaster(self.days.features))
-        return (self.layer.objective(schedule, self.days.prices) - self.optimum).numpy()
+        forecast = forecaster(self.days.features)
+        return dslc.losses.regret(self.layer, forecast, self.days.prices, optimum=self.optimum).numpy()
 
 
-def tune(layer: dslc.Layer, days: dict[str, Days], seeds: int) -> tuple[float, int]:
-    """The learning rate and number of epochs with the least mean regret on the validation days."""
-    judge, scores = Judge(layer, days["validation"]), {}
-    for rate in track(RATES, "Tuning"):
-        histories = [train(layer, days["train"], rate, max(EPOCHS), 100 + seed) for seed in range(seeds)]
-        for epochs in EPOCHS:
-            scores[rate, epochs] = np.mean([judge(history[epochs - 1]) for history in histories])
-    return min(scores, key=scores.get)
+def tune(loss: Loss, days: Days, validation: Judge, epochs: int) -> tuple[float, float]:
+    """The least mean regret on the validation days, from a seed of its own, and the rate that gave it."""
+    rates = track(RATES, "Tuning", transient=True)
+    return min((validation(train(loss, days, rate, epochs, seed=100)).mean(), rate) for rate in rates)
 
 
-def main(arguments: list[str] | None = None) -> float:
+def run_seeds(
+    loss: Loss, days: Days, rate: float, epochs: int, seeds: int
+) -> tuple[list[torch.nn.Module], float]:
+    """A forecaster for each seed, and the CPU seconds that one took."""
+    started = time.process_time()
+    forecasters = [
+        train(loss, days, rate, epochs, seed) for seed in track(range(seeds), "Training", transient=True)
+    ]
+    return forecasters, (time.process_time() - started) / seeds
+
+
+def read_options(
+    description: str, arguments: list[str] | None
+) -> tuple[argparse.Namespace, Load, dict[str, Days]]:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     default = Path(os.environ["DSLC_DATA"], "energy") if "DSLC_DATA" in os.environ else None
-    parser.add_argument("--data", type=Path, default=default, required=default is None)
+    parser.add_argument("--data", type=Path, default=default, help="the folder of prices and loads")
     parser.add_argument("--load", type=int, default=1, help="which scheduling instance")
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--rate", type=float, help="with --epochs, skips the tuning")
-    parser.add_argument("--epochs", type=int)
+    parser.add_argument("--epochs", type=int, default=EPOCHS)
+    parser.add_argument("--rate", type=float, help="the learning rate, which skips the tuning")
+    parser.add_argument("--quick", action="store_true", help="a short run on generated prices and tasks")
     options = parser.parse_args(arguments)
+    if min(options.seeds, options.epochs) < 1:
+        parser.error("--seeds and --epochs must be at least 1")
+    if options.quick:
+        options.seeds = 1
+        return options, generated_load(3, 2), generated_days()
+    if options.data is None:
+        parser.error("give the data's folder with --data, or use --quick")
     for name in ("prices.npz", f"load{options.load}.txt"):
         if not (options.data / name).is_file():
             parser.error(f"{options.data} has no {name}")
+    return options, read_load(options.data / f"load{options.load}.txt"), read_days(options.data)
 
-    days = read_days(options.data)
-    layer = dslc.compile(scheduling_problem(read_load(options.data / f"load{options.load}.txt")))
-    rate, epochs = (options.rate, options.epochs) if options.rate and options.epochs else tune(layer, days, 2)
-    judge, regrets, seconds = Judge(layer, days["test"]), [], 0.0
-    for seed in track(range(options.seeds), "Training"):
-        started = time.perf_counter()
-        forecaster = train(layer, days["train"], rate, epochs, seed)[-1]
-        seconds += (time.perf_counter() - started) / options.seeds
-        regrets.append(judge(forecaster))
 
+def main(arguments: list[str] | None = None) -> float:
+    options, load, days = read_options(__doc__, arguments)
+    layer = dslc.compile(scheduling_problem(load))
+    loss, epochs = schedule_cost(layer, days["train"]), options.epochs
+    rate = options.rate or tune(loss, days["train"], Judge(layer, days["validation"]), epochs)[1]
+    forecasters, seconds = run_seeds(loss, days["train"], rate, epochs, options.seeds)
+
+    judge = Judge(layer, days["test"])
+    regrets = [judge(forecaster) for forecaster in track(forecasters, "Testing", transient=True)]
     medians, two_stage = np.median(regrets, axis=1), judge(least_squares(days["train"]))
-    table = Table("method", "median regret", "mean regret", "training, s", title="Test days")
+    title = "Generated test days" if options.quick else "Test days"
+    table = Table("method", "median regret", "mean regret", "training, CPU s", title=title)
     table.add_row("two-stage least squares", f"{np.median(two_stage):,.0f}", f"{two_stage.mean():,.0f}", "")
     ours = f"{medians.mean():,.0f} ± {medians.std():,.0f}", f"{np.mean(regrets):,.0f}", f"{seconds:.2f}"
     table.add_row("through the HSD layer", *ours)
