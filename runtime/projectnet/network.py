@@ -16,10 +16,10 @@ from dslc.runtime.planning import is_linear
 from dslc.runtime.projectnet.exact import Nearest, Verdict
 from dslc.runtime.projectnet.forms import constraints_of
 from dslc.runtime.projectnet.geometry import Geometry
-from dslc.runtime.projectnet.kernels.layout import RENEWAL
+from dslc.runtime.projectnet.kernels.layout import COEFFICIENTS, ERROR, ITERATIONS, RENEWAL
 from dslc.runtime.projectnet.linear import or_one
 from dslc.runtime.projectnet.objective import Objective
-from dslc.runtime.projectnet.projector import ITERATIONS, ERROR, Projector
+from dslc.runtime.projectnet.projector import Projector, Settings
 from dslc.runtime.projectnet.rules import Gradient
 from dslc.runtime.solver import STATUS, Mode, Solver
 from dslc.runtime.tensors import is_plain
@@ -28,6 +28,7 @@ from dslc.runtime.tensors import is_plain
 # largest move of a converged projection. Both shrink with a set that is smaller than 1.
 FEASIBLE, SETTLED = 2e-7, 1e-9
 MOST_ITERATIONS = 2000  # after which the HSD solver takes over
+MOST_NOTED = 500  # the backward pass replays a longer run, in place of keeping a note of each iteration
 PULL = 0.3  # a projection's typical weight over ADMM's penalty; from 0.1 to 1 convergence is much the same
 RIDGE = 4.0  # makes a smoothing of 0.4 learn about as well as it does for HSD
 INSIDE = 1e-9  # restoring feasibility keeps this share of the distance to the edge of a curve's domain
@@ -143,9 +144,11 @@ class Network:
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The new w, e and a, and the projector's states."""
         none, n = w.new_empty(w.shape[0], 0), w.shape[1]
+        iterations = schedule.numel() // COEFFICIENTS
+        noted = iterations if tolerances is None and iterations <= MOST_NOTED else 0
         ends, reports = run(
             self._projector,
-            [float(h is not None and tolerances is not None)],
+            Settings(float(h is not None and tolerances is not None), float(noted)),
             theta if self._varying_set else none,
             torch.cat([w, e, a], 1),
             none if h is None else h.expand_as(w),

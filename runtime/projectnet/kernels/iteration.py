@@ -6,8 +6,9 @@ from dslc.runtime.kernels.layout import Plan
 from dslc.runtime.kernels.ldl import substitute
 from dslc.runtime.kernels.memory import Table, Vector, real
 from dslc.runtime.kernels.vectors import fill
-from dslc.runtime.projectnet.kernels.layout import COEFFICIENTS, GAIN, INERTIA, RENEWAL, STEP, Space
+from dslc.runtime.projectnet.kernels.layout import BITS, COEFFICIENTS, GAIN, INERTIA, RENEWAL, STEP, Space
 
+TOP_BIT = 2.0 ** (BITS - 1)
 ROUNDING = 1e-15  # a row cannot be met more closely than this share of its terms
 JITTER = 1e-13  # and the iterates never stop moving by this share of the largest entry
 
@@ -47,23 +48,29 @@ def find_multipliers(p: Plan, s: Space) -> None:
 
 
 @kernel
-def iterate(p: Plan, s: Space, schedule: Table, k: int, curved: bool, slot: int) -> None:
-    """Take iteration k, note z in a slot of `unclipped`, and bring the residual up to date."""
+def iterate(p: Plan, s: Space, schedule: Table, k: int, curved: bool) -> None:
+    """Take iteration k, note its `sides`, and bring the residual up to date."""
     step, inertia, gain = schedule[k, STEP], schedule[k, INERTIA], schedule[k, GAIN]
     renewal, A, shape = schedule[k, RENEWAL], s.system.data.A, s.shape
     w, e, a = s.state.w, s.state.e, s.state.a
     find_multipliers(p, s)
-    for j in range(len(w)):
-        r = shape.D[j] * gather(p, A, j, s.multipliers)
-        if renewal != 0.0:
-            a[j] += renewal * (w[j] - a[j])
-        e[j] += gain * r
-        z = a[j] + inertia * (w[j] - r - a[j]) - step * e[j]
-        if curved:
-            z /= 1.0 + step * shape.h[j]
-        s.unclipped[slot * len(w) + j] = z
-        w[j] = clipped = smaller(larger(z, shape.lower[j]), shape.upper[j])
-        scatter(p, A, j, clipped, s.residual)
+    for word in range(len(s.sides) // 2):
+        below = above = real(w, 0.0)
+        bit = TOP_BIT
+        for j in range(word * BITS, min((word + 1) * BITS, len(w))):
+            r = shape.D[j] * gather(p, A, j, s.multipliers)
+            if renewal != 0.0:
+                a[j] += renewal * (w[j] - a[j])
+            e[j] = reduced = e[j] + gain * r
+            z = a[j] + inertia * (w[j] - r - a[j]) - step * reduced
+            if curved:
+                z /= 1.0 + step * shape.h[j]
+            lower, upper = shape.lower[j], shape.upper[j]
+            below, above = where(z < lower, below + bit, below), where(z > upper, above + bit, above)
+            bit *= 0.5
+            w[j] = clipped = smaller(larger(z, lower), upper)
+            scatter(p, A, j, clipped, s.residual)
+        s.sides[2 * word], s.sides[2 * word + 1] = below, above
 
 
 @kernel
@@ -97,60 +104,62 @@ def unrest(s: Space) -> Real:
 
 
 @kernel
-def pull_back_iteration(
-    p: Plan, s: Space, schedule: Table, k: int, curved: bool, slot: int, by_schedule: Vector, full: bool
-) -> None:
+def pull_back_iteration(p: Plan, s: Space, schedule: Table, k: int, curved: bool, full: bool) -> None:
     """Take `state_gradient` from after iteration k to before it, and add to those of b and the limits.
 
-    That needs only which side of its limits each z was on. If `full`, `state` and `multipliers` are those
-    of the iteration, and the gradients of the schedule, h, D and A are added to as well.
+    That needs only the iteration's `sides`. If `full`, what `pull_back_constants` needs is noted.
     """
     step, inertia, gain = schedule[k, STEP], schedule[k, INERTIA], schedule[k, GAIN]
     renewal, A, shape = schedule[k, RENEWAL], s.system.data.A, s.shape
-    by, by_shape, n = s.state_gradient, s.shape_gradient, len(s.state.w)
-    by_step = by_inertia = by_gain = by_renewal = real(by.w, 0.0)
+    by, by_shape = s.state_gradient, s.shape_gradient
     fill(s.adjoint, 0.0)
-    for j in range(n):
-        z = s.unclipped[slot * n + j]
-        below, above = z < shape.lower[j], z > shape.upper[j]
-        if p.varying_set:
-            by_shape.lower[j] += where(below, by.w[j], 0.0)
-            by_shape.upper[j] += where(above, by.w[j], 0.0)
-        by_z = where(below | above, 0.0, by.w[j])
-        by_sum = by_z / (1.0 + step * shape.h[j]) if curved else by_z
-        by_a = by.a[j] + (1.0 - inertia) * by_sum
-        by.e[j] -= step * by_sum
-        by.w[j], by.a[j] = inertia * by_sum + renewal * by_a, (1.0 - renewal) * by_a
-        by_r = gain * by.e[j] - inertia * by_sum
-        scatter(p, A, j, shape.D[j] * by_r, s.adjoint)
-        if full:
-            s.scratch[j] = by_r
-            w, r = s.state.w[j], shape.D[j] * gather(p, A, j, s.multipliers)
-            a = s.state.a[j] + renewal * (w - s.state.a[j])
-            by_step -= by_sum * (s.state.e[j] + gain * r + shape.h[j] * z)
-            by_inertia += by_sum * (w - r - a)
-            by_gain += by.e[j] * r
-            by_renewal += by_a * (w - s.state.a[j])
-            by_shape.h[j] -= by_sum * step * z
+    for word in range(len(s.sides) // 2):
+        below, above, bit = s.sides[2 * word], s.sides[2 * word + 1], TOP_BIT
+        for j in range(word * BITS, min((word + 1) * BITS, len(by.w))):
+            is_below, is_above = below >= bit, above >= bit
+            below, above = where(is_below, below - bit, below), where(is_above, above - bit, above)
+            bit *= 0.5
+            if p.varying_set:
+                by_shape.lower[j] += where(is_below, by.w[j], 0.0)
+                by_shape.upper[j] += where(is_above, by.w[j], 0.0)
+            by_sum = where(is_below | is_above, 0.0, by.w[j])  # of z's numerator
+            if curved:
+                by_sum /= 1.0 + step * shape.h[j]
+            by_a, by_e = by.a[j] + (1.0 - inertia) * by_sum, by.e[j] - step * by_sum
+            by.w[j], by.e[j], by.a[j] = inertia * by_sum + renewal * by_a, by_e, (1.0 - renewal) * by_a
+            scatter(p, A, j, shape.D[j] * (gain * by_e - inertia * by_sum), s.adjoint)
+            if full:
+                s.scratch[j], s.anchor_gradient[j] = by_sum, by_a
     substitute(p.pattern, s.factor, s.adjoint)
-    for j in range(n):
+    for j in range(len(by.w)):
         by.w[j] += gather(p, A, j, s.adjoint)
     for i in range(len(s.residual)):
         s.system.data_gradient.b[i] -= s.adjoint[i]
-    if full and p.varying_matrix:
-        _pull_back_matrix(p, s)
-    if len(by_schedule):
-        by_schedule[COEFFICIENTS * k + STEP], by_schedule[COEFFICIENTS * k + INERTIA] = by_step, by_inertia
-        by_schedule[COEFFICIENTS * k + GAIN], by_schedule[COEFFICIENTS * k + RENEWAL] = by_gain, by_renewal
 
 
 @kernel
-def _pull_back_matrix(p: Plan, s: Space) -> None:
-    """`scratch` holds the gradient with respect to r."""
-    A, by_A, D = s.system.data.A, s.system.data_gradient.A, s.shape.D
-    for j in range(len(D)):
-        pull, rest = gather(p, A, j, s.multipliers), s.scratch[j] - gather(p, A, j, s.adjoint)
-        s.shape_gradient.D[j] += rest * pull
-        for k in range(p.column_starts[j], p.column_starts[j + 1]):
-            i = p.rows[k]
-            by_A[k] += s.multipliers[i] * D[j] * rest + s.adjoint[i] * (s.state.w[j] - D[j] * pull)
+def pull_back_constants(p: Plan, s: Space, schedule: Table, k: int, by_schedule: Vector) -> None:
+    """Then add to the gradients of the schedule, h, D and A. `state` must be as it was before the iteration."""
+    step, inertia, gain = schedule[k, STEP], schedule[k, INERTIA], schedule[k, GAIN]
+    renewal, A, shape = schedule[k, RENEWAL], s.system.data.A, s.shape
+    by_step = by_inertia = by_gain = by_renewal = real(s.scratch, 0.0)
+    find_multipliers(p, s)
+    for j in range(len(s.scratch)):
+        w, pull, by_sum = s.state.w[j], gather(p, A, j, s.multipliers), s.scratch[j]
+        r, a = shape.D[j] * pull, s.state.a[j] + renewal * (w - s.state.a[j])
+        e = s.state.e[j] + gain * r
+        z = (a + inertia * (w - r - a) - step * e) / (1.0 + step * shape.h[j])
+        by_step -= by_sum * (e + shape.h[j] * z)
+        by_inertia += by_sum * (w - r - a)
+        by_gain += s.state_gradient.e[j] * r
+        by_renewal += s.anchor_gradient[j] * (w - s.state.a[j])
+        s.shape_gradient.h[j] -= by_sum * step * z
+        if p.varying_matrix:
+            rest = gain * s.state_gradient.e[j] - inertia * by_sum - gather(p, A, j, s.adjoint)
+            s.shape_gradient.D[j] += rest * pull
+            for entry in range(p.column_starts[j], p.column_starts[j + 1]):
+                i = p.rows[entry]
+                s.system.data_gradient.A[entry] += s.multipliers[i] * shape.D[j] * rest + s.adjoint[i] * (w - r)
+    if len(by_schedule):
+        by_schedule[COEFFICIENTS * k + STEP], by_schedule[COEFFICIENTS * k + INERTIA] = by_step, by_inertia
+        by_schedule[COEFFICIENTS * k + GAIN], by_schedule[COEFFICIENTS * k + RENEWAL] = by_gain, by_renewal

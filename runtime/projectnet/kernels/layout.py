@@ -22,6 +22,8 @@ from dslc.runtime.kernels.memory import Block, Vector
 
 STEP, INERTIA, GAIN, RENEWAL = range(4)  # the columns of a schedule, which has a row for each iteration
 COEFFICIENTS = 4
+ITERATIONS, ERROR, REPORTED = 0, 1, 2  # the first columns of a report, after which come the sides
+BITS = 52  # of a float64's mantissa
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,15 @@ class Space(Block):
     residual: Vector  # Aw - b
     multipliers: Vector  # (A D A')^-1 (Aw - b), and then the unknowns of the dense columns
     scratch: Vector  # a number for each column
+    sides: Vector  # for each BITS columns, a number whose bits tell where z was below its limit, and one for above
 
-    # The backward pass runs the iterations again, one segment at a time.
-    segment: int
-    checkpoints: Vector  # the state at the start of each segment
-    unclipped: Vector  # z for each iteration of the segment
-    states: Vector  # the state before each of them
     state_gradient: State
     shape_gradient: Shape
+    anchor_gradient: Vector
     adjoint: Vector  # of the multipliers
+
+    # A backward pass that needs the iterates runs them again, one segment at a time.
+    segment: int
+    checkpoints: Vector  # the state at the start of each segment
+    past_states: Vector  # the state before each iteration of the segment
+    past_sides: Vector

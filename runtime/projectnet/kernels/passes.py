@@ -5,20 +5,20 @@
 
 from dslc.runtime.kernels.jit import kernel
 from dslc.runtime.kernels.kkt import factor_system
-from dslc.runtime.kernels.lanes import larger, smaller, some, where
+from dslc.runtime.kernels.lanes import Real, larger, smaller, some, where
 from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
 from dslc.runtime.kernels.memory import Table, Vector, real, rows
 from dslc.runtime.kernels.scaling import equilibrate_instance
 from dslc.runtime.kernels.vectors import add_where, apply, copy, copy_where, fill, pull_back
 from dslc.runtime.projectnet.kernels.iteration import (
-    find_multipliers,
     iterate,
     measure_residual,
+    pull_back_constants,
     pull_back_iteration,
     unrest,
     violation,
 )
-from dslc.runtime.projectnet.kernels.layout import Space
+from dslc.runtime.projectnet.kernels.layout import ERROR, ITERATIONS, REPORTED, Space
 
 CAUTION = 1e3  # lifts the pivot of a redundant row clear of its rounding noise
 
@@ -56,17 +56,20 @@ def forward(
 ) -> None:
     """If `tolerances` has a column, an instance stops once its error is within it.
 
-    The error is the violation or, to `settle`, what is left to move. It and the iterations go to `reports`.
+    The error is the violation or, to `settle`, what is left to move. `reports` takes the sides if it has room.
     """
     like, curved = s.residual, curvatures.shape[1] > 0
     for row in range(first, last, s.width):
         _load(p, s, row, thetas, starts, curvatures, metrics)
         tolerance = rows(tolerances, row, like)[0] if tolerances.shape[1] else real(like, -1.0)
         count = error = real(like, 0.0)
+        report = rows(reports, row, like)
         for k in range(len(schedule)):
             if settle:
                 copy(s.state.w, s.scratch)
-            iterate(p, s, schedule, k, curved, 0)
+            iterate(p, s, schedule, k, curved)
+            if len(report) > REPORTED:
+                _put(s.sides, report, REPORTED + k * len(s.sides))
             if tolerances.shape[1] or k + 1 == len(schedule):
                 now = unrest(s) if settle else real(like, 0.0)
                 if not settle or some(now <= tolerance):
@@ -78,8 +81,7 @@ def forward(
                 if not some(count == 0.0):
                     break
         copy(s.result.everything, rows(ends, row, like))
-        report = rows(reports, row, like)
-        report[0], report[1] = count, error
+        report[ITERATIONS], report[ERROR] = count, error
 
 
 def backward(
@@ -94,7 +96,7 @@ def backward(
     schedule: Table,
     reports: Table,
     seeds: Table,
-    full: bool,
+    replay: bool,
     by_thetas: Table,
     by_starts: Table,
     by_curvatures: Table,
@@ -103,47 +105,60 @@ def backward(
 ) -> None:
     """Each of the last three tables has no columns if it is not wanted. The last must start as zeros.
 
-    Unless `full`, none is wanted and A is constant.
+    Unless the iterations are to be replayed, none is wanted, A is constant, and `reports` holds the sides.
     """
-    like, curved, state = s.residual, curvatures.shape[1] > 0, s.state.everything
+    like, curved = s.residual, curvatures.shape[1] > 0
     for row in range(first, last, s.width):
         _load(p, s, row, thetas, starts, curvatures, metrics)
-        count, length = rows(reports, row, like)[0], 1
-        while some(count > length):
-            length += 1
-        final = (length - 1) // s.segment
-        for k in range(final * s.segment):
-            if k % s.segment == 0:
-                _put(state, s.checkpoints, k // s.segment)
-            iterate(p, s, schedule, k, curved, 0)
-
-        copy(rows(seeds, row, like), s.result.everything)
-        fill(s.state_gradient.everything, 0.0)
+        report = rows(reports, row, like)
         fill(s.shape_gradient.everything, 0.0)
         fill(s.system.data_gradient.everything, 0.0)
-        for segment in range(final, -1, -1):
-            start = segment * s.segment
-            stop = min(start + s.segment, length)
-            if segment < final:
-                _resume(p, s, s.checkpoints, segment)
-            for k in range(start, stop):
-                if full:
-                    _put(state, s.states, k - start)
-                iterate(p, s, schedule, k, curved, k - start)
-            for k in range(stop - 1, start - 1, -1):
-                if some(count == k + 1.0):
-                    add_where(count == k + 1.0, 1.0, s.result.everything, s.state_gradient.everything)
-                if full:
-                    _resume(p, s, s.states, k - start)
-                    find_multipliers(p, s)
-                pull_back_iteration(p, s, schedule, k, curved, k - start, rows(by_schedules, row, like), full)
-
+        if replay:
+            copy(rows(seeds, row, like), s.result.everything)
+            _replay(p, s, schedule, curved, report[ITERATIONS], rows(by_schedules, row, like))
+        else:
+            copy(rows(seeds, row, like), s.state_gradient.everything)
+            for k in range(len(schedule) - 1, -1, -1):
+                _take(report, REPORTED + k * len(s.sides), s.sides)
+                pull_back_iteration(p, s, schedule, k, curved, False)
         _pull_back_limits(p, s)
         pull_back(p.data, s.system.data_gradient.everything, s.system.theta)
-        _store(s.system.theta, rows(by_thetas, row, like))
-        _store(s.state_gradient.everything, rows(by_starts, row, like))
-        _store(s.shape_gradient.h, rows(by_curvatures, row, like))
-        _store(s.shape_gradient.D, rows(by_metrics, row, like))
+        _take(s.system.theta, 0, rows(by_thetas, row, like))
+        _take(s.state_gradient.everything, 0, rows(by_starts, row, like))
+        _take(s.shape_gradient.h, 0, rows(by_curvatures, row, like))
+        _take(s.shape_gradient.D, 0, rows(by_metrics, row, like))
+
+
+@kernel
+def _replay(p: Plan, s: Space, schedule: Table, curved: bool, count: Real, by_schedule: Vector) -> None:
+    """Pull the seeds in `result` back through each instance's `count` of iterations."""
+    state, length = s.state.everything, 1
+    while some(count > length):
+        length += 1
+    final = (length - 1) // s.segment
+    for k in range(final * s.segment):
+        if k % s.segment == 0:
+            _put(state, s.checkpoints, k // s.segment * len(state))
+        iterate(p, s, schedule, k, curved)
+
+    fill(s.state_gradient.everything, 0.0)
+    for segment in range(final, -1, -1):
+        start, stop = segment * s.segment, min((segment + 1) * s.segment, length)
+        if segment < final:
+            _take(s.checkpoints, segment * len(state), state)
+            measure_residual(p, s)
+        for k in range(start, stop):
+            _put(state, s.past_states, (k - start) * len(state))
+            iterate(p, s, schedule, k, curved)
+            _put(s.sides, s.past_sides, (k - start) * len(s.sides))
+        for k in range(stop - 1, start - 1, -1):
+            if some(count == k + 1.0):
+                add_where(count == k + 1.0, 1.0, s.result.everything, s.state_gradient.everything)
+            _take(s.past_states, (k - start) * len(state), state)
+            _take(s.past_sides, (k - start) * len(s.sides), s.sides)
+            measure_residual(p, s)
+            pull_back_iteration(p, s, schedule, k, curved, True)
+            pull_back_constants(p, s, schedule, k, by_schedule)
 
 
 @kernel
@@ -180,20 +195,12 @@ def _pull_back_limits(p: Plan, s: Space) -> None:
 
 
 @kernel
-def _put(source: Vector, tape: Vector, slot: int) -> None:
+def _put(source: Vector, tape: Vector, place: int) -> None:
     for i in range(len(source)):
-        tape[slot * len(source) + i] = source[i]
+        tape[place + i] = source[i]
 
 
 @kernel
-def _resume(p: Plan, s: Space, tape: Vector, slot: int) -> None:
-    state = s.state.everything
-    for i in range(len(state)):
-        state[i] = tape[slot * len(state) + i]
-    measure_residual(p, s)
-
-
-@kernel
-def _store(source: Vector, row: Vector) -> None:
-    for i in range(len(row)):
-        row[i] = source[i]
+def _take(tape: Vector, place: int, target: Vector) -> None:
+    for i in range(len(target)):
+        target[i] = tape[place + i]
