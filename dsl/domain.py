@@ -107,6 +107,14 @@ def join(left: Sequence[Column], right: Sequence[Column]) -> tuple[Indices, Indi
     return rows, np.argsort(hashed.codes, kind="stable")[starts[wanted[rows]] + offsets]
 
 
+def between(low: Column, points: Column, high: Column) -> tuple[Indices, Indices]:
+    """All pairs of an interval and a point in it, ends included."""
+    order = np.argsort(points, kind="stable")
+    first, last = np.searchsorted(points[order], low), np.searchsorted(points[order], high, side="right")
+    intervals, offsets = runs(np.maximum(last - first, 0))
+    return intervals, order[first[intervals] + offsets]
+
+
 @dataclass(frozen=True, eq=False)
 class Domain:
     """A set or an axis. Without `given` labels its members are the positions 0 to size - 1."""

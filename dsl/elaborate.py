@@ -1,5 +1,6 @@
 """A syntax tree and its data to a CVXPY problem, one statement at a time."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,8 +58,10 @@ def elaborate(tree: s.Tree, data: Mapping[str, object]) -> TextModel:
             else:
                 builder.constrain(statement)
         builder.evaluator.invariants.clear()
+    with warnings.catch_warnings(action="ignore"):  # CVXPY's advice to vectorise long sums
+        problem = cp.Problem(builder.objective, builder.constraints)
     return TextModel(
-        cp.Problem(builder.objective, builder.constraints),
+        problem,
         tuple(builder.parameters),
         tuple(builder.variables),
         bare=len(builder.variables) == 1,

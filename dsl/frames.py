@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import permutations
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dslc.dsl import syntax as s
-from dslc.dsl.domain import Columns, join, runs, show_row
+from dslc.dsl.domain import Columns, between, join, runs, show_row
 from dslc.dsl.source import SourceError, located, plural
 from dslc.program import Indices
 
 if TYPE_CHECKING:
     from dslc.dsl.evaluate import Evaluator
 
+ORDERS = {"<": 1, "<=": 1, ">": -1, ">=": -1}  # the step that puts the smaller operand first
 NARROW_IT = "join with `if i == n`, or loop over a set of the tuples that occur"
 
 
@@ -104,7 +108,7 @@ def _conjuncts(condition: s.Node) -> Iterator[s.Node]:
 
 
 class _Join:
-    """One `for`. It pairs the rows so far with a set's members, by hashing wherever a condition allows."""
+    """One `for`. It pairs the rows so far with a set's members, by hashing or sorting if it can."""
 
     def __init__(self, evaluator: Evaluator, frame: Frame, loop: s.For) -> None:
         self.evaluator, self.frame, self.loop = evaluator, frame, loop
@@ -120,7 +124,11 @@ class _Join:
         self.domain = self.evaluator.domain(source, tuples)
         self.members = Frame(np.arange(self.domain.size)).bind(self.loop, self.domain.columns)
         used = [condition for condition in conditions if self._use(condition)]
-        rows, at = join(self.left, self.right) if self.left else self._pairs(conditions, used)
+        rows, at = (
+            join(self.left, self.right)
+            if self.left
+            else self._pairs([c for c in conditions if c not in used])
+        )
         return self.frame.take(rows).bind(self.loop, self.domain.take(self.members.owners[at]).columns), used
 
     def _use(self, condition: s.Node) -> bool:
@@ -144,15 +152,34 @@ class _Join:
         self.left, self.right = self.left + left, self.right + right
         return True
 
-    def _pairs(self, conditions: Sequence[s.Node], used: Sequence[s.Node]) -> tuple[Indices, Indices]:
-        """Without keys: the pairs that a condition like `(i, j) in E` leaves possible, or else all."""
-        for condition in (c for c in conditions if c not in used):
-            try:
-                if pairs := self._through_set(condition):
-                    return pairs
-            except SourceError:
-                continue
+    def _pairs(self, conditions: Sequence[s.Node]) -> tuple[Indices, Indices]:
+        """Without keys: the pairs that `(i, j) in E` or `a <= t < b` leaves possible, or else all."""
+        attempts = [partial(self._through_set, condition) for condition in conditions]
+        ordered = [c for c in conditions if isinstance(c, s.Comparison) and c.operators[0] in ORDERS]
+        sides = [c.operands[:: ORDERS[c.operators[0]]] for c in ordered]
+        attempts += [
+            partial(self._in_window, low, point, high)
+            for (low, point), (same, high) in permutations(sides, 2)
+            if point.span.words == same.span.words
+        ]
+        for attempt in attempts if len(self.members) else ():
+            with suppress(SourceError):
+                if pairs := attempt():
+                    order = np.lexsort(pairs[::-1])
+                    return pairs[0][order], pairs[1][order]
         return runs(np.full(len(self.frame), len(self.members)), NARROW_IT)
+
+    def _in_window(self, low: s.Node, point: s.Node, high: s.Node) -> tuple[Indices, Indices] | None:
+        """By sorting, where `point` follows from one side of the join and its limits from the other."""
+        for own, other, turn in ((self.members, self.frame, 1), (self.frame, self.members, -1)):
+            if not (other.varies(point) or own.varies(low) or own.varies(high)):
+                keys = [
+                    self.evaluator.key(node, f) for node, f in ((low, other), (point, own), (high, other))
+                ]
+                if all(len(key) == 1 and key[0].dtype != object for key in keys):
+                    pairs = between(*(key[0] for key in keys))[::turn]
+                    return pairs[0], pairs[1]
+        return None
 
     def _through_set(self, condition: s.Node) -> tuple[Indices, Indices] | None:
         match condition:
@@ -164,7 +191,7 @@ class _Join:
         tangled = self.members.varies(source) or any(
             map(self.frame.varies, [source, *(items[k] for k in inner)])
         )
-        if tangled or not (inner and outer and len(self.members)):
+        if tangled or not (inner and outer):
             return None
         links = self.evaluator.domain(source, True).distinct()
         left = [c for k in outer for c in self.evaluator.key(items[k], self.frame)]
@@ -173,5 +200,4 @@ class _Join:
             return None
         rows, via = join(left, [links.columns[k] for k in outer])
         found, at = join([links.columns[k][via] for k in inner], right)
-        order = np.lexsort((at, rows[found]))
-        return rows[found][order], at[order]
+        return rows[found], at

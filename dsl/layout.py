@@ -20,9 +20,10 @@ def statements(tokens: list[Token], source: Source) -> Iterator[list[Token]]:
     """Group tokens into statements. One goes on while a bracket is open or a line is indented deeper."""
     statement: list[Token] = []
     opened: list[Token] = []
-    for token in tokens:
+    for at, token in enumerate(tokens):
         if statement and not opened and token.line != statement[-1].line:
             heading = len(statement) <= 3 and statement[:2] == ["subject", "to"]
+            heading |= tokens[at : at + 2] == ["subject", "to"]
             if heading or _indent(token, source) <= _indent(statement[0], source):
                 yield from _mark_keywords(statement, source)
                 statement = []

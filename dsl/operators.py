@@ -63,9 +63,8 @@ def _nonzero(divisor: np.ndarray) -> np.ndarray:
 
 def _reciprocal(divisor: Vector, span: Span) -> Vector:
     if decides(divisor):
-        raise SourceError(
-            "dividing by a variable is not linear", "in a constraint, multiply both sides by it"
-        )
+        remedy = "in a constraint, multiply both sides by it; in the objective, write `x ** -1`"
+        raise SourceError("dividing by a variable is not linear", remedy)
     return apply(lambda d: 1 / d, [divisor], span) if isinstance(divisor, Affine) else 1 / _nonzero(divisor)
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import warnings
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -125,7 +126,7 @@ class _Builder(Transformer_NonRecursive):
         return sum(((t,) if isinstance(t, s.Name) else t for t in targets), ())
 
     def _group(self, span: Span, inner: s.Node) -> s.Node:
-        return type(inner)(span, *(getattr(inner, name) for name in inner.__match_args__[1:]))
+        return replace(inner, span=span)
 
     def _if_clause(self, span: Span, condition: s.Node) -> s.Node:
         return condition

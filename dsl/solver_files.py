@@ -23,7 +23,7 @@ from dslc.program import Labels
 CHUNK = 2**24
 # HiGHS reads on after these, with another model than the file's.
 SERIOUS = re.compile(
-    r"ERROR:|WARNING:.*(not defined|undefined|duplicate|same name|Unable to parse)", re.IGNORECASE
+    r"ERROR:|WARNING:.*(not defined|undefined|duplicate nonzero|same name|Unable to parse)", re.IGNORECASE
 )
 
 

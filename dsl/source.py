@@ -33,9 +33,13 @@ class Span:
         return self.start - self.source.text.rfind("\n", 0, self.start)
 
     @property
+    def words(self) -> list[str]:
+        return self.source.text[self.start : self.end].split()
+
+    @property
     def text(self) -> str:
-        """The words of the span on one short line, to quote in a message."""
-        return shorten(" ".join(self.source.text[self.start : self.end].split()))
+        """The span on one short line, to quote in a message."""
+        return shorten(" ".join(self.words))
 
     def to(self, last: "Span") -> "Span":
         return Span(self.source, self.start, last.end)

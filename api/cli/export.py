@@ -38,7 +38,8 @@ def export(
     from dslc.compiler.mps import write_mps
     from dslc.runtime.inputs import flatten
     from dslc.runtime.instance import Instance
-    from dslc.runtime.theta import Theta, as_array
+    from dslc.runtime.tensors import as_array
+    from dslc.runtime.theta import Theta
 
     batch = flatten(program.parameters, [values[instance or 0] for values in instances.values])
     numbers = Instance.of(program.form, as_array(Theta(program)(batch))[0])

@@ -129,10 +129,11 @@ CONDITIONS = [
     "(i, k) in E",
     "n > 1",
 ]
+CONDITIONS += ["n - 1 < i <= n + 1", "k >= j and n + 1 > k", "j <= n <= j + w[i]"]
 CONDITIONS += ["(i, j) == (n, k)", "i == 0 or k == 3", "i <= n < j", "k > 0 and w[k - 1] == j"]
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=150, derandomize=True, deadline=None)
 @given(
     st.permutations(["for n in N", "for (i, j) in E", "for k in N"]),
     st.lists(st.sampled_from(CONDITIONS), max_size=3),
@@ -163,6 +164,13 @@ def test_expanding_a_polynomial_keeps_its_value(model_of, objective):
     functions = {"quad_form": lambda v, S: v @ S @ v, "sum_squares": lambda v: v @ v, "cumsum": np.cumsum}
     expected = eval(objective.replace("in 3", "in range(3)"), values | functions)
     assert model.problem.objective.value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("condition", ["s == t", "t - 3 <= s <= t", "s <= t < s + 2", "(s, t) in Pairs"])
+def test_a_join_does_not_try_every_pair(model_of, condition):
+    text = "size T = 30000\nset Pairs = {(t, t) for t in T}\nvar x[T]\nminimize 0\nsubject to\n"
+    model = model_of(text + f"  sum(x[s] for s in T if {condition}) <= 1 for t in T")
+    assert model.problem.constraints[0].shape == (30000,)
 
 
 def count_nodes(expression: cp.Expression) -> int:
