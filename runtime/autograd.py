@@ -207,11 +207,3 @@ def _map(operator: Any, arguments: Sequence[Any], axes: Any, shared: Sequence[in
     if isinstance(results, Tensor):
         return results.unflatten(0, leading)
     return tuple(result.unflatten(0, leading) for result in results)
-
-
-def run_solver(solver: Any, recovery: Any, mode: Any, theta: Tensor, duals: bool) -> Any:
-    from dslc.runtime.solves import Continuous
-
-    routine = Continuous(f"solver{id(solver)}", solver, recovery, False)
-    outputs, states = run(routine, mode, theta)
-    return outputs, None, states.numpy()

@@ -1,9 +1,6 @@
 """Running a kernel over a batch: lane groups, threads, and the memory that each thread works in."""
 
-import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,39 +8,12 @@ import torch
 from dslc.runtime.kernels.jit import bind
 from dslc.runtime.kernels.lanes import WIDTH
 from dslc.runtime.kernels.memory import Block
+from dslc.runtime.threads import in_threads
 
 # Effort counts the entries that a kernel visits for one lane group. Each takes about a nanosecond.
 WORTH_A_THREAD = 60_000
 PIECE = 1_000_000  # threads take the batch in pieces of this effort, which balances them and lets Ctrl-C in
 MAX_LANES_BYTES = 1 << 30  # a model whose lane group would need more is solved an instance at a time
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), "dslc")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of its parent's threads
-
-
-def in_threads(task: Callable[[int], None], items: Iterable[int], most_threads: int) -> None:
-    """Run the task on each item, on this thread and as many others as torch may use."""
-    left = iter(items)
-
-    def work() -> None:
-        for item in left:
-            task(item)
-
-    others = [_pool().submit(work) for _ in range(min(most_threads, torch.get_num_threads()) - 1)]
-    try:
-        work()
-    finally:
-        for _ in left:  # after an interrupt, leave the others nothing to start on
-            pass
-        for other in others:
-            if not other.cancel():
-                other.result()
 
 
 class Runner:
@@ -57,22 +27,43 @@ class Runner:
         self._widest = WIDTH if WIDTH * instance_bytes <= MAX_LANES_BYTES else 1
         self._idle: dict[int, list[Block]] = {1: [], WIDTH: []}
         self._compiled: dict[tuple[Callable[..., None], int], Callable[..., None]] = {}
+        self._launchers: dict[torch.device, Any] = {}
 
     def run(self, kernel: Callable[..., None], batch: int, effort: int, *arguments: Any) -> None:
-        """Each kernel must always be given arguments of the same types."""
+        """Each kernel must always be given arguments of the same types, of which the last is a table.
+
+        If the tables are CUDA tensors, it runs on their device.
+        """
+        if not batch:
+            return
+        if isinstance(arguments[-1], torch.Tensor):
+            self._launcher(arguments[-1].device).run(kernel, batch, *arguments)
+            return
         width = self._widest if batch > 1 else 1
-        groups = -(-batch // width)
-        threads = max(min(torch.get_num_threads(), groups, groups * effort // WORTH_A_THREAD), 1)
-        length = width * max(min(PIECE // effort, -(-groups // threads)), 1)
         compiled = self._compiled.get((kernel, width)) or self._compile(kernel, width, arguments)
         plain = [value.address if isinstance(value, Block) else value for value in arguments]
 
-        def run_piece(first: int) -> None:
+        def run_piece(first: int, last: int) -> None:
             work = self._take(width)
-            compiled(self._plan.address, work.address, first, min(first + length, batch), *plain)
+            compiled(self._plan.address, work.address, first, last, *plain)
             self._idle[width].append(work)
 
-        in_threads(run_piece, range(0, batch, length), threads)
+        groups = -(-batch // width)
+        if groups == 1 or groups * effort < 2 * WORTH_A_THREAD:
+            run_piece(0, batch)
+            return
+        threads = min(torch.get_num_threads(), groups, groups * effort // WORTH_A_THREAD)
+        length = width * max(min(PIECE // effort, -(-groups // threads)), 1)
+        in_threads(
+            lambda first: run_piece(first, min(first + length, batch)), range(0, batch, length), threads
+        )
+
+    def _launcher(self, device: torch.device) -> Any:
+        if device not in self._launchers:
+            from dslc.runtime.cuda.launcher import WARP, Launcher
+
+            self._launchers.setdefault(device, Launcher(self._plan, self._make_work(WARP), device))
+        return self._launchers[device]
 
     def _compile(
         self, kernel: Callable[..., None], width: int, arguments: tuple[Any, ...]

@@ -80,8 +80,10 @@ def flatten(declared: Sequence[Parameter | Variable], values: Sequence[Any], sta
 
 
 def _as_tensor(name: str, value: Any) -> Tensor:
+    if not isinstance(value, Tensor) and isinstance(value, (int, float)):
+        return torch.ones((), dtype=torch.float64, device=CPU) * float(value)
     try:
-        tensor = value if isinstance(value, Tensor) else torch.from_numpy(np.array(value, order="C"))
+        tensor = value if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
     except (RuntimeError, TypeError, ValueError):
         raise InputError(
             f"`{name}` must be a tensor, an array or a number, not this {type(value).__name__}"

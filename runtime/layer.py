@@ -151,13 +151,9 @@ class Layer(torch.nn.Module):
             return run(self._exact, (self.time_limit or 0.0, self.gap), theta.detach())
         return run(self._exact, Mode(), theta)
 
-    def _report(self, status: Any, batch: Batch, outputs: Any = None) -> Tensor:
+    def _report(self, status: Tensor, batch: Batch, outputs: Tensor) -> Tensor:
         """The outputs, unless an instance failed and `on_failure` says to raise."""
-        return (
-            outputs
-            if self.on_failure == "nan"
-            else guard(outputs, ALL_SOLVED, torch.as_tensor(status), batch.shape)[0]
-        )
+        return outputs if self.on_failure == "nan" else guard(outputs, ALL_SOLVED, status, batch.shape)[0]
 
     def _package(self, flat: Tensor, batch: Batch) -> Any:
         return self._results.decision(split(flat, self._outputs), batch)

@@ -15,10 +15,10 @@ def record(title: str, names: tuple[str, ...], values: Iterable[Any]) -> Any:
 def record_type(title: str, names: tuple[str, ...]) -> type:
     positions = {name: position for position, name in reversed(list(enumerate(names)))}
 
-    def __getitem__(self: tuple[Any, ...], key: Any) -> Any:  # noqa: N807
+    def __getitem__(self: tuple[Any, ...], key: Any) -> Any:
         return tuple.__getitem__(self, positions[key] if isinstance(key, str) else key)
 
-    def __reduce__(self: tuple[Any, ...]) -> tuple[Any, ...]:  # noqa: N807
+    def __reduce__(self: tuple[Any, ...]) -> tuple[Any, ...]:
         return record, (title, names, tuple(self))
 
     kind: Any = namedtuple(title, names, rename=True)  # type: ignore[misc]

@@ -12,7 +12,6 @@ from torch.compiler import is_compiling
 
 from dslc.program import Floats
 
-KERNEL_DEVICES = {"cuda"}
 _ORDINARY = (Tensor, torch.nn.Parameter)
 
 
@@ -31,13 +30,18 @@ def is_plain(tensor: Tensor) -> bool:
 
 
 def as_array(tensor: Tensor) -> Floats:
-    """The numbers in C order. Those of a contiguous tensor on the CPU are not copied."""
-    return np.ascontiguousarray(tensor.numpy(force=True))
+    """The numbers as float64 in C order. Those of such a tensor on the CPU are not copied."""
+    return np.ascontiguousarray(tensor.numpy(force=True), np.float64)
+
+
+def has_kernels(tensor: Tensor) -> bool:
+    """Whether its device has kernels of its own."""
+    return tensor.is_cuda
 
 
 def as_table(tensor: Tensor) -> Any:
     """The numbers as a kernel takes them. A CUDA tensor stays one, for the CUDA kernels, and any other is an array."""
-    return tensor.detach().contiguous() if tensor.device.type in KERNEL_DEVICES else as_array(tensor)
+    return tensor.detach().double().contiguous() if has_kernels(tensor) else as_array(tensor)
 
 
 def new_table(like: Any, rows: int, columns: int) -> Any:

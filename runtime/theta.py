@@ -12,7 +12,6 @@ from dslc.runtime.autograd import guard
 from dslc.runtime.checks import Convexity, Declaration, Finiteness
 from dslc.runtime.graph import Graph
 from dslc.runtime.inputs import Batch
-from dslc.runtime.tensors import as_array as as_array
 
 HUGE = 1e100  # stands for inf in arithmetic on parameters, where inf would make NaN of a zero gradient
 

@@ -1,0 +1,46 @@
+"""Train through a layer with Lightning. It needs the `lightning` extra.
+
+python examples/lightning_module.py
+"""
+
+import lightning
+import torch
+from sourcing import Buyer, days
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+
+class Sourcing(lightning.LightningModule):
+    def __init__(self) -> None:
+        super().__init__()
+        self.buyer = Buyer()
+
+    def training_step(self, batch: list[Tensor]) -> Tensor:
+        costs = self.buyer(*batch)
+        return costs.nansum() / len(costs)
+
+    def validation_step(self, batch: list[Tensor]) -> None:
+        """Lightning switches to `eval()` here, so the decisions are exact."""
+        self.log("cost", self.buyer(*batch).nanmean(), prog_bar=True)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self.buyer.predict.parameters(), lr=0.03)
+
+
+def train(epochs: int = 10) -> tuple[float, float]:
+    """The mean cost on held-out days, before and after."""
+    torch.manual_seed(0)
+    training, held_out = (
+        DataLoader(part, 64) for part in torch.utils.data.random_split(days(), [0.75, 0.25])
+    )
+    trainer = lightning.Trainer(
+        max_epochs=epochs, accelerator="cpu", logger=False, enable_checkpointing=False
+    )
+    model = Sourcing()
+    (before,) = trainer.validate(model, held_out, verbose=False)
+    trainer.fit(model, training, held_out)
+    return before["cost"], trainer.callback_metrics["cost"].item()
+
+
+if __name__ == "__main__":
+    print("mean cost on held-out days: {:.3f} before training, {:.3f} after".format(*train()))

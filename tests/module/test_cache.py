@@ -1,0 +1,51 @@
+"""Compiled kernels on disk. Loading a layer compiles one small kernel, which stands for all."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dslc
+from tests.module.cases import linear
+
+SCRIPT = "import sys, dslc; print(dslc.__file__, dslc.load(sys.argv[1])._solver.plan.row_units)"
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a process on an installation that cannot be written to. Files block even root."""
+    package = tmp_path / "dslc"
+    for source, target in ((dslc, package), (dslc.runtime, package / "runtime")):
+        shutil.copytree(Path(source.__file__).parent, target, ignore=shutil.ignore_patterns("__pycache__"))
+    for folder in package.glob("**/"):
+        (folder / "__pycache__").touch()
+    linear().save(tmp_path / "layer.safetensors")
+    inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+
+    def start(home: Path) -> subprocess.Popen:
+        environment = {**inherited, "HOME": str(home), "XDG_CACHE_HOME": str(home), "NUMBA_DEBUG_CACHE": "1"}
+        command = [sys.executable, "-c", SCRIPT, "layer.safetensors"]
+        return subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True)
+
+    return start
+
+
+def finish(process: subprocess.Popen, folder: Path) -> str:
+    output, _ = process.communicate(timeout=300)
+    assert process.returncode == 0
+    assert output.endswith(f"{folder / 'dslc' / '__init__.py'} {linear()._solver.plan.row_units}\n")
+    return output
+
+
+def test_processes_fill_the_users_cache_at_once_and_a_later_one_reads_it(start, tmp_path):
+    outputs = [finish(process, tmp_path) for process in [start(tmp_path / "home") for _ in range(2)]]
+    assert any(f"data saved to '{tmp_path / 'home'}" in output for output in outputs)
+    later = finish(start(tmp_path / "home"), tmp_path)
+    assert "data loaded" in later and "data saved" not in later
+
+
+def test_kernels_compile_where_nothing_can_be_written(start, tmp_path):
+    assert "[cache]" not in finish(start(tmp_path / "layer.safetensors"), tmp_path)

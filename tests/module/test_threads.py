@@ -1,0 +1,103 @@
+"""A layer among threads, worker processes and signals."""
+
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from torch.utils.data import DataLoader
+
+from dslc.runtime.batching import Runner
+from dslc.runtime.solver import Mode
+from dslc.runtime.threads import in_threads
+from tests.module.cases import Decisions, assert_same, linear, sample, step, threads
+
+PATIENCE = 60  # seconds, after which a test fails rather than hangs
+
+
+def before_each_piece(monkeypatch, action) -> None:
+    take = Runner._take
+    monkeypatch.setattr(Runner, "_take", lambda runner, width: (action(), take(runner, width))[1])
+
+
+@pytest.mark.parametrize("count", [1, 3, 2])
+def test_as_many_threads_work_as_torch_may_use(monkeypatch, count):
+    layer, inputs = linear(), sample(4000)
+    with threads(1):
+        expected = layer(*inputs)
+    workers, all_here = set(), threading.Barrier(count)
+
+    def arrive():
+        if threading.get_ident() not in workers:
+            workers.add(threading.get_ident())
+            all_here.wait(PATIENCE)
+
+    before_each_piece(monkeypatch, arrive)
+    with threads(count):
+        assert_same(layer(*inputs), expected, 0)
+    assert len(workers) == count
+
+
+def test_a_kernel_releases_the_gil():
+    layer, done = linear(), []
+    thetas = layer._theta(layer._batch(sample(20_000), {})).numpy()
+
+    def solve():
+        done.append(layer._solver.forward(layer._to_outputs, thetas, Mode(), False))
+
+    worker, interval = threading.Thread(target=solve), sys.getswitchinterval()
+    with threads(1):
+        solve()
+        sys.setswitchinterval(PATIENCE)  # so this thread goes on only if the other lets it
+        try:
+            worker.start()
+            finished_first = len(done) == 2
+        finally:
+            sys.setswitchinterval(interval)
+        worker.join()
+    assert not finished_first and len(done) == 2
+
+
+def test_threads_can_share_a_layer_from_its_first_call(make, layer):
+    batches = [sample(size, seed=size) for size in (1, 300, 2, 9, 1, 64) * 4]
+    fresh = make()
+    with ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(lambda inputs: step(fresh, *inputs), batches))
+    assert_same(results, [step(layer, *inputs) for inputs in batches], 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*may lead to deadlocks")
+@pytest.mark.parametrize(("context", "target"), [("fork", "hsd"), ("fork", "projectnet"), ("spawn", "hsd")])
+def test_a_used_layer_works_in_a_data_loader(context, target):
+    decisions = Decisions(linear(target=target))
+    expected = [decisions[0], decisions[1]]
+    loader = DataLoader(decisions, None, num_workers=1, multiprocessing_context=context, timeout=PATIENCE)
+    assert_same(list(loader), expected)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_ctrl_c_ends_a_batch_after_the_pieces_in_hand(monkeypatch, count):
+    layer, inputs, pieces = linear(), sample(50_000), []
+    with threads(count):
+        before_each_piece(monkeypatch, lambda: pieces.append(1))
+        expected, whole = layer(*inputs), len(pieces)
+        pieces.clear()
+        before_each_piece(monkeypatch, lambda: len(pieces) == 2 and signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            layer(*inputs)
+        assert len(pieces) < whole / 2
+        monkeypatch.undo()
+        assert_same(layer(*inputs), expected, 0)
+
+
+def test_an_error_in_another_thread_reaches_the_caller():
+    both_here, caller = threading.Barrier(2), threading.current_thread()
+
+    def task(item):
+        both_here.wait(PATIENCE)
+        if threading.current_thread() is not caller:
+            raise MemoryError
+
+    with threads(2), pytest.raises(MemoryError):
+        in_threads(task, range(2), 2)
