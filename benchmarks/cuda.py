@@ -24,7 +24,7 @@ DENSE_BYTES = 1 << 31  # a batch whose dense matrices would take more is left ou
 
 
 def draw(layer: dslc.Layer, path: str | None) -> list[Tensor]:
-    """A batch for each parameter: from the file by its name, or else near its default or 1, within its limits."""
+    """A batch for each parameter: from the file, or else near its default or 1 and within its limits."""
     given, rng, inputs = load_file(path) if path else {}, np.random.default_rng(0), []
     for p in layer.program.parameters:
         values = rng.uniform(0.5, 1.5, (SAMPLES, *p.shape)) * (1.0 if p.default is None else p.default)
@@ -38,7 +38,7 @@ def repeat(values: Tensor, batch: int) -> Tensor:
 
 
 def check(layer: dslc.Layer, inputs: list[Tensor], device: torch.device) -> None:
-    """Raise unless the device gives what the CPU gives. Exact optima can tie, so their values are compared."""
+    """Raise unless the device gives what the CPU gives, on the default stream and on another."""
 
     def results(where: torch.device, batch: int) -> list[Tensor]:
         given = [repeat(value, batch).to(where).requires_grad_() for value in inputs]

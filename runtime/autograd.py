@@ -50,7 +50,7 @@ def guard(result: Tensor, rule: Check, values: Tensor, batch: Shape) -> tuple[Te
 
 
 def _pack(settings: Sequence[float]) -> Tensor:
-    """`torch.compile` keeps a float variable in a product, but would trace `torch.tensor` again for each value."""
+    """`torch.compile` keeps a float variable in a product, but would fix it in `torch.tensor`."""
     one = torch.ones(1, dtype=torch.float64, device="cpu")
     return torch.cat([one[:0], *[one * setting for setting in settings]])
 
@@ -119,7 +119,7 @@ class _Forward(Function):
 
 
 class _Derivative(Function):
-    """It is linear in its vectors. It does not change with its tables, unless `_Curved` stands before those."""
+    """It is linear in its vectors, and constant in its tables unless `_Curved` stands before those."""
 
     @staticmethod
     def forward(key: str, *arguments: Any) -> Tensor:
@@ -189,7 +189,7 @@ def _pull_back(
 
 
 def _map(operator: Any, arguments: Sequence[Any], axes: Any, shared: Sequence[int], copies: int) -> Any:
-    """Make the mapped axis part of the batch. If what the instances share varies along it, take each in turn."""
+    """Make the mapped axis part of the batch, or loop over it if a shared table varies along it."""
     if any(axes[i] is not None for i in shared):
         each = [
             operator(

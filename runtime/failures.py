@@ -13,8 +13,10 @@ NAMED_FAILURES = 8
 
 _ADVICE = {
     Status.INFEASIBLE: "no point meets the constraints",
-    Status.UNBOUNDED: "the objective improves without limit, so a bound may be missing or a cost's sign wrong",
-    Status.NOT_CONVERGED: "no answer could be verified; look for nearly conflicting constraints or extreme numbers",
+    Status.UNBOUNDED: "the objective improves without limit, "
+    "so a bound may be missing or a cost's sign wrong",
+    Status.NOT_CONVERGED: "no answer could be verified; "
+    "look for nearly conflicting constraints or extreme numbers",
 }
 
 

@@ -24,7 +24,7 @@ class Batch(NamedTuple):
     device: torch.device  # of the results; the values may have moved to the CPU
 
     def restore(self, flat: Tensor, shape: Shape = ()) -> Tensor:
-        """A result with one row an instance, in the caller's batch shape and dtype and on the caller's device."""
+        """A result with one row an instance, in the caller's batch shape, dtype and device."""
         wanted = (*self.shape, *shape)
         result = flat if flat.shape == wanted else flat.reshape(wanted)
         result = result if result.dtype == self.dtype else result.to(self.dtype)
@@ -136,7 +136,8 @@ def _common_device(declared: Sequence[Parameter | Variable], tensors: Sequence[T
             continue
         if first:
             raise InputError(
-                f"the inputs are on different devices: `{first}` on {device}, `{item.name}` on {tensor.device}"
+                "the inputs are on different devices: "
+                f"`{first}` on {device}, `{item.name}` on {tensor.device}"
             )
         device, first = tensor.device, item.name
     return device

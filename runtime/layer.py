@@ -70,11 +70,11 @@ class Layer(torch.nn.Module):
         return self._package(self._report(status, batch, outputs), batch)
 
     def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Tensor]:
-        """The target's outputs, joined in a row for each instance and NaN where it failed, and the statuses."""
+        """The outputs, joined in a row for each instance and NaN where it failed, and the statuses."""
         raise NotImplementedError
 
     def solve(self, /, *args: Any, **kwargs: Any) -> Solution:
-        """Solve exactly, whatever the mode and the target. A failure is reported in the status, not raised."""
+        """Solve exactly, whatever the mode and the target. A failure shows only in the status."""
         batch, results = self._batch(args, kwargs), self._results
         theta = self._theta(batch)
         flat, states = self._solve_exactly(theta)

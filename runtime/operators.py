@@ -19,12 +19,12 @@ class Operators(NamedTuple):
 
 
 def define_operators(name: str, count: int) -> Operators:
-    """For routines of `count` tables. Each is an argument, as neither autograd nor its batching takes a list."""
+    """For routines of `count` tables. Autograd's own batching could not take them as a list."""
     call = ", ".join(["Tensor settings", *(f"Tensor table{i}" for i in range(count))])
     forward = f"{name}(str routine, int outputs, int kept, bool affine, {call}) -> (Tensor, Tensor)"
     derivative = (
-        f"{name}_derivative(str routine, int outputs, int wanted, bool reverse, Tensor vectors, Tensor states, "
-        f"{call}) -> Tensor"
+        f"{name}_derivative(str routine, int outputs, int wanted, bool reverse, "
+        f"Tensor vectors, Tensor states, {call}) -> Tensor"
     )
     return Operators(
         _define(forward, _forward, _forward_shapes), _define(derivative, _derivative, _derivative_shape)

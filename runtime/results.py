@@ -78,7 +78,7 @@ class Results:
     def objective(
         self, parameters: Sequence[Tensor], variables: Sequence[Tensor | None], failed: Tensor | None
     ) -> Tensor:
-        """The NaN of a failed instance is kept out of the graph, or it would reach shared parameters' gradients."""
+        """A failed instance's NaN is kept out of the graph, or it would reach shared parameters."""
         if failed is not None:
             variables = [
                 x if x is None else torch.where(failed.view(-1, *[1] * (x.dim() - 1)), 1.0, x)

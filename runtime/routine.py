@@ -42,13 +42,13 @@ class Keyed:
             return _LIVE[key]
         except KeyError:
             raise Error(
-                "this graph calls a dslc layer that is not in memory: load the layer, and keep a reference to it"
+                "this graph calls a dslc layer that is not in memory: load it, and keep a reference to it"
             ) from None
 
 
 class Check(Keyed):
     def inspect(self, values: Tensor, batch: Shape) -> bool:
-        """Raise if the values, with a row for each instance or one for all, are bad. Tells if all are finite."""
+        """Raise if the values, a row for each instance or one for all, are bad. Tells if all are finite."""
         raise NotImplementedError
 
 
@@ -68,7 +68,7 @@ class Call(NamedTuple):
 
 
 class Routine(Keyed):
-    """A differentiable function of float64 tables with a row for each instance. Its results are new tensors."""
+    """A differentiable function of float64 tables with a row for each instance. It returns new tensors."""
 
     operators: ClassVar[Any]  # from `autograd.define`
     shared: tuple[int, ...] = ()  # the tables that have one row for all instances, which the first never has
@@ -81,7 +81,7 @@ class Routine(Keyed):
         raise NotImplementedError
 
     def backward(self, call: Call, states: Tensor, seeds: Tensor, wanted: Sequence[int]) -> list[Tensor]:
-        """Each instance's seeds times its Jacobian, for the wanted tables. A shared one's rows are not summed."""
+        """Each instance's seeds times its Jacobian, for each wanted table, even a shared one."""
         raise NotImplementedError
 
     def tangent(self, call: Call, states: Tensor, directions: Tensor, wanted: Sequence[int]) -> Tensor:

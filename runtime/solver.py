@@ -1,4 +1,4 @@
-"""The HSD solver on tables, which are NumPy arrays or CUDA tensors: a row of theta in, a row of results out."""
+"""The HSD solver on NumPy arrays or CUDA tensors: a row of theta in, a row of results out."""
 
 from dataclasses import fields
 from functools import partial

@@ -35,12 +35,11 @@ def as_array(tensor: Tensor) -> Floats:
 
 
 def has_kernels(tensor: Tensor) -> bool:
-    """Whether its device has kernels of its own."""
     return tensor.is_cuda
 
 
 def as_table(tensor: Tensor) -> Any:
-    """The numbers as a kernel takes them. A CUDA tensor stays one, for the CUDA kernels, and any other is an array."""
+    """The numbers as a kernel takes them: an array, unless the device has kernels of its own."""
     return tensor.detach().double().contiguous() if has_kernels(tensor) else as_array(tensor)
 
 

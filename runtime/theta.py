@@ -17,7 +17,7 @@ HUGE = 1e100  # stands for inf in arithmetic on parameters, where inf would make
 
 
 class Theta:
-    """`key` tells this program from any other, and is needed only for calls that are traced or transformed."""
+    """`key` tells this program from any other. Only calls that are traced or transformed need it."""
 
     def __init__(self, program: Program, key: str = "") -> None:
         self._program, self._key = program, key

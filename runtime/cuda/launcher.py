@@ -34,7 +34,7 @@ class Launcher:
             driver.start(kernel, signature, len(work), (*leading, values), self._device)
 
     def _convert(self, value: Any) -> tuple[types.Type, Any]:
-        """An argument's type, and its value on the device. Blocks and arrays are constant, so they go there once."""
+        """An argument's type, and its value on the device. Blocks and arrays are constant, and stay there."""
         if isinstance(value, Tensor):
             return types.Array(types.float64, value.dim(), "C"), value
         if not isinstance(value, Block | np.ndarray):

@@ -119,7 +119,7 @@ class Image:
         return Span(getattr(types, value.dtype.name))
 
     def _place_lanes(self) -> int:
-        """Put the arrays after the tables, with those that overlap here overlapping there. Returns the end."""
+        """Put the arrays after the tables, so that views overlap as on the host. Returns the length."""
         end, reached, shift = 8 * WARP * -(-len(self._words) // WARP), 0, 0
         for position, array in sorted(self._lanes, key=lambda item: item[1].ctypes.data):
             address = array.ctypes.data

@@ -1,4 +1,4 @@
-"""Outputs and gradients live where the inputs do. Torch's lazy device is a real one that needs no hardware."""
+"""Outputs and gradients live where the inputs do. Torch's lazy device needs no hardware."""
 
 import pytest
 import torch

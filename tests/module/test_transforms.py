@@ -41,7 +41,9 @@ def test_every_operator_passes_opcheck(layer):
         step(layer, *sample(3))
     assert len(recorder.calls) >= 3
     for operator, arguments in recorder.calls.items():
-        tracked = {"table0"} if "derivative" not in operator.name() else {"vectors"}
+        # A derivative is differentiable only in its vectors, and a routine without outputs in nothing.
+        tracked = {"vectors"} if "derivative" in operator.name() else {"table0", "table1"}
+        tracked = tracked if "check" not in operator.name() and arguments[1] else set()
         arguments = [
             value.detach().requires_grad_(formal.name in tracked)
             if isinstance(value, torch.Tensor)
