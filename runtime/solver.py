@@ -41,6 +41,7 @@ class Solver:
         self._centre_columns = slice(self._exact_columns + n + m, self._exact_columns + 2 * (n + m + bounds))
         self._smoothed_columns = self._centre_columns.stop if plan.varying_set else self._exact_columns + n
         self._centre: Numbers = np.zeros(0)
+        self._linear_data = plan.data.linear_part()
 
         counts = np.diff(plan.pattern.starts).astype(float)
         entries = int(counts.sum()) + len(plan.rows) + len(plan.q_rows)
@@ -84,6 +85,14 @@ class Solver:
         arguments = recovery, thetas, *settings, states, output_seeds, multiplier_seeds, gradients
         self._runner.run(passes.backward, len(thetas), 2 * self._effort, *arguments)
         return gradients
+
+    def tangent(self, linear: Map, thetas: Table, mode: Mode, states: Table, directions: Table) -> Table:
+        """How the outputs, whose map has the part `linear`, move with theta. Not for an early iterate."""
+        changes = new_table(thetas, len(thetas), len(linear.constant))
+        centre = self._centre_for(linear, thetas, mode)
+        arguments = self._linear_data, linear, thetas, centre, mode.smoothing, states, directions, changes
+        self._runner.run(passes.tangent, len(thetas), 2 * self._effort, *arguments)
+        return changes
 
     def _centre_for(self, recovery: Map, thetas: Table, mode: Mode) -> Numbers:
         """A feasible set without parameters has one centre, which is kept. It does not depend on `thetas`."""

@@ -30,6 +30,7 @@ class Continuous(Routine):
         super().__init__(key)
         form = solver.form
         self._solver, self._recovery, self._values = solver, recovery, len(recovery.constant)
+        self._linear = recovery.linear_part()
         self._multipliers = form.b.shape[0] + len(form.bounds.columns) if duals else 0
         curved = (form.terms.curves != Curve.SQUARE).any()
         self._affine = not (curved or any(map(varies, (form.A.values, form.Q.values, form.terms.weights))))
@@ -61,6 +62,13 @@ class Continuous(Routine):
         if by_multipliers.any():
             gradients += self._solver.backward(*point, nothing, by_multipliers)
         return [as_tensor(gradients, theta)]
+
+    def tangent(self, call: Call, states: Tensor, directions: Tensor, wanted: Sequence[int]) -> Tensor:
+        theta, mode = call.tables[0], Mode(*call.settings)
+        if self._multipliers or mode.cutoff or len(call.tables) > 1:
+            return super().tangent(call, states, directions, wanted)
+        tables = as_table(theta), mode, as_table(states), as_table(directions)
+        return as_tensor(self._solver.tangent(self._linear, *tables), theta)
 
 
 class Integral(Routine):

@@ -4,7 +4,7 @@ The seeds are the loss's gradients with respect to x, y and z, held in `w.spare`
 Newton system turns them into the adjoint u, held in `w.step`.
 """
 
-from dslc.runtime.kernels.jit import kernel
+from dslc.runtime.kernels.jit import inline, kernel
 from dslc.runtime.kernels.kkt import factor_system, refine, solve_system
 from dslc.runtime.kernels.lanes import Mask, Real, larger, some, where
 from dslc.runtime.kernels.layout import STIFF, Plan, Work
@@ -46,7 +46,7 @@ def differentiate_smoothed(p: Plan, w: Work, active: Mask) -> None:
     linearise(p, w)
     _solve_adjoint(p, w, True, active & factor_system(p, w, True, 0.0))
     _add_objective(p, w, w.step.x, real(w.theta, -1.0))
-    by_log_damping = -scalars.damping[0] * _damped_product(p, w.step.x, point.x)
+    by_log_damping = -scalars.damping[0] * damped_product(p, w.step.x, point.x)
     by_log_mu = by_log_damping  # this damping is mu / R^2
     for j in range(len(point.x)):
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
@@ -64,7 +64,7 @@ def differentiate_smoothed(p: Plan, w: Work, active: Mask) -> None:
     # norm^2 = max over v with Av = 0 of 2 g'v - v'(z^2 + damping)v, and slope.x is the v that attains it.
     seeds = w.spare
     fill(seeds.everything, 0.0)
-    _add_hessian_product(p, w, slope.x, 2.0 * by_squared_norm, seeds.x)
+    add_hessian_product(p, w, slope.x, 2.0 * by_squared_norm, seeds.x)
     for j in range(len(point.x)):
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
             seeds.z[k] = -2.0 * by_squared_norm * slope.x[j] * slope.x[j] * point.z[k]
@@ -74,7 +74,7 @@ def differentiate_smoothed(p: Plan, w: Work, active: Mask) -> None:
     _solve_adjoint(p, w, False, careful)
     _add_limits(p, w)
     _add_rows(p, w)
-    moved = _damped_product(p, w.step.x, point.x) + by_squared_norm * _damped_product(p, slope.x, slope.x)
+    moved = damped_product(p, w.step.x, point.x) + by_squared_norm * damped_product(p, slope.x, slope.x)
     _add_radius(p, w, by_log_damping - scalars.damping[0] * moved)
 
 
@@ -127,17 +127,20 @@ def _solve_adjoint(p: Plan, w: Work, costed: bool, careful: Mask) -> None:
         refine(p, w, costed, careful, w.step.x, w.step.y)
 
 
+@inline
+def limit_stiffness(p: Plan, w: Work, j: int, k: int) -> Real:
+    """How hard the limit k pulls its column j. The pinned bounds of a column share what the pin carries."""
+    pinned = real(w.theta, 0.0)
+    for other in range(p.bound_starts[j], p.bound_starts[j + 1]):
+        pinned += where(is_pinned(w, other), 1.0, 0.0)
+    return where(is_pinned(w, k), STIFF / larger(pinned, 1.0), w.point.z[k] / w.point.s[k])
+
+
 @kernel
 def _add_limits(p: Plan, w: Work) -> None:
-    """The pinned bounds of a column share what the pin carries."""
-    point = w.point
-    for j in range(len(point.x)):
-        pinned = real(w.theta, 0.0)
+    for j in range(len(w.step.x)):
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            pinned += where(is_pinned(w, k), 1.0, 0.0)
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            stiffness = where(is_pinned(w, k), STIFF / larger(pinned, 1.0), point.z[k] / point.s[k])
-            w.data_gradient.h[k] += stiffness * (p.signs[k] * w.step.x[j] + w.spare.z[k])
+            w.data_gradient.h[k] += limit_stiffness(p, w, j, k) * (p.signs[k] * w.step.x[j] + w.spare.z[k])
 
 
 @kernel
@@ -146,7 +149,7 @@ def _sharpen_limits(p: Plan, w: Work) -> None:
     point, missing = w.point, w.error.x
     for j in range(len(missing)):
         missing[j] = w.spare.x[j]
-    _add_hessian_product(p, w, w.step.x, real(w.theta, -1.0), missing)
+    add_hessian_product(p, w, w.step.x, real(w.theta, -1.0), missing)
     for j in range(len(missing)):
         total = missing[j]
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
@@ -188,7 +191,7 @@ def _add_objective(p: Plan, w: Work, v: Vector, factor: Real) -> None:
 
 
 @kernel
-def _add_hessian_product(p: Plan, w: Work, v: Vector, factor: Real, target: Vector) -> None:
+def add_hessian_product(p: Plan, w: Work, v: Vector, factor: Real, target: Vector) -> None:
     """target += factor * Hv."""
     for e in range(len(p.q_rows)):
         i, j = p.q_rows[e], p.q_columns[e]
@@ -202,7 +205,7 @@ def _add_hessian_product(p: Plan, w: Work, v: Vector, factor: Real, target: Vect
 
 
 @kernel
-def _damped_product(p: Plan, a: Vector, b: Vector) -> Real:
+def damped_product(p: Plan, a: Vector, b: Vector) -> Real:
     total = real(a, 0.0)
     for j in range(len(a) - p.slacks):
         total += a[j] * b[j] * (1.0 / (p.column_units[j] * p.column_units[j]))

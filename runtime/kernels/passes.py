@@ -1,4 +1,4 @@
-"""The forward and backward passes of the HSD layer over the rows `first` to `last` of a batch.
+"""The forward, backward and tangent passes of the HSD layer over the rows `first` to `last` of a batch.
 
 `states` takes as much of `Work.state` as it has columns for, which is how the backward pass finds its point.
 """
@@ -14,6 +14,7 @@ from dslc.runtime.kernels.memory import Numbers, Table, Vector, real, rows
 from dslc.runtime.kernels.objective import is_curved
 from dslc.runtime.kernels.scaling import equilibrate_instance
 from dslc.runtime.kernels.smoothing import find_centre, release_pins, solve_smoothly
+from dslc.runtime.kernels.tangent import move_optimum, move_smoothed
 from dslc.runtime.kernels.termination import INFEASIBLE, OPTIMAL
 from dslc.runtime.kernels.vectors import Map, apply, copy, fill, pull_back
 
@@ -89,13 +90,7 @@ def backward(
 ) -> None:
     """Either table of seeds may have no columns. `multiplier_seeds` is for y and then z."""
     for row in range(first, last, w.width):
-        load(p, w, rows(thetas, row, w.theta))
-        if is_curved(p):
-            copy(centre, w.centre.everything)
-        copy(rows(states, row, w.theta), w.state)
-        copy(w.best.everything, w.point.everything)
-        active = w.scalars.status[0] == OPTIMAL
-
+        active = _resume(p, w, rows(thetas, row, w.theta), centre, rows(states, row, w.theta))
         fill(w.spare.everything, 0.0)
         if output_seeds.shape[1]:
             copy(rows(output_seeds, row, w.theta), w.outputs)
@@ -113,6 +108,44 @@ def backward(
             differentiate_optimum(p, w, active, not (is_curved(p) or len(seeds)))
         pull_back(p.data, w.data_gradient.everything, w.theta)
         _store(w.theta, active, 0.0, rows(gradients, row, w.theta))
+
+
+def tangent(
+    p: Plan,
+    w: Work,
+    first: int,
+    last: int,
+    linear_data: Map,
+    linear_recovery: Map,
+    thetas: Table,
+    centre: Numbers,
+    smoothing: float,
+    states: Table,
+    directions: Table,
+    changes: Table,
+) -> None:
+    """The two maps are the plan's and the outputs', without their constants."""
+    for row in range(first, last, w.width):
+        active = _resume(p, w, rows(thetas, row, w.theta), centre, rows(states, row, w.theta))
+        copy(rows(directions, row, w.theta), w.theta)
+        apply(linear_data, w.theta, w.data_gradient.everything)
+        if smoothing > 0.0:
+            move_smoothed(p, w, active)
+        else:
+            move_optimum(p, w, active)
+        apply(linear_recovery, w.step.x, w.outputs)
+        _store(w.outputs, active, 0.0, rows(changes, row, w.theta))
+
+
+@kernel
+def _resume(p: Plan, w: Work, theta: Vector, centre: Numbers, state: Vector) -> Mask:
+    """Return to where the forward pass ended. Tells whether it found an optimum."""
+    load(p, w, theta)
+    if is_curved(p):
+        copy(centre, w.centre.everything)
+    copy(state, w.state)
+    copy(w.best.everything, w.point.everything)
+    return w.scalars.status[0] == OPTIMAL
 
 
 @kernel

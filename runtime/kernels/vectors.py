@@ -1,6 +1,6 @@
 """Loops over whole vectors, and sparse maps between them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -26,6 +26,9 @@ class Map(Block):
         matrix = csr_array(affine[:, :-1])
         constant = np.ascontiguousarray(affine[:, [-1]].toarray().ravel(), dtype=float)
         return cls(index(matrix.indptr), index(matrix.indices), matrix.data.astype(float), constant)
+
+    def linear_part(self) -> Self:
+        return replace(self, constant=np.zeros_like(self.constant))
 
 
 @kernel
