@@ -13,7 +13,7 @@ from dslc.runtime.planning import is_linear, varies
 from dslc.runtime.settings import Number
 from dslc.runtime.solver import STATUS, Mode
 
-DEFAULT_SMOOTHING = 0.4
+DEFAULT_SMOOTHING = 0.3
 PAPER_CUTOFF, PAPER_DAMPING = 0.1, 1e-3  # what Mandi and Guns use
 
 
@@ -27,7 +27,7 @@ class HSDLayer(Layer):
 
     Args:
         smoothing: How far from the optimum to stop on the central path. It has no unit, and 0 is exact.
-            The default is 0.4 for an LP whose cost holds a parameter, and 0 for any other model.
+            The default is 0.3 for an LP whose cost holds a parameter, and 0 for any other model.
         cutoff: Selects Mandi and Guns' Algorithm 3, which stops once mu is below this.
         damping: Selects it too, and is added to the diagonal of its backward pass.
     """
