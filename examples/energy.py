@@ -150,10 +150,10 @@ class Judge:
         return dslc.losses.regret(self.layer, forecast, self.days.prices, optimum=self.optimum).numpy()
 
 
-def tune(loss: Loss, days: Days, validation: Judge, epochs: int) -> tuple[float, float]:
-    """The least mean regret on the validation days, from a seed of its own, and the rate that gave it."""
+def tune(loss: Loss, days: Days, validation: Judge, epochs: int) -> float:
+    """The learning rate with the least mean regret on the validation days, from a seed of its own."""
     rates = track(RATES, "Tuning", transient=True)
-    return min((validation(train(loss, days, rate, epochs, seed=100)).mean(), rate) for rate in rates)
+    return min((validation(train(loss, days, rate, epochs, seed=100)).mean(), rate) for rate in rates)[1]
 
 
 def run_seeds(
@@ -185,7 +185,7 @@ def read_options(
         parser.error("--seeds and --epochs must be at least 1")
     if options.quick:
         options.seeds = 1
-        return options, generated_load(3, 2), generated_days()
+        return options, generated_load(4, 1), generated_days()
     if options.data is None:
         parser.error("give the data's folder with --data, or use --quick")
     for name in ("prices.npz", f"load{options.load}.txt"):
@@ -198,7 +198,7 @@ def main(arguments: list[str] | None = None) -> float:
     options, load, days = read_options(__doc__, arguments)
     layer = dslc.compile(scheduling_problem(load))
     loss, epochs = schedule_cost(layer, days["train"]), options.epochs
-    rate = options.rate or tune(loss, days["train"], Judge(layer, days["validation"]), epochs)[1]
+    rate = options.rate or tune(loss, days["train"], Judge(layer, days["validation"]), epochs)
     forecasters, seconds = run_seeds(loss, days["train"], rate, epochs, options.seeds)
 
     judge = Judge(layer, days["test"])
