@@ -21,6 +21,7 @@ def record_type(title: str, names: tuple[str, ...]) -> type:
     def __reduce__(self: tuple[Any, ...]) -> tuple[Any, ...]:
         return record, (title, names, tuple(self))
 
-    kind: Any = namedtuple(title, names, rename=True)  # type: ignore[misc]
-    kind.__getitem__, kind.__reduce__ = __getitem__, __reduce__
+    kind = namedtuple(title, names, rename=True)  # type: ignore[misc]
+    for method in (__getitem__, __reduce__):
+        setattr(kind, method.__name__, method)
     return kind

@@ -107,7 +107,7 @@ def split(flat: Tensor, items: Sequence[Variable | Constraint]) -> list[Tensor]:
     if not items:
         return []
     sizes = [prod(item.shape) for item in items]
-    parts = [flat] if len(items) == 1 else torch.split_with_sizes_copy(flat, sizes, 1)
+    parts: Any = [flat] if len(items) == 1 else torch.split_with_sizes_copy(flat, sizes, 1)  # type: ignore[func-returns-value]
     return [
         part if len(item.shape) == 1 else part.reshape(flat.shape[0], *item.shape)
         for part, item in zip(parts, items)
