@@ -1,4 +1,4 @@
-"""What iterations cannot settle, and the HSD solver does: whether there is an optimum, and exact projections."""
+"""What the HSD solver settles for ProjectNet: whether there is an optimum, and stubborn projections."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -37,7 +37,9 @@ class Nearest(Continuous):
 
     def __init__(self, key: str, form: Form) -> None:
         n = form.c.shape[0]
-        super().__init__(key, Solver(nearest_point(form), n), Map.of(sparse.eye_array(n, n + 1, format="csr")))
+        super().__init__(
+            key, Solver(nearest_point(form), n), Map.of(sparse.eye_array(n, n + 1, format="csr"))
+        )
 
     def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
         chosen = call.tables[1][:, 0] > 0
@@ -76,7 +78,10 @@ class Verdict(Routine):
             status = _statuses(self._constraints, thetas).copy()
         else:
             status = np.full(len(thetas), self._shared_feasibility)
-        if call.settings[0] and (doubtful := (status == Status.OPTIMAL) & self._may_be_unbounded(thetas)).any():
+        if (
+            call.settings[0]
+            and (doubtful := (status == Status.OPTIMAL) & self._may_be_unbounded(thetas)).any()
+        ):
             status[doubtful] = _statuses(self._solver, thetas[doubtful])
         return call.tables[0].new_empty(len(thetas), 0), torch.from_numpy(status[:, None])
 

@@ -28,12 +28,14 @@ def fit(
     seed: int,
     progress: bool,
 ) -> None:
-    """Lower `loss` of a batch of the samples' numbers. The weights end frozen, at the best that were checked."""
+    """Lower `loss`, which takes some of `samples`. The weights end frozen, at the best that were checked."""
     generator, modules = torch.Generator().manual_seed(seed), nn.ModuleList([schedule, rule])
     samples = samples[torch.randperm(len(samples), generator=generator)]
     held = min(HELD_OUT, len(samples) // 4)
     # Too few samples to spare any would choose badly.
-    held_out, training = (samples[:held], samples[held:]) if held >= batch_size else (samples[:HELD_OUT], samples)
+    held_out, training = (
+        (samples[:held], samples[held:]) if held >= batch_size else (samples[:HELD_OUT], samples)
+    )
     best = _Best(modules, lambda: loss(held_out))
 
     console = Console(stderr=True)
@@ -66,7 +68,7 @@ def fit(
 
 
 def _normalise(weights: Iterable[Tensor]) -> None:
-    """Give the gradient length 1, as it shrinks by orders of magnitude with the regret. A broken one becomes 0."""
+    """Give the gradient length 1, as it shrinks with the regret. One that is not finite becomes 0."""
     gradients = [weight.grad for weight in weights if weight.grad is not None]
     norm = nn.utils.get_total_norm(gradients).item()
     for gradient in gradients:

@@ -23,7 +23,7 @@ def constraints_of(form: Form) -> Form:
 
 
 def nearest_point(form: Form) -> Form:
-    """min sum of weights (x + shifts)^2 over all columns but the slacks. Theta gains the weights and shifts."""
+    """min sum of weights (x + shifts)^2, less the slacks. The weights and shifts follow theta."""
     count, known = form.c.shape[0] - form.slacks, form.c.shape[1] - 1
     width = known + 2 * count + 1
 

@@ -34,8 +34,8 @@ class ProjectNetLayer(Layer):
         rule: What gives a step its direction: "gradient", "linear", "two-layer", or a module that maps the
             gradient and the point, side by side in `2 * layer.columns` numbers, to `layer.columns` numbers.
         method: "admm", or "dykstra" for the slower projection that Cristian et al. use.
-        smoothing: In `train()`, the weight of a square of the decision that is added to the objective. It has no
-            unit. The default is 0.4 for an LP whose cost holds a parameter, as its optimum has no slope, else 0.
+        smoothing: The weight of the squared decision, which `train()` adds to the objective. It has no unit.
+            The default is 0.4 for an LP whose cost holds a parameter, and 0 for any other model.
     """
 
     target = "projectnet"
@@ -84,7 +84,9 @@ class ProjectNetLayer(Layer):
         holds a parameter, the parameters may be left out.
         """
         needed = self.program.parameters if args or kwargs or self._solver.plan.varying_set else ()
-        batch = flatten([*needed, *self._outputs], [*match(needed, args, kwargs), *self._results.unpack(point)])
+        batch = flatten(
+            [*needed, *self._outputs], [*match(needed, args, kwargs), *self._results.unpack(point)]
+        )
         values, batch = batch.values[len(needed) :], batch._replace(values=batch.values[: len(needed)])
         joined = torch.cat([value[..., None].flatten(1).expand(batch.size, -1) for value in values], 1).cpu()
         joined = guard(joined, self._finite, joined, batch.shape)[0]
@@ -119,7 +121,10 @@ class ProjectNetLayer(Layer):
             seed: Decides the order of the samples.
             progress: Whether to show a progress bar in a terminal.
         """
-        updates, batch_size = Count().named("updates").check(updates), Count().named("batch_size").check(batch_size)
+        updates, batch_size = (
+            Count().named("updates").check(updates),
+            Count().named("batch_size").check(batch_size),
+        )
         Number(positive=True).named("rate").check(rate)
         batch = self._batch(args, kwargs)
         thetas = self._theta(batch).detach().cpu()
@@ -140,7 +145,7 @@ class ProjectNetLayer(Layer):
         return self
 
     def iterations(self, /, *args: Any, **kwargs: Any) -> Tensor:
-        """How many projection iterations each instance takes in `eval()`, with those that restore feasibility."""
+        """The iterations that each instance takes in `eval()`, with those that restore feasibility."""
         batch = self._batch(args, kwargs)
         theta = self._theta(batch).detach().cpu()
         point = self.network.descend(theta, self.rule, self._schedule()).point

@@ -16,7 +16,7 @@ from dslc.runtime.planning import is_linear
 from dslc.runtime.projectnet.exact import Nearest, Verdict
 from dslc.runtime.projectnet.forms import constraints_of
 from dslc.runtime.projectnet.geometry import Geometry
-from dslc.runtime.projectnet.kernels.layout import COEFFICIENTS, ERROR, ITERATIONS, RENEWAL
+from dslc.runtime.projectnet.kernels.layout import COEFFICIENTS, ERROR, ITERATIONS, RENEWAL, STEP
 from dslc.runtime.projectnet.linear import or_one
 from dslc.runtime.projectnet.objective import Objective
 from dslc.runtime.projectnet.projector import Projector, Settings
@@ -55,7 +55,9 @@ class Network:
         self._verdict, self._nearest = Verdict(f"{key}/verdict", solver), Nearest(f"{key}/nearest", form)
         self._geometry = Geometry(form, None if plain else self._projector.plan.column_units)
         self._objective = Objective(form)
-        self._separable = not len(form.Q.rows) and bool((form.terms.curves == Curve.SQUARE).all())  # and quadratic
+        self._separable = not len(form.Q.rows) and bool(
+            (form.terms.curves == Curve.SQUARE).all()
+        )  # and quadratic
         self._own = (torch.arange(form.c.shape[0]) < self._geometry.own).double()
 
     def status(self, theta: Tensor, costed: bool) -> Tensor:
@@ -73,28 +75,35 @@ class Network:
         gradient, curvature = objective.derivatives(w)
         squares = gradient.square() if self._linear else gradient.square() + (curvature * length).square()
         price = or_one((squares * metric).sum(1, True) / max(self._geometry.own, 1)).sqrt()
-        rate, worth = size / price * metric, (size * price).detach()[:, 0]  # `rate` makes a move of a gradient
+        rate, worth = (
+            size / price * metric,
+            (size * price).detach()[:, 0],
+        )  # `rate` makes a move of a gradient
         ridge = RIDGE * smoothing * self._own if smoothing else None
         h = ridge if self._linear else rate * curvature + (0.0 if ridge is None else ridge)
 
         fixed = type(rule) is Gradient
-        if fixed and self._separable and not self.plain:  # the kernel knows the whole objective, so it takes all steps
+        if (
+            fixed and self._separable and not self.plain
+        ):  # the kernel knows the whole objective, so it takes all steps
             return Descent(self.iterate(theta, metric, schedule, w, rate * gradient, w, h)[0], worth)
         a, before, e, last = w, w, torch.zeros_like(w), torch.zeros_like(w)
-        for coefficients in schedule.unbind():
-            if not self._separable:  # Nesterov's momentum takes the place of the kernel's over-relaxation
-                a = objective.trusted(w, w + (coefficients[0, RENEWAL] - 1) * (w - before))
-                coefficients = nn.functional.pad(coefficients[:, :RENEWAL], (0, 1))
-            here = w if self._separable else a
-            gradient, curvature = objective.derivatives(here)
+        renewals, schedule = schedule[:, 0, RENEWAL], nn.functional.pad(schedule[:, :, :RENEWAL], (0, 1))
+        for renewal, coefficients in zip(renewals.unbind(), schedule.unbind()):
+            # Where the objective's model is inexact, Nesterov's momentum does better than over-relaxation.
+            a = a.lerp(w, renewal) if self._separable else objective.trusted(w, before.lerp(w, renewal))
+            gradient, curvature = objective.derivatives(a)
             direction = rate * gradient
             if not fixed:
                 direction = length * _apply(rule, direction / length, w / length)
             if not self._linear:
                 h = rate * curvature
-                direction, h = direction - h * here, h if ridge is None else h + ridge
-            e, last = direction if self.plain else e + (direction - last), direction
-            moved, e, a, _ = self.iterate(theta, metric, coefficients, w, e, a, h)
+                direction, h = direction - h * a, h if ridge is None else h + ridge
+            start, e, last = w, e + (direction - last), direction
+            if self.plain:  # forget the multipliers, and start from the end of the step
+                step, e = coefficients[0, STEP], direction
+                start = (a - step * e) / (1.0 if h is None else 1 + step * h)
+            moved, e, _, _ = self.iterate(theta, metric, coefficients, start, e, a, h)
             before, w = w, objective.trusted(w, moved)
         return Descent(w, worth)
 
@@ -108,7 +117,7 @@ class Network:
         return self._finish(theta, self._geometry.settle_slacks(theta, point), status, weights)
 
     def restore(self, theta: Tensor, w: Tensor, status: Tensor) -> Finished:
-        """Go on iterating, with no cost, until feasible. ADMM then has no anchor, and gets there in a few steps."""
+        """Go on iterating until feasible. With no cost and no anchor, ADMM gets there quickly."""
         point, status, iterations = self._finish(theta, w, status, None)
         if not self._linear:
             point = torch.where(self._objective.positive, point.maximum(INSIDE * w.clamp(max=1)), point)
@@ -118,7 +127,9 @@ class Network:
         """Reach the nearest feasible point or, without weights, any. Failed instances are left alone."""
         units, size = self._geometry.measure(theta)
         metric, scale = units.square(), (size * units).detach().mean(1, True).nan_to_num(1.0).clamp(max=1)
-        tolerances = torch.where(status[:, None] == 0, (FEASIBLE if weights is None else SETTLED) * scale, inf)
+        tolerances = torch.where(
+            status[:, None] == 0, (FEASIBLE if weights is None else SETTLED) * scale, inf
+        )
         e, h = _distance(w, weights, metric)
         schedule = _steady(MOST_ITERATIONS, self.plain and weights is None)
         point, _, _, reports = self.iterate(theta, metric, schedule, w, e, w, h, tolerances)

@@ -37,7 +37,7 @@ class Curves(NamedTuple):
 
 
 class Local(NamedTuple):
-    """The objective of one batch. Both triangles of Q are listed."""
+    """The objective of one batch. Both triangles of Q are listed, row by row."""
 
     c: Tensor
     q_rows: Tensor
@@ -49,7 +49,9 @@ class Local(NamedTuple):
     def derivatives(self, w: Tensor) -> tuple[Tensor, Tensor]:
         """The gradient, and a diagonal that stands for the Hessian."""
         gradient, curvature = self.c.expand_as(w), self.majorant.expand_as(w)
-        if len(self.q_rows):
+        if len(self.q_rows) == w.shape[1] ** 2:  # not `@`, whose rounding depends on the size of the batch
+            gradient = gradient + (self.Q.view(self.Q.shape[0], w.shape[1], w.shape[1]) * w[:, None]).sum(2)
+        elif len(self.q_rows):
             gradient = gradient.index_add(1, self.q_rows, self.Q * w.index_select(1, self.q_columns))
         for kind, columns, powers, weights, shifts in self.curves:
             first, second = DERIVATIVES[kind](w.index_select(1, columns) + shifts, powers)
@@ -80,9 +82,11 @@ class Objective:
     def __init__(self, form: Form) -> None:
         Q, terms, n = form.Q, form.terms, form.c.shape[0]
         mirrored = np.flatnonzero(Q.rows != Q.columns)
-        self._c, self._Q = Linear(form.c), Linear(Q.values[np.concatenate([np.arange(len(Q.rows)), mirrored])])
-        self._rows = indices(np.concatenate([Q.rows, Q.columns[mirrored]]))
-        self._columns = indices(np.concatenate([Q.columns, Q.rows[mirrored]]))
+        entries = np.concatenate([np.arange(len(Q.rows)), mirrored])
+        rows, columns = np.concatenate([[Q.rows, Q.columns], [Q.columns[mirrored], Q.rows[mirrored]]], axis=1)
+        order = np.lexsort((columns, rows))
+        self._c, self._Q = Linear(form.c), Linear(Q.values[entries[order]])
+        self._rows, self._columns = indices(rows[order]), indices(columns[order])
         self._curves = [
             (
                 (int(kind), indices(terms.columns[at]), torch.from_numpy(terms.powers[at])),
@@ -98,6 +102,8 @@ class Objective:
     def at(self, theta: Tensor, units: Tensor) -> Local:
         Q = self._Q(theta)
         # Gershgorin's bound, taken in the columns' units.
-        majorant = sum_into(self._rows, Q.abs() * units.index_select(1, self._columns), units.shape[1]) / units
+        majorant = (
+            sum_into(self._rows, Q.abs() * units.index_select(1, self._columns), units.shape[1]) / units
+        )
         curves = [Curves(*fixed, weights(theta), shifts(theta)) for fixed, weights, shifts in self._curves]
         return Local(self._c(theta), self._rows, self._columns, Q, majorant, curves)

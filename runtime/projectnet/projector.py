@@ -17,7 +17,15 @@ from dslc.runtime.kernels.ldl import Factor
 from dslc.runtime.kernels.memory import Table, Vector, vector
 from dslc.runtime.planning import make_plan, make_work
 from dslc.runtime.projectnet.kernels import passes
-from dslc.runtime.projectnet.kernels.layout import BITS, COEFFICIENTS, ITERATIONS, REPORTED, Shape, Space, State
+from dslc.runtime.projectnet.kernels.layout import (
+    BITS,
+    COEFFICIENTS,
+    ITERATIONS,
+    REPORTED,
+    Shape,
+    Space,
+    State,
+)
 from dslc.runtime.routine import Call, Outline, Routine
 from dslc.runtime.tensors import as_array
 
@@ -57,7 +65,9 @@ class Projector(Routine):
         self.shared = (SCHEDULE,) if plan.varying_matrix else (METRICS, SCHEDULE)
         self._form, self._columns = constraints, len(plan.column_units)
         self._words = 2 * -(-self._columns // BITS)
-        self._effort = 2 * (len(plan.pattern.unknowns) + len(plan.rows)) + 4 * self._columns + 1  # of an iteration
+        self._effort = (
+            2 * (len(plan.pattern.unknowns) + len(plan.rows)) + 4 * self._columns + 1
+        )  # of an iteration
         self._factor: Factor | None = None
         self._roomiest: tuple[Runner | None, int] = None, 0
 
@@ -77,7 +87,9 @@ class Projector(Routine):
 
     def backward(self, call: Call, states: Tensor, seeds: Tensor, wanted: Sequence[int]) -> list[Tensor]:
         inputs, reports, batch = Inputs.of(call), as_array(states), len(seeds)
-        widths = [table.shape[1] if i < CURVATURES or i in wanted else 0 for i, table in enumerate(call.tables)]
+        widths = [
+            table.shape[1] if i < CURVATURES or i in wanted else 0 for i, table in enumerate(call.tables)
+        ]
         gradients = [np.zeros((batch, width)) for width in widths]
         replay = reports.shape[1] == REPORTED or max(wanted) >= CURVATURES or bool(self.plan.varying_matrix)
         longest = int(reports[:, ITERATIONS].max(initial=1))
@@ -120,6 +132,8 @@ class Projector(Routine):
             result=State(*views(3)),
             residual=new(m),
             multipliers=new(unknowns),
+            damping=new(n),
+            damped_step=new(1),
             scratch=new(n),
             sides=new(self._words),
             state_gradient=State(*views(3)),

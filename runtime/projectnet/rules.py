@@ -10,8 +10,9 @@ from dslc.runtime.projectnet.kernels.layout import COEFFICIENTS
 
 HIDDEN = 128
 KNOTS = 10
-# Unfitted, a step moves a typical column by FIRST_STEP times the size of a point before it is projected.
-FIRST_STEP, FIRST_PULL, FIRST_GAIN = 7.0, 0.1, 1.5
+# Unfitted, an iteration moves a typical column by FIRST_STEP times the size of a point. The step that ADMM
+# then projects is that over FIRST_PULL.
+FIRST_STEP, FIRST_PULL, FIRST_GAIN = 0.7, 0.1, 1.5
 LARGEST_GAIN = 1.6  # ADMM converges while its dual step is below the golden ratio
 
 
@@ -83,8 +84,10 @@ class Schedule(nn.Module):
     def forward(self, steps: int, projections: int, plain: bool) -> Tensor:
         """For each step, the kernel's coefficients for each of its iterations."""
         knots = self.level.to("cpu", torch.float64)[:, None] + self.knots.to("cpu", torch.float64)
-        size, pull, gain, momentum = nn.functional.interpolate(knots[None], steps, mode="linear", align_corners=True)[0]
-        step = FIRST_STEP * FIRST_PULL * size.exp()
+        size, pull, gain, momentum = nn.functional.interpolate(
+            knots[None], steps, mode="linear", align_corners=True
+        )[0]
+        step = FIRST_STEP * size.exp()
         if plain:
             inertia, gain = torch.zeros_like(step), 1 / step
         else:

@@ -1,7 +1,7 @@
 """One iteration of the projection, and its adjoint."""
 
 from dslc.runtime.kernels.jit import inline, kernel
-from dslc.runtime.kernels.lanes import Real, larger, smaller, where
+from dslc.runtime.kernels.lanes import Real, larger, smaller, some, where
 from dslc.runtime.kernels.layout import Plan
 from dslc.runtime.kernels.ldl import substitute
 from dslc.runtime.kernels.memory import Table, Vector, real
@@ -48,11 +48,23 @@ def find_multipliers(p: Plan, s: Space) -> None:
 
 
 @kernel
+def update_damping(s: Space, step: float) -> None:
+    """Division is slow, and the step seldom changes."""
+    if some(s.damped_step[0] == step):
+        return
+    s.damped_step[0] = step
+    for j in range(len(s.damping)):
+        s.damping[j] = 1.0 / (1.0 + step * s.shape.h[j])
+
+
+@kernel
 def iterate(p: Plan, s: Space, schedule: Table, k: int, curved: bool) -> None:
     """Take iteration k, note its `sides`, and bring the residual up to date."""
     step, inertia, gain = schedule[k, STEP], schedule[k, INERTIA], schedule[k, GAIN]
     renewal, A, shape = schedule[k, RENEWAL], s.system.data.A, s.shape
     w, e, a = s.state.w, s.state.e, s.state.a
+    if curved:
+        update_damping(s, step)
     find_multipliers(p, s)
     for word in range(len(s.sides) // 2):
         below = above = real(w, 0.0)
@@ -64,7 +76,7 @@ def iterate(p: Plan, s: Space, schedule: Table, k: int, curved: bool) -> None:
             e[j] = reduced = e[j] + gain * r
             z = a[j] + inertia * (w[j] - r - a[j]) - step * reduced
             if curved:
-                z /= 1.0 + step * shape.h[j]
+                z *= s.damping[j]
             lower, upper = shape.lower[j], shape.upper[j]
             below, above = where(z < lower, below + bit, below), where(z > upper, above + bit, above)
             bit *= 0.5
@@ -112,6 +124,8 @@ def pull_back_iteration(p: Plan, s: Space, schedule: Table, k: int, curved: bool
     step, inertia, gain = schedule[k, STEP], schedule[k, INERTIA], schedule[k, GAIN]
     renewal, A, shape = schedule[k, RENEWAL], s.system.data.A, s.shape
     by, by_shape = s.state_gradient, s.shape_gradient
+    if curved:
+        update_damping(s, step)
     fill(s.adjoint, 0.0)
     for word in range(len(s.sides) // 2):
         below, above, bit = s.sides[2 * word], s.sides[2 * word + 1], TOP_BIT
@@ -124,7 +138,7 @@ def pull_back_iteration(p: Plan, s: Space, schedule: Table, k: int, curved: bool
                 by_shape.upper[j] += where(is_above, by.w[j], 0.0)
             by_sum = where(is_below | is_above, 0.0, by.w[j])  # of z's numerator
             if curved:
-                by_sum /= 1.0 + step * shape.h[j]
+                by_sum *= s.damping[j]
             by_a, by_e = by.a[j] + (1.0 - inertia) * by_sum, by.e[j] - step * by_sum
             by.w[j], by.e[j], by.a[j] = inertia * by_sum + renewal * by_a, by_e, (1.0 - renewal) * by_a
             scatter(p, A, j, shape.D[j] * (gain * by_e - inertia * by_sum), s.adjoint)
@@ -139,7 +153,7 @@ def pull_back_iteration(p: Plan, s: Space, schedule: Table, k: int, curved: bool
 
 @kernel
 def pull_back_constants(p: Plan, s: Space, schedule: Table, k: int, by_schedule: Vector) -> None:
-    """Then add to the gradients of the schedule, h, D and A. `state` must be as it was before the iteration."""
+    """Then add to the gradients of the schedule, h, D and A. `state` must be the one before it."""
     step, inertia, gain = schedule[k, STEP], schedule[k, INERTIA], schedule[k, GAIN]
     renewal, A, shape = schedule[k, RENEWAL], s.system.data.A, s.shape
     by_step = by_inertia = by_gain = by_renewal = real(s.scratch, 0.0)
@@ -159,7 +173,9 @@ def pull_back_constants(p: Plan, s: Space, schedule: Table, k: int, by_schedule:
             s.shape_gradient.D[j] += rest * pull
             for entry in range(p.column_starts[j], p.column_starts[j + 1]):
                 i = p.rows[entry]
-                s.system.data_gradient.A[entry] += s.multipliers[i] * shape.D[j] * rest + s.adjoint[i] * (w - r)
+                s.system.data_gradient.A[entry] += s.multipliers[i] * shape.D[j] * rest + s.adjoint[i] * (
+                    w - r
+                )
     if len(by_schedule):
         by_schedule[COEFFICIENTS * k + STEP], by_schedule[COEFFICIENTS * k + INERTIA] = by_step, by_inertia
         by_schedule[COEFFICIENTS * k + GAIN], by_schedule[COEFFICIENTS * k + RENEWAL] = by_gain, by_renewal

@@ -59,8 +59,10 @@ class Space(Block):
     result: State
     residual: Vector  # Aw - b
     multipliers: Vector  # (A D A')^-1 (Aw - b), and then the unknowns of the dense columns
+    damping: Vector  # 1 / (1 + step h)
+    damped_step: Vector  # the one step for which that holds
     scratch: Vector  # a number for each column
-    sides: Vector  # for each BITS columns, a number whose bits tell where z was below its limit, and one for above
+    sides: Vector  # for each BITS columns, two numbers whose bits tell where z was below and above its limits
 
     state_gradient: State
     shape_gradient: Shape

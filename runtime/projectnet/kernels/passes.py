@@ -56,7 +56,7 @@ def forward(
 ) -> None:
     """If `tolerances` has a column, an instance stops once its error is within it.
 
-    The error is the violation or, to `settle`, what is left to move. `reports` takes the sides if it has room.
+    The error is the violation or, to `settle`, what is left to move. `reports` takes the sides if they fit.
     """
     like, curved = s.residual, curvatures.shape[1] > 0
     for row in range(first, last, s.width):
@@ -162,10 +162,13 @@ def _replay(p: Plan, s: Space, schedule: Table, curved: bool, count: Real, by_sc
 
 
 @kernel
-def _load(p: Plan, s: Space, row: int, thetas: Table, starts: Table, curvatures: Table, metrics: Table) -> None:
+def _load(
+    p: Plan, s: Space, row: int, thetas: Table, starts: Table, curvatures: Table, metrics: Table
+) -> None:
     like, shape, data = s.residual, s.shape, s.system.data
     copy(rows(thetas, row, like), s.system.theta)
     apply(p.data, s.system.theta, data.everything)
+    s.damped_step[0] = -1.0
     fill(shape.h, 0.0)
     copy(rows(curvatures, row, like), shape.h)
     copy(rows(metrics, row if p.varying_matrix else 0, like), shape.D)
