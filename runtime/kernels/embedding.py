@@ -28,10 +28,11 @@ CORRECTORS = 2
 
 @kernel
 def take_step(
-    p: Plan, w: Work, costed: bool, active: Mask, careful: Mask, free: Mask, gap: Real, fraction: Real
+    p: Plan, w: Work, costed: bool, active: Mask, careful: Mask, free: Mask, gap: Real, fraction: Real, plain: bool
 ) -> tuple[Real, Real]:
     """Go at most `fraction` of the way to the boundary. Tau moves only where it is `free`.
 
+    A `plain` step is Mehrotra's: no centrality correctors, and one length for both sides.
     Returns the factor by which tau changed, and the step's length.
     """
     point, step, probe, kappa = w.point, w.step, w.spare, w.scalars.kappa[0]
@@ -72,11 +73,11 @@ def take_step(
     if probing:
         for k in range(len(point.s)):
             w.target[k] -= 2.0 * dtau * point.s[k] * point.z[k]
-    primal, dual = _centred_direction(p, w, costed, active, careful, 1.0 - sigma + dtau, dtau)
+    primal, dual = _centred_direction(p, w, costed, active & (not plain), careful, 1.0 - sigma + dtau, dtau)
 
     dkappa = kappa_target - 2.0 * dtau * kappa
     primal, dual = larger(primal, -dkappa / kappa), larger(dual, -dkappa / kappa)
-    if costed and is_curved(p):  # x is in the dual residual, so both sides must move alike
+    if plain or (costed and is_curved(p)):  # a curve puts x in the dual residual, so both must move alike
         primal = dual = larger(larger(primal, dual), trusted_step(p, w))
     primal, dual = _length(primal, dtau, fraction), _length(dual, dtau, fraction)
     advance(w, active, primal, dual)

@@ -27,6 +27,7 @@ from dslc.runtime.kernels.vectors import copy_where
 MAX_ITERATIONS = 200
 PATIENCE, FINAL_PATIENCE = 12.0, 3.0  # iterations without progress, before and after an acceptable point
 EXHAUSTED = 1e-26  # once mu has fallen to this share of its first value, falling further is no progress
+RUNAWAY = 1e3  # once mu has grown by this much, solves are refined so that a certificate comes out clean
 CAUTIONS = (1.0, 1e2, 1e-3)  # an instance that stalls starts again with its regularisation times the next
 STEP_FRACTION, LAST_STEP_FRACTION = 0.99, 0.99999
 STEADY, BLOCKED = 0.3, 0.5  # tau is frozen, saving a solve, from a change this small until a step this short
@@ -96,6 +97,7 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
             status = where(stronger & (proof > PLAUSIBLE), verdict, status)
             idle = where(stronger & (proof > 2.0 * best_proof), 0.0, idle)
             best_proof = where(stronger, proof, best_proof)
+            careful |= diverging & (mu > RUNAWAY * least_mu)
 
         true_mu, last_mu = mu * tau * tau, EXHAUSTED * mu if iteration == 0 else last_mu
         idle = where((true_mu < 0.9 * least_true_mu) & (least_true_mu > last_mu) & ~close, 0.0, idle)
@@ -107,7 +109,7 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
 
         scalars.iterations[0] += where(active, 1.0, 0.0)
         fraction = smaller(larger(1.0 - 0.1 * gap / scale, STEP_FRACTION), LAST_STEP_FRACTION)
-        change, length = take_step(p, w, costed, active, careful & active, free & active, gap, fraction)
+        change, length = take_step(p, w, costed, active, careful & active, free & active, gap, fraction, False)
         tau *= change
         free = (length < BLOCKED) | (abs(change - 1.0) > STEADY) | wary
     return status
@@ -126,5 +128,5 @@ def stop_early(p: Plan, w: Work, active: Mask, cutoff: float) -> Real:
         if not some(active):
             break
         fraction = real(w.theta, STEP_FRACTION)
-        tau *= take_step(p, w, True, active, active & ~active, active, gap, fraction)[0]
+        tau *= take_step(p, w, True, active, active & ~active, active, gap, fraction, True)[0]
     return where(active, NOT_CONVERGED, OPTIMAL)

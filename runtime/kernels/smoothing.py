@@ -26,6 +26,7 @@ from dslc.runtime.kernels.vectors import copy, fill
 
 FIRST_MU = 3.0  # the smoothing at which the centre is near enough to the path to start from
 FLAT = 1e-9  # a norm below this share of the gradient's own is rounding: the rows fix the objective
+VANISHED = 1e3  # a pivot within this factor of its floor belongs to a dependent row
 PINNED = 1e-2  # at a solution for no cost, a bound whose s / z is below this is tight on the whole set
 HAIR = 1e-30  # keeps a pinned column inside the domain of a logarithm
 
@@ -166,8 +167,23 @@ def _measure_norm(p: Plan, w: Work, careful: Mask) -> Real:
         within += slope.x[j] * slope.x[j] * w.diagonal[j]
         whole += where(w.pins[j] > 0.0, 0.0, w.gradient[j] * w.gradient[j] * w.inverse[j])
     flat = (within <= FLAT * FLAT * whole) | (whole == 0.0)
-    if some(flat):
+    # On a segment the norm would leave only the cost's sign, and no gradient. So it too ignores the rows.
+    rowless = flat | (_dimension(w) == 1.0)
+    if some(rowless):
         for j in range(len(slope.x)):
-            slope.x[j] = where(flat, 0.0, slope.x[j])
-    w.scalars.norm[0] = math.sqrt(where(flat, where(whole > 0.0, whole, 1.0), within))
+            slope.x[j] = where(rowless, where(flat, 0.0, w.gradient[j] * w.inverse[j]), slope.x[j])
+        for i in range(len(slope.y)):
+            slope.y[i] = where(rowless, 0.0, slope.y[i])
+    w.scalars.norm[0] = math.sqrt(where(rowless, where(whole > 0.0, whole, 1.0), within))
     return w.scalars.norm[0]
+
+
+@kernel
+def _dimension(w: Work) -> Real:
+    """Of the feasible set: the columns that can move, less the rows whose pivots have not vanished."""
+    count = real(w.theta, 0.0)
+    for j in range(len(w.pins)):
+        count += where(w.pins[j] > 0.0, 0.0, 1.0)
+    for i in range(len(w.row_units)):
+        count -= where(VANISHED * w.factor.floor[i] * abs(w.factor.inverses[i]) < 1.0, 1.0, 0.0)
+    return count

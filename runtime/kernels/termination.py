@@ -1,5 +1,7 @@
 """Judging a point by the residuals of the problem as the user gave it."""
 
+import math
+
 from dslc.runtime.kernels.jit import kernel
 from dslc.runtime.kernels.lanes import Real, larger, smaller, where
 from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
@@ -20,6 +22,7 @@ PLAUSIBLE = 1e7  # what the best one must reach if progress stops before that
 # smaller than that. Terms that cancel count at this weight only, so a huge x cannot excuse a violation.
 CANCELLING = 1e-4
 SMALL_OBJECTIVE = 1e-3  # the floor of the objective, as a share of 1 or of a typical product x * g
+COST_ROUNDING = 1e-6  # no residual can cost less than TOLERANCE times this share of a typical product
 SIGNIFICANT = 1e-11  # a certificate's value must be this share of its terms, or it could be rounding
 
 
@@ -38,7 +41,7 @@ def primal_error(p: Plan, w: Work) -> Real:
     worst = poison = 0.0 * size
     for j in range(len(point.x)):
         x = abs(point.x[j])
-        poison += 0.0 * x
+        poison += where(x < 1e-6 * NO_LIMIT, 0.0, math.inf)  # NaN, or held only by what stands for no limit
         weight = CANCELLING if j < len(point.x) - p.slacks else 1.0
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
             scales[p.rows[e]] += weight * abs(w.data.A[e]) * x
@@ -76,6 +79,7 @@ def residual_error(p: Plan, w: Work, costed: bool, scale: Real) -> Real:
     point = w.point
     cost = abs(dot(point.y, w.primal_residual)) + abs(dot(point.z, w.bound_residual))
     cost += abs(dot(point.x, w.dual_residual))
+    scale = larger(scale, (COST_ROUNDING if costed else 1.0) * w.scalars.size[0] * w.scalars.price[0])
     return larger(larger(cost / scale, primal_error(p, w)), dual_error(p, w, costed))
 
 
