@@ -61,7 +61,9 @@ class Problem:
         values, optimum = np.append(self.A @ x, objective), float(expected["objective"])
         lower, upper = np.append(self.lower, optimum), np.append(self.upper, optimum)
         inside = (values >= lower - TOLERANCE * np.maximum(1, abs(lower))).all()
-        return "right" if inside and (values <= upper + TOLERANCE * np.maximum(1, abs(upper))).all() else "wrong"
+        return (
+            "right" if inside and (values <= upper + TOLERANCE * np.maximum(1, abs(upper))).all() else "wrong"
+        )
 
 
 def read_mps(path: Path) -> Problem:
@@ -69,7 +71,9 @@ def read_mps(path: Path) -> Problem:
     highs.silent()
     highs.readModel(str(path))
     lp = highs.getLp()
-    rows = sp.csc_array((lp.a_matrix_.value_, lp.a_matrix_.index_, lp.a_matrix_.start_), (lp.num_row_, lp.num_col_))
+    rows = sp.csc_array(
+        (lp.a_matrix_.value_, lp.a_matrix_.index_, lp.a_matrix_.start_), (lp.num_row_, lp.num_col_)
+    )
     A = sp.vstack([rows, sp.eye_array(lp.num_col_)], format="csr")
     limits = np.append(lp.row_lower_, lp.col_lower_), np.append(lp.row_upper_, lp.col_upper_)
     return Problem(np.array(lp.col_cost_), None, lp.offset_, A, *limits)
@@ -79,7 +83,9 @@ def read_mat(path: Path) -> Problem:
     file = scipy.io.loadmat(path)
     c, offset, lower, upper = (file[key].ravel().astype(float) for key in "qrlu")
     lower[lower <= -1e20], upper[upper >= 1e20] = -np.inf, np.inf
-    return Problem(c, sp.csr_array(file["P"], dtype=float), offset[0], sp.csr_array(file["A"], dtype=float), lower, upper)
+    return Problem(
+        c, sp.csr_array(file["P"], dtype=float), offset[0], sp.csr_array(file["A"], dtype=float), lower, upper
+    )
 
 
 def by_dslc(problem: cp.Problem) -> tuple[str | None, np.ndarray]:
@@ -102,8 +108,17 @@ def by_clarabel(problem: cp.Problem) -> tuple[str | None, np.ndarray]:
 def main() -> None:
     arguments = parser(__doc__)
     data = arguments.parse_args().data or arguments.error("give --data or set DSLC_DATA")
-    solvers, console, counts, seconds = {"dslc": by_dslc, "Clarabel": by_clarabel}, Console(), Counter(), Counter()
-    listed = [(name, row) for name in SETS for row in csv.DictReader((data / name / "expected.csv").read_text().splitlines())]
+    solvers, console, counts, seconds = (
+        {"dslc": by_dslc, "Clarabel": by_clarabel},
+        Console(),
+        Counter(),
+        Counter(),
+    )
+    listed = [
+        (name, row)
+        for name in SETS
+        for row in csv.DictReader((data / name / "expected.csv").read_text().splitlines())
+    ]
     by_dslc(cp.Problem(cp.Minimize(cp.square(cp.Variable()))))  # loads the kernels
     for name, row in track(listed, console=console):
         stem = data / name / row["name"]

@@ -148,7 +148,17 @@ def dual_violation(numbers: Numbers, x: np.ndarray, duals: list[np.ndarray]) -> 
     return max(stationarity, complementarity, -z.min()) / max(1.0, abs(gradient).max(), abs(z).max())
 
 
-def gradient_fault(case: Case, function, inputs: list[torch.Tensor], rng: np.random.Generator) -> str | None:
+def is_unique(numbers: Numbers, duals: list[np.ndarray]) -> bool:
+    """Whether the binding constraints and the curvature leave x no room. Tied optima have no derivative."""
+    identity = np.eye(len(numbers["c"]))
+    binding = np.vstack([numbers["G"], identity, identity])[np.concatenate(duals[1:]) > TOLERANCE]
+    held = np.vstack([numbers["E"], binding, numbers.get("Q", 0 * identity)])
+    return np.linalg.matrix_rank(held, TOLERANCE) == len(identity)
+
+
+def gradient_fault(
+    case: Case, function, inputs: list[torch.Tensor], rng: np.random.Generator, unique: bool = True
+) -> str | None:
     """Compare a directional derivative with finite differences, wherever those show that there is one."""
     inputs = [value.clone().requires_grad_() for value in inputs]
     result = function(*inputs)
@@ -156,7 +166,7 @@ def gradient_fault(case: Case, function, inputs: list[torch.Tensor], rng: np.ran
     gradients = torch.autograd.grad(result @ weights, inputs, materialize_grads=True)
     if not all(gradient.isfinite().all() for gradient in gradients):
         return "a gradient is not finite"
-    if case.kind != "feasible":
+    if case.kind != "feasible" or not unique:
         return None
     directions = []
     for name, value in zip(case.parametric, inputs):
@@ -212,7 +222,7 @@ def judge(seed: int) -> str:
             [result.values / unit, result.duals[1] * dual_units[1], result.duals[2] * dual_units[2]], -1
         )
 
-    if fault := gradient_fault(case, exact, inputs, rng):
+    if fault := gradient_fault(case, exact, inputs, rng, is_unique(case.numbers, duals)):
         return f"exact: {fault}"
     if smoothed.isnan().any():
         return f"{GAVE_UP} in training"

@@ -22,7 +22,9 @@ def route_problem() -> cp.Problem:
     tails, heads = np.append(nodes[:, :-1], nodes[:-1]), np.append(nodes[:, 1:], nodes[1:])
     at = np.eye(nodes.size)
     flow, time = cp.Variable(len(tails), name="flow"), cp.Parameter(len(tails), name="time")
-    return cp.Problem(cp.Minimize(time @ flow), [(at[:, tails] - at[:, heads]) @ flow == at[0] - at[-1], flow >= 0])
+    return cp.Problem(
+        cp.Minimize(time @ flow), [(at[:, tails] - at[:, heads]) @ flow == at[0] - at[-1], flow >= 0]
+    )
 
 
 def generate_days(roads: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -46,7 +48,9 @@ def train(title: str, loss, features: torch.Tensor, times: torch.Tensor) -> torc
 def main() -> dict[str, float]:
     torch.manual_seed(0)
     console = Console()
-    with console.status("Compiling. The first run also builds the solver's kernels, which takes half a minute"):
+    with console.status(
+        "Compiling. The first run also builds the solver's kernels, which takes half a minute"
+    ):
         layer = dslc.compile(route_problem())
         roads = 2 * SIDE * (SIDE - 1)
         layer(torch.ones(2, roads, requires_grad=True)).sum().backward()
@@ -54,7 +58,9 @@ def main() -> dict[str, float]:
 
     losses = {
         "two-stage, on squared error": torch.nn.functional.mse_loss,
-        "through the layer, on the route's time": lambda guess, true: layer.objective(layer(guess), true).mean(),
+        "through the layer, on the route's time": lambda guess, true: layer.objective(
+            layer(guess), true
+        ).mean(),
     }
     models = {name: train(name, loss, features[:DAYS], times[:DAYS]) for name, loss in losses.items()}
 

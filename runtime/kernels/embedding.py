@@ -28,7 +28,15 @@ CORRECTORS = 2
 
 @kernel
 def take_step(
-    p: Plan, w: Work, costed: bool, active: Mask, careful: Mask, free: Mask, gap: Real, fraction: Real, plain: bool
+    p: Plan,
+    w: Work,
+    costed: bool,
+    active: Mask,
+    careful: Mask,
+    free: Mask,
+    gap: Real,
+    fraction: Real,
+    plain: bool,
 ) -> tuple[Real, Real]:
     """Go at most `fraction` of the way to the boundary. Tau moves only where it is `free`.
 

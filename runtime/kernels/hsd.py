@@ -109,7 +109,9 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
 
         scalars.iterations[0] += where(active, 1.0, 0.0)
         fraction = smaller(larger(1.0 - 0.1 * gap / scale, STEP_FRACTION), LAST_STEP_FRACTION)
-        change, length = take_step(p, w, costed, active, careful & active, free & active, gap, fraction, False)
+        change, length = take_step(
+            p, w, costed, active, careful & active, free & active, gap, fraction, False
+        )
         tau *= change
         free = (length < BLOCKED) | (abs(change - 1.0) > STEADY) | wary
     return status

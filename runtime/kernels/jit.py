@@ -6,29 +6,39 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numba
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import register_jitable
+from numba.extending import overload
 
+from dslc.runtime.kernels.linking import EntryCompiler, InnerCompiler
 from dslc.runtime.kernels.memory import Block
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Division by zero gives inf as in NumPy, and no kernel allocates.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
+_INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": InnerCompiler}
+_ENTRY_OPTIONS = {**_OPTIONS, "nogil": True, "pipeline_class": EntryCompiler}
+
+
+def specialised(function: Callable[..., Any], choose: Callable[..., Any], **options: Any) -> None:
+    """Let kernels call `function`. From the arguments' types, `choose` picks the code that they then run."""
+    overload(function, strict=False, target="cpu", jit_options={**_INNER_OPTIONS, **options})(choose)
+    overload(function, strict=False, target="generic", jit_options={"error_model": "numpy"})(choose)
 
 
 def kernel(function: Function) -> Function:
     """Let other kernels call `function`. It stays plain Python to everything else."""
-    return cast(Function, register_jitable(**INNER_OPTIONS)(function))
+    specialised(function, lambda *kinds, **named: function)
+    return function
 
 
 def inline(function: Function) -> Function:
     """A kernel small enough to be copied into the loops that call it."""
-    return cast(Function, register_jitable(forceinline=True, **INNER_OPTIONS)(function))
+    specialised(function, lambda *kinds, **named: function, forceinline=True)
+    return function
 
 
 def bind(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
@@ -50,9 +60,9 @@ def _compile(function: FunctionType, signature: tuple[Any, ...]) -> Callable[...
     ).hexdigest()[:16]
     named.__qualname__ = f"{function.__name__}_{variant}"
     try:
-        dispatcher = numba.njit(cache=True, nogil=True, **_OPTIONS)(named)
+        dispatcher = numba.njit(cache=True, **_ENTRY_OPTIONS)(named)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written to
-        dispatcher = numba.njit(nogil=True, **_OPTIONS)(named)
+        dispatcher = numba.njit(**_ENTRY_OPTIONS)(named)
     _DISPATCHERS.append(dispatcher)
     return dispatcher.compile(signature)
 

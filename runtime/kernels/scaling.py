@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from numba.extending import overload
-
-from dslc.runtime.kernels.jit import INNER_OPTIONS, inline, kernel
+from dslc.runtime.kernels.jit import inline, kernel, specialised
 from dslc.runtime.kernels.lanes import Real, larger, rough_exp, rough_log, where
 from dslc.runtime.kernels.layout import FAR, Plan, Work
 from dslc.runtime.kernels.memory import Vector, real
@@ -56,10 +54,12 @@ def equilibrate_instance(p: Plan, w: Work) -> None:
         equilibrate(p, w)
 
 
-@overload(equilibrate_instance, strict=False, jit_options=INNER_OPTIONS)
-def _equilibrate_instance(p: Any, w: Any) -> Any:
+def _unless_shared(p: Any, w: Any) -> Any:
     shared = w.members["row_units"] != w.members["theta"]  # lanes cannot be stored in plain numbers
     return (lambda p, w: None) if shared else equilibrate_instance
+
+
+specialised(equilibrate_instance, _unless_shared)
 
 
 @kernel

@@ -68,7 +68,12 @@ def test_a_balanced_transport_problem_has_no_interior_but_still_a_path():
 
 
 def test_a_ray_that_costs_nothing_does_not_carry_the_decision_away():
-    x, up, down, c = cp.Variable(2, bounds=[0, 1]), cp.Variable(nonneg=True), cp.Variable(nonneg=True), cp.Parameter(2)
+    x, up, down, c = (
+        cp.Variable(2, bounds=[0, 1]),
+        cp.Variable(nonneg=True),
+        cp.Variable(nonneg=True),
+        cp.Parameter(2),
+    )
     layer = dslc.compile(cp.Problem(cp.Minimize(c @ x + 0.3 * (up - down)), [x[0] - x[1] == up - down]))
     inputs = inputs_for(2)
     assert layer(*inputs)[1] < 10 and gradcheck(lambda c: tuple(layer(c)), inputs)
@@ -80,7 +85,9 @@ def test_gradients_reach_every_parameter(quadratic, smoothing):
     x, c, G, h, cap, total = cp.Variable(4), *(cp.Parameter(shape) for shape in (4, (3, 4), 3, 4, ()))
     Q = cp.Parameter((4, 4), PSD=True)
     objective = (cp.quad_form(x, Q) if quadratic else 0) - c @ x
-    problem = cp.Problem(cp.Minimize(objective), [G @ x <= h, x >= 0, x <= cap / 3, x[0] + 2 * x[1] == total / 3])
+    problem = cp.Problem(
+        cp.Minimize(objective), [G @ x <= h, x >= 0, x <= cap / 3, x[0] + 2 * x[1] == total / 3]
+    )
     layer = dslc.compile(problem, smoothing=smoothing)
     inputs = inputs_for(4, (3, 4), 3, 4, ())
     if quadratic:
@@ -100,7 +107,9 @@ def published_algorithm(c, cutoff, damping):
 
     def direction(eta, xt, tk):
         residuals = [-eta * (A.T @ y + t - c * tau) - xt / x, -eta * (A @ x - B * tau)]
-        d = np.linalg.solve(matrix(0), np.concatenate([*residuals, [-eta * (B @ y - c @ x - kappa) + tk / tau]]))
+        d = np.linalg.solve(
+            matrix(0), np.concatenate([*residuals, [-eta * (B @ y - c @ x - kappa) + tk / tau]])
+        )
         return d[:n], d[n:-1], (xt - t * d[:n]) / x, d[-1], (tk - kappa * d[-1]) / tau
 
     def longest(dx, _, dt, dtau, dkappa):
@@ -110,7 +119,11 @@ def published_algorithm(c, cutoff, damping):
         mu = (x @ t + tau * kappa) / (n + 1)
         affine = direction(1, -x * t, -tau * kappa)
         gamma = (1 - min(1, longest(*affine))) ** 3
-        step = direction(1 - gamma, gamma * mu - x * t - affine[0] * affine[2], gamma * mu - tau * kappa - affine[3] * affine[4])
+        step = direction(
+            1 - gamma,
+            gamma * mu - x * t - affine[0] * affine[2],
+            gamma * mu - tau * kappa - affine[3] * affine[4],
+        )
         length = min(1, 0.99 * longest(*step))
         x, y, t, tau, kappa = (old + length * change for old, change in zip((x, y, t, tau, kappa), step))
         if (x @ t + tau * kappa) / (n + 1) < cutoff:

@@ -44,7 +44,9 @@ def test_another_solver_finds_the_optimum_in_the_standard_form(name):
     form, optimum = layer.standard_form(*first), layer.solve(*first).objective.item()
     w = cp.Variable(len(form.c), nonneg=True)
     cost = form.c @ w + (0 if form.Q is None else cp.quad_form(w, form.Q, assume_PSD=True) / 2)
-    least = cp.Problem(cp.Minimize(cost), [form.A @ w == form.b]).solve(cp.HIGHS if form.Q is None else cp.CLARABEL)
+    least = cp.Problem(cp.Minimize(cost), [form.A @ w == form.b]).solve(
+        cp.HIGHS if form.Q is None else cp.CLARABEL
+    )
     least += form.offset
     decision = form.recover(w.value)
     assert (-least if layer.program.maximise else least) == pytest.approx(optimum, rel=1e-6)
@@ -68,12 +70,16 @@ def test_the_training_gradient_matches_finite_differences(name):
 
     def loss(*values):
         outputs = layer.train()(*values)
-        return sum((part * torch.arange(part[0].numel()).view(part.shape[1:]).cos()).sum() for part in outputs)
+        return sum(
+            (part * torch.arange(part[0].numel()).view(part.shape[1:]).cos()).sum() for part in outputs
+        )
 
     for moved in range(len(inputs)):
         value = inputs[moved].clone().requires_grad_()
         step = 1e-6 * value.detach() * torch.randn(value.shape, generator=generator)
-        here, above, below = (loss(*inputs[:moved], value + s, *inputs[moved + 1 :]) for s in (0, step, -step))
+        here, above, below = (
+            loss(*inputs[:moved], value + s, *inputs[moved + 1 :]) for s in (0, step, -step)
+        )
         predicted = (torch.autograd.grad(here, value)[0] * step).sum().item()
         assert abs(predicted) > 1e-9
         assert predicted == pytest.approx((above - below).item() / 2, rel=2e-3)

@@ -55,7 +55,11 @@ def test_results_have_the_dtype_of_the_tensors(dtype):
         ((GOAL, 1), {"total": 1}, "`total` was given twice"),
         ((GOAL[:2], 1), {}, r"`goal` has shape \(2,\), but must have \(3,\)"),
         ((GOAL.expand(2, 3), torch.ones(5)), {}, r"`goal` has \(2,\), `total` has \(5,\)"),
-        ((GOAL, torch.tensor([1.0, -2.0])), {}, "`total` is declared to be at least 0, but it is -2 in instance 1"),
+        (
+            (GOAL, torch.tensor([1.0, -2.0])),
+            {},
+            "`total` is declared to be at least 0, but it is -2 in instance 1",
+        ),
         (([1, float("nan"), 2], 1), {}, r"`goal` must not be NaN, but entry \[1\]"),
         (([1, float("inf"), 2], 1), {}, "`goal` must be finite"),
         (("text", 1), {}, "`goal` must be a tensor"),
@@ -94,7 +98,9 @@ def test_a_value_that_breaks_convexity_or_arithmetic_is_refused():
         layer(0.0)
 
 
-@pytest.mark.parametrize("options", [{"smoothing": -1}, {"on_failure": "skip"}, {"smothing": 1}, {"target": "x"}])
+@pytest.mark.parametrize(
+    "options", [{"smoothing": -1}, {"on_failure": "skip"}, {"smothing": 1}, {"target": "x"}]
+)
 def test_a_bad_option_is_named(options):
     with pytest.raises(dslc.InputError, match=next(iter(options))):
         nearest(**options)
@@ -119,7 +125,12 @@ def test_a_failed_instance_gives_nan_and_spoils_no_gradient():
 @pytest.mark.parametrize("sense", [cp.Minimize, cp.Maximize])
 def test_a_problem_without_parameters_gives_the_duals_of_cvxpy(sense):
     x = cp.Variable(4)
-    rules = [np.array([[1, 2, 1, 0], [3, 1, 0.5, 1]]) @ x <= np.array([4, 6]), x >= -1, x[3] == 0.5, cp.sum(x) == 2]
+    rules = [
+        np.array([[1, 2, 1, 0], [3, 1, 0.5, 1]]) @ x <= np.array([4, 6]),
+        x >= -1,
+        x[3] == 0.5,
+        cp.sum(x) == 2,
+    ]
     problem = cp.Problem(sense(np.array([1, 3, -1, 2]) @ x), rules)
     solution = dslc.compile(problem).solve()
     assert solution.objective.item() == pytest.approx(problem.solve(cp.CLARABEL))

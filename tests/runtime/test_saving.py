@@ -18,8 +18,14 @@ INPUTS = torch.tensor([1.0, -2.0, 0.5], dtype=torch.float64), torch.tensor(0.7, 
 
 
 def build():
-    x, cost, risk = cp.Variable(3, name="x"), cp.Parameter(3, name="cost"), cp.Parameter(name="risk", nonneg=True)
-    objective = cost @ x + risk * cp.quad_form(x, np.eye(3) + 0.2) - cp.sum(cp.entr(x)) + cp.exp(risk) * cp.abs(x[0])
+    x, cost, risk = (
+        cp.Variable(3, name="x"),
+        cp.Parameter(3, name="cost"),
+        cp.Parameter(name="risk", nonneg=True),
+    )
+    objective = (
+        cost @ x + risk * cp.quad_form(x, np.eye(3) + 0.2) - cp.sum(cp.entr(x)) + cp.exp(risk) * cp.abs(x[0])
+    )
     problem = cp.Problem(cp.Minimize(objective), [cp.sum(x) == 1, x[1] - x[2] <= 0.3])
     return dslc.compile(problem, smoothing=0.2, on_failure="nan")
 

@@ -1,0 +1,46 @@
+"""Linking kernels once.
+
+numba copies each callee into its caller and optimises the whole again, so the time to compile grows with
+the depth of the calls. Here an inner kernel is compiled alone, and only an entry point takes them all in.
+"""
+
+from typing import Any
+
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+
+
+class _InnerLibrary(JITCodeLibrary):
+    """Leaves calls to other inner kernels for the JIT engine to resolve."""
+
+    callees: tuple["_InnerLibrary", ...] = ()  # direct or not
+
+    def add_linking_library(self, library: Any) -> None:
+        if isinstance(library, _InnerLibrary):
+            self.callees = tuple(dict.fromkeys((*self.callees, library, *library.callees)))
+        else:
+            super().add_linking_library(library)
+
+    def _verify_declare_only_symbols(self) -> None:
+        pass
+
+
+class _EntryLibrary(JITCodeLibrary):
+    """Stands alone, so that it can be cached."""
+
+    def add_linking_library(self, library: Any) -> None:
+        for needed in (library, *getattr(library, "callees", ())):
+            super().add_linking_library(needed)
+
+
+class InnerCompiler(Compiler):
+    library_class: type = _InnerLibrary
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class EntryCompiler(InnerCompiler):
+    library_class = _EntryLibrary
