@@ -24,7 +24,7 @@ def prepare(name, target, **options):
 
 def reference(case):
     for parameter, value in zip(case.parameters, case.values):
-        parameter.save_value(np.minimum(value, 1e4))
+        parameter.save_value(np.nan_to_num(value, posinf=1e4))
     solver = cp.CLARABEL if cp.entr in case.problem.atoms() else cp.HIGHS
     return case.problem.solve(solver, ignore_dpp=True)
 
