@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from math import inf
+from typing import Any
 
 import torch
 from rich.console import Console
@@ -49,7 +50,10 @@ def fit(
                 best.recall()
 
             modules.requires_grad_()
-            groups = [{"params": schedule.parameters(), "lr": SCHEDULE_RATE}, {"params": rule.parameters()}]
+            groups: list[dict[str, Any]] = [
+                {"params": schedule.parameters(), "lr": SCHEDULE_RATE},
+                {"params": rule.parameters()},
+            ]
             optimiser = torch.optim.Adam(groups, rate, betas=(0.9, 0.99))
             decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, updates)
             for update in bar.track(range(1, updates + 1), description="fitting"):

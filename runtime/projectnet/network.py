@@ -23,8 +23,10 @@ from dslc.runtime.projectnet.projector import Projector, Settings
 from dslc.runtime.projectnet.rules import Gradient
 from dslc.runtime.solver import STATUS, Mode, Solver
 from dslc.runtime.tensors import is_plain
+from dslc.status import Status
 
-# The largest violation of a feasible point, which leaves room below 1e-6 for rounding to float32, and the
+PROMISED = 1e-6  # the largest violation that `eval()` ever returns
+# The violation at which iterations stop, which leaves room for rounding to float32, and the
 # largest move of a converged projection. Both shrink with a set that is smaller than 1.
 FEASIBLE, SETTLED = 2e-7, 1e-9
 MOST_ITERATIONS = 2000  # after which the HSD solver takes over
@@ -55,9 +57,8 @@ class Network:
         self._verdict, self._nearest = Verdict(f"{key}/verdict", solver), Nearest(f"{key}/nearest", form)
         self._geometry = Geometry(form, None if plain else self._projector.plan.column_units)
         self._objective = Objective(form)
-        self._separable = not len(form.Q.rows) and bool(
-            (form.terms.curves == Curve.SQUARE).all()
-        )  # and quadratic
+        # Whether the objective is a sum of linear terms and squares, which the kernel models exactly.
+        self._separable = not len(form.Q.rows) and bool((form.terms.curves == Curve.SQUARE).all())
         self._own = (torch.arange(form.c.shape[0]) < self._geometry.own).double()
 
     def status(self, theta: Tensor, costed: bool) -> Tensor:
@@ -75,18 +76,15 @@ class Network:
         gradient, curvature = objective.derivatives(w)
         squares = gradient.square() if self._linear else gradient.square() + (curvature * length).square()
         price = or_one((squares * metric).sum(1, True) / max(self._geometry.own, 1)).sqrt()
-        rate, worth = (
-            size / price * metric,
-            (size * price).detach()[:, 0],
-        )  # `rate` makes a move of a gradient
+        rate = size / price * metric  # turns a gradient into a move
+        worth = (size * price).detach()[:, 0]
         ridge = RIDGE * smoothing * self._own if smoothing else None
         h = ridge if self._linear else rate * curvature + (0.0 if ridge is None else ridge)
 
         fixed = type(rule) is Gradient
-        if (
-            fixed and self._separable and not self.plain
-        ):  # the kernel knows the whole objective, so it takes all steps
+        if fixed and self._separable and not self.plain:  # nothing changes between steps, so one call will do
             return Descent(self.iterate(theta, metric, schedule, w, rate * gradient, w, h)[0], worth)
+
         a, before, e, last = w, w, torch.zeros_like(w), torch.zeros_like(w)
         renewals, schedule = schedule[:, 0, RENEWAL], nn.functional.pad(schedule[:, :, :RENEWAL], (0, 1))
         for renewal, coefficients in zip(renewals.unbind(), schedule.unbind()):
@@ -127,20 +125,31 @@ class Network:
         """Reach the nearest feasible point or, without weights, any. Failed instances are left alone."""
         units, size = self._geometry.measure(theta)
         metric, scale = units.square(), (size * units).detach().mean(1, True).nan_to_num(1.0).clamp(max=1)
-        tolerances = torch.where(
-            status[:, None] == 0, (FEASIBLE if weights is None else SETTLED) * scale, inf
-        )
         e, h = _distance(w, weights, metric)
         schedule = _steady(MOST_ITERATIONS, self.plain and weights is None)
+        tolerances = torch.where(status[:, None] == 0, (FEASIBLE if h is None else SETTLED) * scale, inf)
         point, _, _, reports = self.iterate(theta, metric, schedule, w, e, w, h, tolerances)
-
         stuck = (status == 0) & ~(reports[:, ERROR] <= tolerances[:, 0])
         if not is_plain(stuck) or stuck.any():
-            own, weights = self._geometry.own, (1 / metric if weights is None else weights).expand_as(w)
-            wide = torch.cat([theta, weights[:, :own], -w[:, :own]], 1)
-            nearest, states = run(self._nearest, Mode(), wide, stuck[:, None].double())
-            point, status = torch.where(stuck[:, None], nearest, point), status + states[:, STATUS]
+            nearest, verdict = self._solve(
+                theta, w, 1 / metric if weights is None else weights, metric, stuck
+            )
+            point, status = torch.where(stuck[:, None], nearest, point), status + verdict
         return Finished(point, status, reports[:, ITERATIONS])
+
+    def _solve(
+        self, theta: Tensor, w: Tensor, weights: Tensor, metric: Tensor, chosen: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The HSD solver's projection of the chosen instances, and their statuses."""
+        own = self._geometry.own
+        wide = torch.cat([theta, weights.expand_as(w)[:, :own], -w[:, :own]], 1)
+        w, states = run(self._nearest, Mode(), wide, chosen[:, None].double())
+        # Its tolerance is relative, so more iterations may be needed to keep the promise.
+        status, schedule = states[:, STATUS], _steady(MOST_ITERATIONS, False)
+        solved, w = chosen & (status == 0), w.nan_to_num()
+        tolerances = torch.where(solved[:, None], w.new_tensor(PROMISED), inf)
+        w, _, _, reports = self.iterate(theta, metric, schedule, w, torch.zeros_like(w), w, None, tolerances)
+        return w, torch.where(solved & ~(reports[:, ERROR] <= PROMISED), float(Status.NOT_CONVERGED), status)
 
     def iterate(
         self,
