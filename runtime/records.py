@@ -16,7 +16,7 @@ def record_type(title: str, names: tuple[str, ...]) -> type:
     positions = {name: position for position, name in reversed(list(enumerate(names)))}
 
     def __getitem__(self: tuple[Any, ...], key: Any) -> Any:
-        return tuple.__getitem__(self, positions[key] if isinstance(key, str) else key)
+        return (*self,)[positions[key] if isinstance(key, str) else key]
 
     def __reduce__(self: tuple[Any, ...]) -> tuple[Any, ...]:
         return record, (title, names, tuple(self))

@@ -9,7 +9,7 @@ from dslc.errors import InputError
 
 class Setting:
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+        self.name, self._slot = name, f"_{name}_setting"  # torch 2.11 cannot trace a slot of the same name
 
     def named(self, name: str) -> Self:
         """For checking an argument that is not an attribute."""
@@ -17,10 +17,10 @@ class Setting:
         return self
 
     def __get__(self, layer: Any, owner: type | None = None) -> Any:
-        return self if layer is None else layer.__dict__[self.name]
+        return self if layer is None else getattr(layer, self._slot)
 
     def __set__(self, layer: Any, value: Any) -> None:
-        layer.__dict__[self.name] = self.check(value)
+        layer.__dict__[self._slot] = self.check(value)
 
     def check(self, value: Any) -> Any:
         raise NotImplementedError
@@ -57,7 +57,6 @@ class Number(Setting):
         except (TypeError, ValueError):
             number = math.nan
         if not 0 <= number < math.inf or (self.positive and number == 0):
-            raise InputError(
-                f"`{self.name}` must be a number {'above' if self.positive else 'of at least'} 0, not {value!r}"
-            )
+            relation = "above" if self.positive else "of at least"
+            raise InputError(f"`{self.name}` must be a number {relation} 0, not {value!r}")
         return number
