@@ -22,9 +22,19 @@ QPTL_WEIGHTS = (1e-5, 1e3)  # the paper's, and one as large as the tasks' costs
 def methods(problem: cp.Problem, days: Days, quick: bool) -> Iterator[tuple[str, Loss]]:
     """All but two-stage learn through the relaxation."""
     layer, optimum = dslc.compile(problem), dslc.compile(problem, smoothing=0)(days.prices)
+    published = dslc.compile(problem, cutoff=0.1, damping=1e-6)
 
     def spo(forecast: torch.Tensor, batch: torch.Tensor) -> torch.Tensor:
         return spo_plus(layer, forecast, days.prices[batch], optimum=optimum[batch], relax=True)
+
+    def early_stop(forecast: torch.Tensor, batch: torch.Tensor) -> torch.Tensor:
+        """Equation 8 leaves a term as large as the cost itself in the gradient, which drowns the rest.
+
+        Taking off the mean price paid removes it, and changes no regret as all schedules use the same energy.
+        """
+        schedule, prices = published(forecast), days.prices[batch]
+        paid = layer.objective(schedule, prices) / layer.objective(schedule, torch.ones_like(prices))
+        return layer.objective(schedule, prices - paid.detach()[:, None])
 
     yield "two-stage", lambda forecast, batch: (forecast - days.prices[batch]) ** 2
     for weight in QPTL_WEIGHTS:
@@ -37,7 +47,7 @@ def methods(problem: cp.Problem, days: Days, quick: bool) -> Iterator[tuple[str,
             lambda forecast, batch, qptl=qptl: layer.objective(qptl(forecast), days.prices[batch]),
         )
     yield "SPO", spo
-    yield "HSD, the paper's", schedule_cost(dslc.compile(problem, cutoff=0.1, damping=1e-6), days)
+    yield "HSD, the paper's", early_stop
     yield "HSD, default", schedule_cost(layer, days)
     network = dslc.compile(problem, target="projectnet").fit(days.prices, updates=2 if quick else 100)
     yield "ProjectNet", schedule_cost(network, days)

@@ -16,7 +16,6 @@ from dslc.status import Status
 
 INTEGRAL = 1e-7  # how far rounding may move a column
 FEASIBLE = 1e-7  # how far it may leave a row broken, relative to the size of the row's terms
-LEAST_GAP = 1e-9  # the relaxations are no more accurate than this
 
 Result: TypeAlias = tuple[Status, Floats | None]
 # A node is its limits on the integer columns, node[0] <= x <= node[1]. Each gives a status, a bound and x.
@@ -33,6 +32,10 @@ class Limits:
     @property
     def seconds(self) -> float:
         return self.deadline - time.monotonic()
+
+    def no_finer_than(self, accuracy: float) -> "Limits":
+        """Bounds that differ by less than their accuracy are ties, and to search among those has no end."""
+        return Limits(self.deadline, max(self.gap, accuracy))
 
 
 class Rounding:
@@ -57,7 +60,7 @@ class Rounding:
     def is_harmless(self, x: Floats, thetas: Floats) -> Flags:
         """For each row of `x` and of `thetas`, whether rounding hardly moves it and leaves it feasible."""
         whole, A = self(x), self._form.A
-        harmless = (abs(whole - x) <= INTEGRAL).all(axis=1)
+        harmless = np.asarray((abs(whole - x) <= INTEGRAL).all(axis=1))
         known = np.vstack([thetas[harmless].T, np.ones(harmless.sum())])
         terms = (A.values @ known) * whole[harmless].T[A.columns]
         value, size = (self._sum_rows @ terms)[self._rows], (self._sum_rows @ abs(terms))[self._rows]
@@ -90,12 +93,12 @@ def branch_and_bound(
             values = np.clip(x[rounding.columns], *node)
             distance = abs(values - np.round(values))
             if distance.max() <= INTEGRAL and rounding.is_harmless(x[None], theta[None])[0]:
-                best, cutoff = x, bound - max(limits.gap, LEAST_GAP) * abs(bound)
+                best, cutoff = x, bound - limits.gap * abs(bound)
                 continue
             children = _split(node, values, distance)
             if not children:
                 return Status.NOT_CONVERGED, None
-            level = inherited if bound - inherited <= 0.1 * LEAST_GAP * abs(bound) else bound
+            level = inherited if bound - inherited <= 0.1 * limits.gap * abs(bound) else bound
             for child in children:
                 heapq.heappush(queue, (level, next(serial), child))
     return Status.INFEASIBLE if best is None else Status.OPTIMAL, best

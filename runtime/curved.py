@@ -12,6 +12,7 @@ from dslc.runtime.solver import OBJECTIVE, STATUS
 from dslc.status import Status
 
 NODES_AT_A_TIME, MOST_NODES = 32, 1_000_000
+ACCURACY = 1e-9  # of the kernel's objective
 
 
 class CurvedSearch:
@@ -28,6 +29,7 @@ class CurvedSearch:
             points, states = self._relaxation(np.array([np.concatenate([theta, n[0], -n[1]]) for n in nodes]))
             return [(Status(int(state[STATUS])), state[OBJECTIVE], x) for state, x in zip(states, points)]
 
+        limits = limits.no_finer_than(ACCURACY)
         return branch_and_bound(relax, self._rounding, theta, self._root, limits, NODES_AT_A_TIME, MOST_NODES)
 
 

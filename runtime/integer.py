@@ -60,4 +60,7 @@ class IntegerSolver:
             return status, x
         # With rational data, a ray of the relaxation leads from any integer point to others.
         status, _ = self._milp.solve(theta, limits, costed=False)
-        return Status.UNBOUNDED if status == Status.OPTIMAL else status, None
+        # Without a cost, what HiGHS calls unbounded or infeasible is the latter.
+        return {Status.OPTIMAL: Status.UNBOUNDED, Status.UNBOUNDED: Status.INFEASIBLE}.get(
+            status, status
+        ), None

@@ -18,6 +18,7 @@ from dslc.runtime.planning import varies
 from dslc.status import Status
 
 SHORT_SEARCH = 200  # nodes, which take about as long as HiGHS needs to begin its own search
+ACCURACY = 1e-12  # of the simplex method's objective
 OPTIONS = {
     "output_flag": False,
     "mip_abs_gap": 0.0,
@@ -57,6 +58,7 @@ class Milp:
         def relax(nodes: list[Floats]) -> Iterator[tuple[Status, float, Floats]]:
             return (model.run(node, limits, relaxed=True) for node in nodes)
 
+        limits = limits.no_finer_than(ACCURACY)
         status, x = branch_and_bound(relax, self._rounding, theta, model.root, limits, 1, SHORT_SEARCH)
         if status == Status.NOT_CONVERGED and limits.seconds > 0:
             status, _, x = model.run(model.root, limits, relaxed=False)

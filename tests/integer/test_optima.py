@@ -33,14 +33,15 @@ def test_knapsacks_match_enumeration_at_any_cost_scale(either_search, scale):
     np.testing.assert_array_equal(layer.eval()(values), packs[(values @ packs.T).argmax(1)])
 
 
-def test_small_costs_count_beside_a_huge_one(either_search):
+@pytest.mark.parametrize("huge", [-1e9, 1e9])
+def test_small_costs_count_beside_a_huge_one(either_search, huge):
     rng = np.random.default_rng(1)
     weight, values = rng.uniform(3, 8, 9), rng.uniform(1, 2, (12, 9))
-    values[:, 0] = -1e9
+    values[:, 0] = huge
     take, value = cp.Variable(9, boolean=True), cp.Parameter(9)
     layer = dslc.compile(cp.Problem(cp.Maximize(value @ take), [weight @ take <= 20]))
     packs = lattice(9)[lattice(9) @ weight <= 20]
-    np.testing.assert_allclose(layer.solve(values).objective, (values @ packs.T).max(1), rtol=1e-9)
+    np.testing.assert_allclose(layer.solve(values).objective, (values @ packs.T).max(1), rtol=1e-12)
 
 
 @pytest.mark.parametrize("seed", range(3))
