@@ -5,11 +5,12 @@ Any other goes through the operators, whose derivatives and batching rules are d
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch.autograd import Function
+from torch.autograd import Function, forward_ad
 
 from dslc.program import Shape
 from dslc.runtime.operators import LIBRARY, Operators, check, define_operators, positions
@@ -23,8 +24,8 @@ def define(name: str, tables: int) -> Operators:
     # `register_autograd` serves neither `torch.func` nor forward mode. A Function serves both, if it is
     # entered before any transform has handled the call.
     for operator, function in zip(operators, (_Forward, _Derivative)):
-        for key in ("Autograd", "FuncTorchDynamicLayerFrontMode"):
-            LIBRARY.impl(operator, function.apply, key)
+        LIBRARY.impl(operator, partial(_enter_autograd, function), "Autograd")
+        LIBRARY.impl(operator, function.apply, "FuncTorchDynamicLayerFrontMode")
     return operators
 
 
@@ -47,6 +48,12 @@ def guard(result: Tensor, rule: Check, values: Tensor, batch: Shape) -> tuple[Te
     if is_plain(values):
         return result, rule.inspect(values, batch)
     return result * check(rule.key, values.detach(), batch), False
+
+
+def _enter_autograd(function: type[Function], *arguments: Any) -> Any:
+    """Inside a compiled graph there is nothing to record, and `apply` would take longer than the rest."""
+    recorded = torch.is_grad_enabled() or forward_ad._current_level >= 0
+    return function.apply(*arguments) if recorded else function.forward(*arguments)
 
 
 def _pack(settings: Sequence[float]) -> Tensor:
