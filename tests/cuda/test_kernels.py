@@ -11,7 +11,7 @@ import torch
 
 import dslc
 from dslc.runtime import tensors
-from tests.module.cases import ITEMS, curved, linear, sample, step
+from tests.module.cases import ITEMS, assert_same, curved, linear, sample, step
 
 pytest.importorskip("numba_cuda")
 
@@ -59,6 +59,11 @@ def test_a_parameter_in_the_matrix():
     agree(lambda *inputs: (layer(*inputs), inputs[1]), *sample(2))
 
 
+def test_tangents_agree():
+    arguments = torch.func.jvp, curved(smoothing=0.3), sample(2), sample(2, seed=1)
+    assert_same(on_stand_in(*arguments)[0], arguments[0](*arguments[1:]), AGREEMENT)
+
+
 @compiled
 def test_a_batch_too_large_for_one_workspace_takes_several_launches(monkeypatch):
     monkeypatch.setattr(launcher, "WORKSPACE_BYTES", 1)
@@ -67,7 +72,7 @@ def test_a_batch_too_large_for_one_workspace_takes_several_launches(monkeypatch)
 
 @compiled
 def test_both_passes_compile_to_ptx_that_allocates_nothing():
-    for launch in agree(linear(), *sample(1)):
+    for launch in agree(linear(), *sample(2)):
         ptx, _ = stand_ins.compile_for_gpu(*launch.args[:2])
         assert ".entry" in ptx and "fma.rn.f64" in ptx
         assert ".extern" not in ptx
