@@ -11,10 +11,10 @@ from dslc.errors import ModelError
 from dslc.program import Flags, Indices
 from dslc.runtime.kernels import symbolic
 from dslc.runtime.kernels.jit import bind
-from dslc.runtime.kernels.ldl import Pattern
+from dslc.runtime.kernels.ldl import Pattern, Sources
 from dslc.runtime.kernels.memory import Index, index
 
-MAX_ENTRIES = 200_000_000  # of the factor, or of the products that fill it in
+MAX_ENTRIES = 200_000_000  # of the factor
 STABILITY_PRICE = 1.3  # how many times the entries a stabler order may have
 BYTES_PER_ENTRY = 70  # at the peak, while the pattern is worked out
 
@@ -33,6 +33,7 @@ class Analysis:
     pattern: Pattern
     positions: Indices  # of each unknown in the order of elimination
     keys: Indices  # column * size + row for each entry of L, which is increasing
+    entries: Indices  # the order in which the factorisation needs the entries of P
 
     def slots(self, a: Indices, b: Indices) -> Index:
         """Where the factor keeps the entries that join the unknowns a and b."""
@@ -40,21 +41,30 @@ class Analysis:
         return index(np.searchsorted(self.keys, np.minimum(a, b) * len(self.positions) + np.maximum(a, b)))
 
 
-def analyse(a: Indices, b: Indices, size: int, positive: int, late: Sequence[Flags]) -> Analysis:
-    """Plan the factor of a matrix with off-diagonal entries at (a, b).
+def analyse(M: sparse.sparray, P: sparse.csc_array, used: Flags, positive: int, late: Sequence[Flags]) -> Analysis:
+    """Plan the factor of M + M' + P W P', where W is zero except at the `used` columns.
 
     Each of `late` marks unknowns that are better pivots after the rest. The first that costs little is heeded.
     """
-    graph = sparse.csr_array((np.ones(len(a), dtype=bool), (a, b)), shape=(size, size))
-    graph = sparse.csr_array(graph + graph.T)
+    graph = sparse.csr_array(M + M.T + _product_pattern(P[:, np.flatnonzero(used)]))
+    size = graph.shape[0]
     tree = _Tree.of(graph, _minimum_degree(graph), MAX_ENTRIES)
     refuse_if_huge(tree.entries)
     allowed = min(int(STABILITY_PRICE * tree.entries) + size, MAX_ENTRIES)
     for delayed in late:
         stabler = _Tree.of(graph, tree.order[np.argsort(delayed[tree.order], kind="stable")], allowed)
         if stabler.entries <= allowed:
-            return _lay_out(stabler, positive)
-    return _lay_out(tree, positive)
+            return _lay_out(stabler, P, used, positive)
+    return _lay_out(tree, P, used, positive)
+
+
+def _product_pattern(P: sparse.csc_array) -> sparse.sparray:
+    """That of PP'. Columns with the same rows count once, so a dense P takes linear time."""
+    tags = np.random.default_rng(0).integers(2**64, size=P.shape[0], dtype=np.uint64)
+    sums = np.cumsum(np.append(np.uint64(0), tags[P.indices]))
+    distinct = P[:, np.unique(np.diff(sums[P.indptr]), return_index=True)[1]]
+    refuse_if_huge(min((np.diff(distinct.indptr).astype(float) ** 2).sum(), float(P.shape[0]) ** 2) / 2)
+    return distinct @ distinct.T
 
 
 def _minimum_degree(graph: sparse.csr_array) -> Indices:
@@ -96,31 +106,30 @@ class _Tree:
         return cls(order, starts, neighbours, parent, counts, float(counts.sum(dtype=np.int64) + rest))
 
 
-def _lay_out(tree: _Tree, positive: int) -> Analysis:
-    size = len(tree.order)
+def _lay_out(tree: _Tree, P: sparse.csc_array, used: Flags, positive: int) -> Analysis:
+    size, positions = len(tree.order), np.argsort(tree.order)
     starts = index(np.concatenate([[0], np.cumsum(tree.counts)]))
     rows = np.zeros(starts[-1], dtype=np.int32)
     listing = tree.starts, tree.neighbours, tree.parent, np.zeros_like(tree.parent), starts[:-1].copy(), rows
     bind(symbolic.list_entries, *listing)(*listing)
 
-    by_rows = sparse.csc_array(
-        (np.arange(len(rows), dtype=np.int32), rows, starts), shape=(size, size)
-    ).tocsr()
-    row_starts, columns, entries = index(by_rows.indptr), index(by_rows.indices), index(by_rows.data)
-    bundled = np.zeros_like(rows)
-    marking = starts, rows, row_starts, columns, entries, bundled
+    moved = sparse.csc_array((np.arange(P.nnz), positions[P.indices], P.indptr), shape=P.shape).sorted_indices()
+    lower = _sources(tree, starts, rows, np.ones(size, dtype=bool))
+    product = _sources(tree, index(moved.indptr), index(moved.indices), used)
+    keys = np.repeat(np.arange(size), tree.counts) * size + rows
+    return Analysis(Pattern(index(tree.order), lower, product, positive), positions, keys, moved.data)
+
+
+def _sources(tree: _Tree, starts: Index, rows: Index, used: Flags) -> Sources:
+    size, chosen = len(tree.order), np.flatnonzero(used)
+    by_columns = sparse.csc_array((np.arange(len(rows), dtype=np.int32), rows, starts), shape=(size, len(used)))
+    by_rows = by_columns[:, chosen].tocsr()
+    row_starts, columns, entries = index(by_rows.indptr), index(chosen[by_rows.indices]), index(by_rows.data)
+    bundled = np.zeros_like(entries)
+    marking = starts, rows, tree.counts, row_starts, columns, entries, bundled
     bind(symbolic.mark_bundles, *marking)(*marking)
     owners = np.repeat(np.arange(size), np.diff(row_starts))
     bundles_first = np.argsort(2 * owners - bundled, kind="stable")
-
-    pattern = Pattern(
-        order=index(tree.order),
-        starts=starts,
-        unknowns=index(tree.order[rows]),
-        update_starts=row_starts,
-        single_starts=index(row_starts[:-1] + np.bincount(owners, bundled, size)),
-        update_columns=columns[bundles_first],
-        update_entries=entries[bundles_first],
-        positive=positive,
-    )
-    return Analysis(pattern, np.argsort(tree.order), np.repeat(np.arange(size), tree.counts) * size + rows)
+    single_starts = index(row_starts[:-1] + np.bincount(owners, bundled, size))
+    unknowns = index(tree.order[rows])
+    return Sources(starts, unknowns, row_starts, single_starts, columns[bundles_first], entries[bundles_first])

@@ -12,7 +12,7 @@ from dslc.runtime.kernels.ldl import Factor
 from dslc.runtime.kernels.memory import Numbers, Vector, index, vector
 from dslc.runtime.kernels.scaling import equilibrate
 from dslc.runtime.kernels.vectors import Map
-from dslc.runtime.ordering import analyse, refuse_if_huge
+from dslc.runtime.ordering import analyse
 
 SHORT_COLUMN = 40  # a column with no more entries than this is never dense
 
@@ -41,14 +41,17 @@ def make_plan(form: Form) -> Plan:
     kept = coupled | _dense_columns(np.diff(column_starts), rows)
     unknowns = np.where(kept, rows + np.cumsum(kept) - 1, -1)
 
-    a, b = _assembled_entries(form, column_starts, unknowns)
+    # The Newton system's unknowns are the rows, then the kept columns.
+    size, in_kept = rows + np.count_nonzero(kept), kept[A.columns]
     q_a, q_b = unknowns[Q.rows[off_diagonal]], unknowns[Q.columns[off_diagonal]]
+    joined = np.append(A.rows[in_kept], q_a), np.append(unknowns[A.columns[in_kept]], q_b)
+    M = sparse.csr_array((np.ones(len(joined[0]), dtype=bool), joined), shape=(size, size))
+    P = sparse.csc_array((np.ones(len(A.rows), dtype=bool), A.rows, column_starts), shape=(size, columns))
     # A row is a small pivot until its kept columns are gone, and a zero one if it has no others.
-    bare = np.bincount(A.rows[~kept[A.columns]], minlength=rows) == 0
+    bare = np.bincount(A.rows[~in_kept], minlength=rows) == 0
     late = [np.concatenate([chosen, ~coupled[kept]]) for chosen in (np.ones(rows, dtype=bool), bare)]
-    analysis = analyse(
-        np.concatenate([a, q_a]), np.concatenate([b, q_b]), len(late[0]), rows, late if coupled.any() else []
-    )
+    analysis = analyse(M, P, ~kept, rows, late if coupled.any() else [])
+    A = replace(A, rows=A.rows[analysis.entries], values=A.values[analysis.entries])
     q_slots = np.full(len(Q.rows), -1, dtype=np.int32)
     q_slots[off_diagonal] = analysis.slots(q_a, q_b)
 
@@ -66,13 +69,13 @@ def make_plan(form: Form) -> Plan:
         varying_matrix=varies(A.values),
         varying_set=varies(A.values) or varies(form.b) or varies(bounds.limits),
         data_count=sum(np.count_nonzero(np.diff(part.indptr)) for part in (form.b, bounds.limits)),
-        data=Map.of(sparse.vstack(_data_parts(form), format="csr")),
+        data=Map.of(sparse.vstack(_data_parts(replace(form, A=A)), format="csr")),
         matrix=np.zeros(0) if varies(A.values) else constant_part(A.values),
         column_units=np.ones(columns),
         row_units=np.ones(rows),
         unknowns=index(unknowns),
-        exposed_rows=index(np.bincount(A.rows[kept[A.columns]], minlength=rows) > 0),
-        a_slots=analysis.slots(a, b),
+        exposed_rows=index(np.bincount(A.rows[in_kept], minlength=rows) > 0),
+        a_slots=analysis.slots(A.rows[in_kept], unknowns[A.columns[in_kept]]),
         q_slots=q_slots,
         pattern=analysis.pattern,
     )
@@ -94,17 +97,6 @@ def _dense_columns(lengths: Indices, rows: int) -> Flags:
     work = (clique + k) ** 3 / 3 + np.minimum(k, rows) ** 2 * rows
     best = int(np.argmin(work))
     return lengths > clique[best] if work[best] < work[0] / 4 else np.zeros(len(lengths), dtype=bool)
-
-
-def _assembled_entries(form: Form, column_starts: Indices, unknowns: Indices) -> tuple[Indices, Indices]:
-    """The pairs of unknowns that A joins, in the order in which `factor_system` visits them."""
-    rows, columns = form.A.rows, form.A.columns
-    first, unknown = column_starts[columns], unknowns[columns]
-    counts = np.where(unknown < 0, np.arange(len(rows)) - first, 1)
-    refuse_if_huge(counts.sum())
-    entry = np.repeat(np.arange(len(rows)), counts)
-    earlier = first[entry] + np.arange(len(entry)) - (np.cumsum(counts) - counts)[entry]
-    return rows[entry], np.where(unknown[entry] < 0, rows[earlier], unknown[entry])
 
 
 def _data_parts(form: Form) -> list[Affine]:
@@ -169,7 +161,7 @@ def make_work(plan: Plan, width: int, inputs: int, outputs: int = 0) -> Work:
         bound_residual=new(bounds),
         diagonal=new(n),
         inverse=new(n),
-        factor=Factor(new(len(plan.pattern.unknowns)), *(new(unknowns) for _ in range(5))),
+        factor=Factor(new(len(plan.pattern.lower.unknowns)), *(new(unknowns) for _ in range(5))),
         reduced=new(unknowns),
         right=pair(new(n + m)),
         error=pair(new(n + m)),

@@ -43,11 +43,10 @@ class Solver:
         self._centre: Numbers = np.zeros(0)
         self._linear_data = plan.data.linear_part()
 
-        counts = np.diff(plan.pattern.starts).astype(float)
+        counts = np.diff(plan.pattern.lower.starts).astype(float)
+        lengths = np.diff(plan.column_starts)[plan.unknowns < 0].astype(float)
         entries = int(counts.sum()) + len(plan.rows) + len(plan.q_rows)
-        self._effort = (
-            int(counts @ counts / 4) + len(plan.a_slots) // 2 + 2 * entries + 8 * (n + bounds) + 100
-        )
+        self._effort = int((counts @ counts + lengths @ lengths) / 4) + 2 * entries + 8 * (n + bounds) + 100
         instance_bytes = 8 * (entries + 2 * len(plan.data.constant) + self.inputs + 20 * (n + m + bounds))
         workspace = partial(make_work, plan, inputs=self.inputs, outputs=max(most_outputs, n))
         self._runner = Runner(plan, workspace, instance_bytes)

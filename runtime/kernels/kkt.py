@@ -26,47 +26,33 @@ MAX_REFINEMENTS = 8
 @kernel
 def factor_system(p: Plan, w: Work, costed: bool, damping: float) -> Mask:
     """Factor the system at `w.diagonal`, with `damping` added to each row. Tells if it was regularised."""
-    factor, A = w.factor, w.data.A
-    size, price = w.scalars.size[0], w.scalars.price[0]
+    factor, size, price = w.factor, w.scalars.size[0], w.scalars.price[0]
     least = REGULARISATION * w.scalars.caution[0]
-    rounding = ROUNDING * larger(w.scalars.caution[0], 1.0)
     per_least_price = 1.0 / (least * price)
     fill(factor.lower, 0.0)
-    fill(factor.diagonal, damping)
     raised, slot = False, 0
     for j in range(len(p.unknowns)):
-        unit = w.column_units[j]
-        first, unknown = p.column_starts[j], p.unknowns[j]
-        if unknown < 0:
-            # 1 / diagonal, capped. The cap grows with x, so that it does not hold back a ray.
+        unit, unknown = w.column_units[j], p.unknowns[j]
+        if unknown < 0:  # the cap grows with x, so that it does not hold back a ray
             cap = unit * (abs(w.point.x[j]) + size * unit) * per_least_price
             inverse = w.inverse[j] = smaller(1.0 / w.diagonal[j], cap)
             raised |= inverse == cap
-            for e in range(first, p.column_starts[j + 1]):
-                scaled = A[e] * inverse
-                factor.diagonal[p.rows[e]] += scaled * A[e]
-                for other in range(first, e):
-                    factor.lower[p.a_slots[slot]] += scaled * A[other]
-                    slot += 1
         else:
-            floor = least * price / (size * unit * unit)
-            w.inverse[j] = 1.0 / larger(w.diagonal[j], floor)
-            factor.diagonal[unknown], factor.floor[unknown] = (
-                -w.diagonal[j],
-                larger(floor, ROUNDING * w.diagonal[j]),
-            )
-            for e in range(first, p.column_starts[j + 1]):
-                factor.lower[p.a_slots[slot]] = A[e]
+            floor = factor.floor[unknown] = least * price / (size * unit * unit)
+            w.inverse[j], factor.diagonal[unknown] = 1.0 / larger(w.diagonal[j], floor), -w.diagonal[j]
+            for e in range(p.column_starts[j], p.column_starts[j + 1]):
+                factor.lower[p.a_slots[slot]] = w.data.A[e]
                 slot += 1
     if costed:
         for e in range(len(p.q_slots)):
             if p.q_slots[e] >= 0:
                 factor.lower[p.q_slots[e]] = -w.data.Q[e]
+    least_pivot = least * size / price
     for i in range(len(w.row_units)):
-        natural = w.row_units[i] * w.row_units[i] * size / price
-        share = EXPOSED * least if p.exposed_rows[i] else ROUNDING * least
-        factor.floor[i] = larger(share * natural, rounding * factor.diagonal[i])
-    return raised | factorise(p.pattern, factor)
+        share = EXPOSED if p.exposed_rows[i] else ROUNDING
+        factor.diagonal[i], factor.floor[i] = damping, share * w.row_units[i] * w.row_units[i] * least_pivot
+    rounding = ROUNDING * larger(w.scalars.caution[0], 1.0)
+    return raised | factorise(p.pattern, factor, w.data.A, w.inverse, rounding)
 
 
 @kernel

@@ -24,7 +24,7 @@ STIFF = 1e60  # a curvature that holds a column still
 class Plan(Block):
     """All that the instances of a model share."""
 
-    column_starts: Index  # A by columns
+    column_starts: Index  # A by columns, each in the order in which its rows are eliminated
     rows: Index
     bound_starts: Index  # B by columns
     signs: Numbers
@@ -45,7 +45,7 @@ class Plan(Block):
     # The Newton system, less the columns that are eliminated by hand. See kkt.py.
     unknowns: Index  # for each column its unknown there, or -1 if it is eliminated
     exposed_rows: Index  # those that meet a kept column
-    a_slots: Index  # where each product of entries of A goes in Factor.lower
+    a_slots: Index  # where each entry of a kept column goes in Factor.lower
     q_slots: Index
     pattern: Pattern
 

@@ -44,15 +44,18 @@ def list_entries(
 
 
 def mark_bundles(
-    starts: Index, rows: Index, row_starts: Index, columns: Index, entries: Index, marks: Index
+    starts: Index, rows: Index, counts: Index, row_starts: Index, columns: Index, entries: Index, marks: Index
 ) -> None:
-    """In each row of L, mark the runs of BUNDLE entries whose columns have the same rows from there on."""
+    """In each row, mark the runs of BUNDLE entries whose columns have the same rows from there on.
+
+    `counts` has the lengths of the columns of L.
+    """
     for row in range(len(row_starts) - 1):
         run = 0
         for u in range(row_starts[row], row_starts[row + 1]):
             length = starts[columns[u] + 1] - entries[u]
             same = run > 0 and starts[columns[u - 1] + 1] - entries[u - 1] == length
-            if same and length <= starts[row + 1] - starts[row]:  # else both hold all of column `row`
+            if same and length <= counts[row]:  # else both have every row that they could
                 for i in range(length):
                     if rows[entries[u] + i] != rows[entries[u - 1] + i]:
                         same = False
