@@ -27,8 +27,12 @@ def lower_model(source: Any, parameters: Any, variables: Any, data: Mapping[str,
         chosen = _by_name(parameters, model.parameters, "parameter")
         listed = {parameter.id for parameter in (chosen if isinstance(chosen, list) else [chosen])}
         for parameter in model.parameters:
-            if parameter.id not in listed and parameter.id in model.defaults:
+            if parameter.id in listed:
+                continue
+            if parameter.id in model.defaults:
                 parameter.value = model.defaults[parameter.id]  # which makes it a constant
+            elif parameter.value is None:
+                raise ModelError(f"`{parameter.name()}` has no default, so it must be among `parameters`")
         model = replace(model, parameters=tuple(chosen) if isinstance(chosen, list) else (chosen,))
     if variables is not None:
         chosen = _by_name(variables, model.variables, "variable")

@@ -41,7 +41,9 @@ class Analysis:
         return index(np.searchsorted(self.keys, np.minimum(a, b) * len(self.positions) + np.maximum(a, b)))
 
 
-def analyse(M: sparse.sparray, P: sparse.csc_array, used: Flags, positive: int, late: Sequence[Flags]) -> Analysis:
+def analyse(
+    M: sparse.sparray, P: sparse.csc_array, used: Flags, positive: int, late: Sequence[Flags]
+) -> Analysis:
     """Plan the factor of M + M' + P W P', where W is zero except at the `used` columns.
 
     Each of `late` marks unknowns that are better pivots after the rest. The first that costs little is heeded.
@@ -113,7 +115,9 @@ def _lay_out(tree: _Tree, P: sparse.csc_array, used: Flags, positive: int) -> An
     listing = tree.starts, tree.neighbours, tree.parent, np.zeros_like(tree.parent), starts[:-1].copy(), rows
     bind(symbolic.list_entries, *listing)(*listing)
 
-    moved = sparse.csc_array((np.arange(P.nnz), positions[P.indices], P.indptr), shape=P.shape).sorted_indices()
+    moved = sparse.csc_array(
+        (np.arange(P.nnz), positions[P.indices], P.indptr), shape=P.shape
+    ).sorted_indices()
     lower = _sources(tree, starts, rows, np.ones(size, dtype=bool))
     product = _sources(tree, index(moved.indptr), index(moved.indices), used)
     keys = np.repeat(np.arange(size), tree.counts) * size + rows
@@ -122,7 +126,9 @@ def _lay_out(tree: _Tree, P: sparse.csc_array, used: Flags, positive: int) -> An
 
 def _sources(tree: _Tree, starts: Index, rows: Index, used: Flags) -> Sources:
     size, chosen = len(tree.order), np.flatnonzero(used)
-    by_columns = sparse.csc_array((np.arange(len(rows), dtype=np.int32), rows, starts), shape=(size, len(used)))
+    by_columns = sparse.csc_array(
+        (np.arange(len(rows), dtype=np.int32), rows, starts), shape=(size, len(used))
+    )
     by_rows = by_columns[:, chosen].tocsr()
     row_starts, columns, entries = index(by_rows.indptr), index(chosen[by_rows.indices]), index(by_rows.data)
     bundled = np.zeros_like(entries)
@@ -132,4 +138,6 @@ def _sources(tree: _Tree, starts: Index, rows: Index, used: Flags) -> Sources:
     bundles_first = np.argsort(2 * owners - bundled, kind="stable")
     single_starts = index(row_starts[:-1] + np.bincount(owners, bundled, size))
     unknowns = index(tree.order[rows])
-    return Sources(starts, unknowns, row_starts, single_starts, columns[bundles_first], entries[bundles_first])
+    return Sources(
+        starts, unknowns, row_starts, single_starts, columns[bundles_first], entries[bundles_first]
+    )

@@ -56,7 +56,12 @@ def factorise(pattern: Pattern, factor: Factor, P: Vector, W: Vector, rounding: 
 
     A floor is at least the share `rounding` of its diagonal entry.
     """
-    lower, column, unknowns, starts = factor.lower, factor.column, pattern.lower.unknowns, pattern.lower.starts
+    lower, column, unknowns, starts = (
+        factor.lower,
+        factor.column,
+        pattern.lower.unknowns,
+        pattern.lower.starts,
+    )
     raised = False
     for j in range(len(pattern.order)):
         unknown = pattern.order[j]
