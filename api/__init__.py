@@ -46,7 +46,7 @@ def compile(
 
     Args:
         model: A `cvxpy.Problem`, or the path of a model file.
-        parameters: The layer's inputs, as CVXPY parameters or by name. By default all, in order of declaration.
+        parameters: The layer's inputs, as objects or by name. By default all, in order of declaration.
         variables: Its outputs, likewise. A list gives a named tuple, and a bare variable a tensor.
         data: The sets and constants that a `.dsl` file declares.
         target: The kind of layer.

@@ -1,4 +1,4 @@
-"""The file of a saved layer: safetensors, with its structure as JSON in one of the tensors. See docs/saving.md."""
+"""The file of a saved layer: safetensors, with its structure as JSON in one tensor. See docs/saving.md."""
 
 import hashlib
 import json
@@ -30,7 +30,7 @@ class Saved:
     weights: dict[str, NDArray[Any]]
 
 
-_CLASSES = {kind.__name__: kind for kind in (*vars(program).values(), Saved) if is_dataclass(kind)}  # type: ignore[union-attr]
+_CLASSES = {kind.__name__: kind for kind in (*vars(program).values(), Saved) if is_dataclass(kind)}
 
 
 def write(saved: Saved, path: str | os.PathLike[str]) -> None:
@@ -54,7 +54,8 @@ def read(path: str | os.PathLike[str]) -> Saved:
         raise InputError(f"cannot read the saved layer {path}: {error}") from error
     if header.get("version") != str(FORMAT_VERSION):
         raise InputError(
-            f"{path} has format version {header.get('version')}, and this dslc reads up to {FORMAT_VERSION}: upgrade it"
+            f"{path} has format version {header.get('version')}, but this dslc reads up to "
+            f"{FORMAT_VERSION}: upgrade it"
         )
     if header.get("sha256") != _digest(tensors):
         raise InputError(f"the saved layer {path} is damaged: its checksum does not match")

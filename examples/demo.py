@@ -1,4 +1,4 @@
-"""Learn to predict travel times by the routes that they lead to, beside a model that fits the times themselves.
+"""Learn to predict travel times by the routes that they lead to, beside a model that fits the times.
 
 The data are generated: each road's time is a steep, noisy function of five features, which a linear
 model cannot fit. What it should get right is which route is the fastest.

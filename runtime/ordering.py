@@ -46,7 +46,7 @@ def analyse(
 ) -> Analysis:
     """Plan the factor of M + M' + P W P', where W is zero except at the `used` columns.
 
-    Each of `late` marks unknowns that are better pivots after the rest. The first that costs little is heeded.
+    Each of `late` marks unknowns that are better pivots after the rest. The first cheap one is heeded.
     """
     graph = sparse.csr_array(M + M.T + _product_pattern(P[:, np.flatnonzero(used)]))
     size = graph.shape[0]

@@ -68,7 +68,7 @@ def make_plan(form: Form) -> Plan:
         slacks=form.slacks,
         varying_matrix=varies(A.values),
         varying_set=varies(A.values) or varies(form.b) or varies(bounds.limits),
-        data_count=sum(np.count_nonzero(np.diff(part.indptr)) for part in (form.b, bounds.limits)),
+        data_count=sum(int(np.count_nonzero(np.diff(part.indptr))) for part in (form.b, bounds.limits)),
         data=Map.of(sparse.vstack(_data_parts(replace(form, A=A)), format="csr")),
         matrix=np.zeros(0) if varies(A.values) else constant_part(A.values),
         column_units=np.ones(columns),

@@ -99,8 +99,8 @@ class Solver:
             return self._centre
         some = np.array(thetas[:2].tolist())  # as many as select the batch's own version of the kernel
         outputs, states = np.empty((len(some), 0)), np.empty((len(some), self._centre_columns.stop))
-        arguments = recovery, some, np.zeros(0), 1.0, 0.0, outputs, states
+        arguments = recovery, some, np.zeros(0), np.inf, 0.0, outputs, states
         self._runner.run(passes.forward, len(some), self._effort, *arguments)
-        if states[0, STATUS] in (Status.OPTIMAL, Status.UNBOUNDED):
+        if states[0, STATUS] == Status.OPTIMAL:
             self._centre = states[0, self._centre_columns].copy()
         return self._centre

@@ -37,7 +37,9 @@ def load(path: str | os.PathLike[str], **options: Any) -> Layer:
         raise InputError(f"the saved layer {path} is damaged: {error}") from error
     layer = build(program, saved.target, **{**saved.options, **options})
     try:
-        layer.load_state_dict({name: torch.tensor(weight, device="cpu") for name, weight in saved.weights.items()})
+        layer.load_state_dict(
+            {name: torch.tensor(weight, device="cpu") for name, weight in saved.weights.items()}
+        )
     except RuntimeError as error:
         raise InputError(f"the weights in {path} do not fit the layer: {error}") from error
     return layer.train(saved.training)

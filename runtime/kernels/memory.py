@@ -108,7 +108,7 @@ class Rows(types.Type):
 
 
 def _plain_model(kind: type, value_type: ir.Type) -> None:
-    def __init__(self: Any, manager: Any, numba_type: types.Type) -> None:  # noqa: N807
+    def __init__(self: Any, manager: Any, numba_type: types.Type) -> None:
         models.PrimitiveModel.__init__(self, manager, numba_type, value_type)
 
     register_model(kind)(type(f"{kind.__name__}Model", (models.PrimitiveModel,), {"__init__": __init__}))

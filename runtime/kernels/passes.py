@@ -43,7 +43,7 @@ def forward(
     outputs: Table,
     states: Table,
 ) -> None:
-    """`centre` is the feasible set's, if that is the same for all instances and known. Otherwise it is empty."""
+    """`centre` is the feasible set's, if all instances share it and it is known. Otherwise it is empty."""
     for row in range(first, last, w.width):
         load(p, w, rows(thetas, row, w.theta))
         status = real(w.theta, OPTIMAL)
@@ -56,8 +56,9 @@ def forward(
                 copy(centre, w.centre.everything)
             else:
                 status = where(active, find_centre(p, w, active), status)
-            active = status == OPTIMAL
-            status = where(active, solve_smoothly(p, w, active, smoothing), status)
+            if smoothing < math.inf:  # else the centre is all that is wanted
+                active = status == OPTIMAL
+                status = where(active, solve_smoothly(p, w, active, smoothing), status)
         else:
             status = where(active, solve_exactly(p, w, True, active), status)
         active = status == OPTIMAL

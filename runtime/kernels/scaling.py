@@ -64,7 +64,7 @@ specialised(equilibrate_instance, _unless_shared)
 
 @kernel
 def typical(values: Vector, count: int) -> Real:
-    """The geometric mean of the first values, less those so far below the largest that they may be rounding."""
+    """The geometric mean of the first values, less those small enough to be the largest's rounding."""
     largest = total = present = real(values, 0.0)
     for i in range(count):
         largest = larger(largest, abs(values[i]))

@@ -6,7 +6,7 @@ from dslc.runtime.kernels.jit import kernel
 from dslc.runtime.kernels.lanes import Real, larger, smaller, where
 from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
 from dslc.runtime.kernels.memory import Vector, real
-from dslc.runtime.kernels.objective import EXP, NEG_ENTROPY, POWER, SOFTPLUS, SQUARE
+from dslc.runtime.kernels.objective import NEG_ENTROPY, NEG_LOG, POWER, SOFTPLUS, SQUARE
 from dslc.runtime.kernels.vectors import dot, fill
 from dslc.status import Status
 
@@ -154,6 +154,6 @@ def unboundedness_proof(p: Plan, w: Work, x: Vector) -> Real:
             gain -= data.weights[k] * larger(x[j], 0.0)
         elif kind == SQUARE:
             rising = larger(rising, abs(move))
-        elif kind == EXP or kind == NEG_ENTROPY or (kind == POWER and p.powers[k] > 1.0):
+        elif kind != NEG_LOG and (kind != POWER or p.powers[k] > 1.0):
             rising = larger(rising, move)
     return where(gain > SIGNIFICANT * terms, smaller(gain / slack, length / rising), 0.0)

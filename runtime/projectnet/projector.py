@@ -66,7 +66,7 @@ class Projector(Routine):
         self._form, self._columns = constraints, len(plan.column_units)
         self._words = 2 * -(-self._columns // BITS)
         self._effort = (
-            2 * (len(plan.pattern.lower.unknowns) + len(plan.rows)) + 4 * self._columns + 1
+            2 * (len(plan.pattern.unknowns) + len(plan.rows)) + 4 * self._columns + 1
         )  # of an iteration
         self._factor: Factor | None = None
         self._roomiest: tuple[Runner | None, int] = None, 0
