@@ -1,9 +1,10 @@
 """The ProjectNet target: its regret, and its speed beside plain torch and beside HSD.
 
-    python -m benchmarks.projectnet regret|speed|targets [--only grid30 ...]
+    python -m benchmarks.projectnet regret|speed|memory|targets [--only grid30 ...]
 
 regret   The fitted layer against tuned projected gradient descent, at the same number of iterations.
-speed    Forward plus backward, and its memory, against the same iterations in plain batched torch.
+speed    Forward plus backward, against the same iterations in plain batched torch.
+memory   Likewise for the peak memory.
 targets  Regret against time, for both targets.
 
 Regret is relative, on unseen parameters, and only of outputs that CVXPY finds feasible to 1e-6.
@@ -137,11 +138,17 @@ def speed(workload: Workload) -> Iterator[Row]:
     twins = [unfused(layer, dense) for dense in (False, True)]
     for twin in twins:
         torch.testing.assert_close(twin(*values), layer(*values))
-    training_step(layer, values)()  # compiling allocates too
-    memory = min(megabytes(twin, values) for twin in twins), megabytes(build(workload), values)
-    ours, *theirs = (median_seconds(training_step(candidate, values), 0.2) for candidate in (layer, *twins))
-    times = 1e3 * min(theirs), 1e3 * ours
-    yield tuple(f"{number:.1f}" for a, b in (times, memory) for number in (a, b, a / max(b, 0.01)))
+    ours, *theirs = (median_seconds(training_step(candidate, values), 0.3) for candidate in (layer, *twins))
+    yield f"{1e3 * min(theirs):.1f}", f"{1e3 * ours:.1f}", f"{min(theirs) / ours:.1f}"
+
+
+def memory(workload: Workload) -> Iterator[Row]:
+    layer, values = build(workload), Instances(workload, 1).values
+    twin = unfused(layer, dense=False)
+    for candidate in (layer, twin):  # compiling takes memory too
+        training_step(candidate, values)()
+    ours, theirs = megabytes(build(workload), values), megabytes(twin, values)
+    yield f"{theirs:.0f}", f"{ours:.0f}", f"{theirs / ours:.1f}"
 
 
 def targets(workload: Workload) -> Iterator[Row]:
@@ -162,7 +169,8 @@ def targets(workload: Workload) -> Iterator[Row]:
 
 EXPERIMENTS: dict[str, tuple[Callable[[Workload], Iterator[Row]], Row]] = {
     "regret": (regret, ("method", "steps x projections", "iterations", "regret", "times the fitted")),
-    "speed": (speed, ("torch, ms", "dslc, ms", "times faster", "torch, MB", "dslc, MB", "times less")),
+    "speed": (speed, ("torch, ms", "dslc, ms", "times faster")),
+    "memory": (memory, ("torch, MB", "dslc, MB", "times less")),
     "targets": (targets, ("layer", "regret", "eval() call, ms", "training step, ms")),
 }
 

@@ -28,10 +28,13 @@ class Linear:
         entries = sparse.coo_array(affine[:, :-1])
         self._rows, self._columns = map(indices, entries.coords)
         self._values = torch.from_numpy(entries.data.astype(float))
+        self._selects = np.array_equal(entries.coords[0], np.arange(affine.shape[0]))  # one entry in each row
         self._constant = torch.from_numpy(constant_part(affine))[None]
 
     def __call__(self, x: Tensor) -> Tensor:
         if not len(self._rows):
             return self._constant
+        if self._selects:
+            return self._constant.addcmul(x.index_select(1, self._columns), self._values)
         terms = x.index_select(1, self._columns) * self._values
         return self._constant.expand(x.shape[0], -1).index_add(1, self._rows, terms)

@@ -66,7 +66,7 @@ class Projector(Routine):
         self._form, self._columns = constraints, len(plan.column_units)
         self._words = 2 * -(-self._columns // BITS)
         self._effort = (
-            2 * (len(plan.pattern.unknowns) + len(plan.rows)) + 4 * self._columns + 1
+            2 * (len(plan.pattern.lower.unknowns) + len(plan.rows)) + 4 * self._columns + 1
         )  # of an iteration
         self._factor: Factor | None = None
         self._roomiest: tuple[Runner | None, int] = None, 0
@@ -90,7 +90,8 @@ class Projector(Routine):
         widths = [
             table.shape[1] if i < CURVATURES or i in wanted else 0 for i, table in enumerate(call.tables)
         ]
-        gradients = [np.zeros((batch, width)) for width in widths]
+        gradients = [np.empty((batch, width)) for width in widths]
+        gradients[SCHEDULE].fill(0.0)
         replay = reports.shape[1] == REPORTED or max(wanted) >= CURVATURES or bool(self.plan.varying_matrix)
         longest = int(reports[:, ITERATIONS].max(initial=1))
         runner = self._runner(inputs, 1 << isqrt(longest - 1).bit_length() if replay else 0)
