@@ -77,11 +77,13 @@ def read_days(folder: Path) -> dict[str, Days]:
     return {name: Days(features[days], prices[days].clamp(min=0)) for name, days in SPLITS.items()}
 
 
-def generated_days(count: int = 48) -> dict[str, Days]:
+def generated_days(counts: tuple[int, int, int] = (96, 6, 12)) -> dict[str, Days]:
     """Stands in for the published prices, with a few features that drive them exponentially."""
-    features = torch.tensor(np.random.default_rng(0).normal(size=(3, count, SLOTS, 8)))
+    features = torch.tensor(np.random.default_rng(0).normal(size=(sum(counts), SLOTS, 8)))
     prices = 50 * (0.5 * features[..., 0] - 0.3 * features[..., 1]).exp()
-    return {name: Days(*part) for name, part in zip(SPLITS, zip(features, prices))}
+    return {
+        name: Days(*part) for name, part in zip(SPLITS, zip(features.split(counts), prices.split(counts)))
+    }
 
 
 def scheduling_problem(load: Load, integer: bool = True) -> cp.Problem:

@@ -116,10 +116,9 @@ def without_features(capacity: float, products: int, samples: int, epochs: int) 
         optimiser.zero_grad()
         shop.cost(layer.project(point, usual), demand).mean().backward()
         optimiser.step()
-    exact, found = (
-        shop.cost(stock, demand).mean().item()
-        for stock in (shop.saa(demand), layer.eval().project(point, usual))
-    )
+    learned = layer.project(point, usual)
+    feasible = layer.eval().project(learned, usual)
+    exact, found = (shop.cost(stock, demand).mean().item() for stock in (shop.saa(demand), feasible))
     return {"SAA": exact, "projection": found, "gap, %": 100 * (found / exact - 1)}
 
 
