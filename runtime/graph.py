@@ -13,7 +13,7 @@ from torch import Tensor
 
 from dslc.errors import InputError
 from dslc.program import Node, Shape
-from dslc.runtime.tensors import is_plain
+from dslc.runtime.constants import Constants
 
 # A decision that is feasible in float32 may lie this far outside the domain t >= 0.
 DOMAIN_SLACK = 1e-6
@@ -148,13 +148,18 @@ def _tensors(node: Node) -> tuple[Tensor, ...]:
     return tuple(torch.tensor(array, device="cpu") for array in arrays)
 
 
+class _Data(Constants):
+    def __init__(self, node: Node) -> None:
+        self.tensors = _tensors(node)
+
+
 class Graph:
     """The nodes of `Program.graph`, with their constants cached on each device that has used them."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.nodes = tuple(nodes)
         self._plans: dict[tuple[int, ...], list[int]] = {}
-        self._data: dict[tuple[int, str], tuple[Tensor, ...]] = {}
+        self._data: dict[int, _Data] = {}
 
     def __reduce__(self) -> tuple[type[Graph], tuple[tuple[Node, ...]]]:
         return Graph, (self.nodes,)
@@ -247,11 +252,8 @@ class Graph:
 
     def _constants(self, position: int, like: Tensor | None) -> tuple[Tensor, ...]:
         """The node's data on the device of `like`."""
-        device = "cpu" if like is None or like.is_cpu else str(like.device)
-        if (position, device) not in self._data:
-            if like is not None and device != "cpu" and not is_plain(like):  # a traced copy must not be kept
-                return tuple([x.to(device) for x in self._constants(position, None)])
-            # A tensor made in inference mode could never again take part in training.
-            with torch.inference_mode(False):
-                self._data[position, device] = tuple(x.to(device) for x in _tensors(self.nodes[position]))
-        return self._data[position, device]
+        if position not in self._data:
+            with torch.inference_mode(False):  # or its tensors could never take part in training
+                self._data[position] = _Data(self.nodes[position])
+        data = self._data[position]
+        return (data if like is None or not data.tensors else data.on(like)).tensors

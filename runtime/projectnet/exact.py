@@ -18,7 +18,7 @@ from dslc.runtime.projectnet.forms import constraints_of, nearest_point, recessi
 from dslc.runtime.routine import Call, Outline, Routine
 from dslc.runtime.solver import STATUS, Mode, Solver
 from dslc.runtime.solves import SOLVE, Continuous
-from dslc.runtime.tensors import as_array
+from dslc.runtime.tensors import as_array, as_tensor
 from dslc.status import Status
 
 
@@ -83,7 +83,7 @@ class Verdict(Routine):
             and (doubtful := (status == Status.OPTIMAL) & self._may_be_unbounded(thetas)).any()
         ):
             status[doubtful] = _statuses(self._solver, thetas[doubtful])
-        return call.tables[0].new_empty(len(thetas), 0), torch.from_numpy(status[:, None])
+        return call.tables[0].new_empty(len(thetas), 0), as_tensor(status[:, None], call.tables[0])
 
     def _may_be_unbounded(self, thetas: Table) -> Flags:
         """Not if the set is bounded, nor if a limit stops each column on the side to which its cost falls."""

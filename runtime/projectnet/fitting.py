@@ -5,8 +5,6 @@ from math import inf
 from typing import Any
 
 import torch
-from rich.console import Console
-from rich.progress import Progress
 from torch import Tensor, nn
 
 from dslc.runtime.projectnet.rules import Schedule
@@ -30,8 +28,11 @@ def fit(
     progress: bool,
 ) -> None:
     """Lower `loss`, which takes some of `samples`. The weights end frozen, at the best that were checked."""
+    from rich.console import Console  # a saved layer runs without it
+    from rich.progress import Progress
+
     generator, modules = torch.Generator().manual_seed(seed), nn.ModuleList([schedule, rule])
-    samples = samples[torch.randperm(len(samples), generator=generator)]
+    samples = samples[torch.randperm(len(samples), generator=generator, device="cpu")]
     held = min(HELD_OUT, len(samples) // 4)
     # Too few samples to spare any would choose badly.
     held_out, training = (
@@ -57,7 +58,9 @@ def fit(
             optimiser = torch.optim.Adam(groups, rate, betas=(0.9, 0.99))
             decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, updates)
             for update in bar.track(range(1, updates + 1), description="fitting"):
-                chosen = training[torch.randperm(len(training), generator=generator)[:batch_size]]
+                chosen = training[
+                    torch.randperm(len(training), generator=generator, device="cpu")[:batch_size]
+                ]
                 optimiser.zero_grad()
                 with torch.enable_grad():
                     loss(chosen).backward()

@@ -6,6 +6,7 @@ from scipy import sparse
 from torch import Tensor
 
 from dslc.program import Curve, Floats, Form
+from dslc.runtime.constants import Constants
 from dslc.runtime.kernels.layout import FAR
 from dslc.runtime.planning import varies
 from dslc.runtime.projectnet.linear import Linear, indices, or_one, sum_into
@@ -15,7 +16,7 @@ from dslc.runtime.projectnet.linear import Linear, indices, or_one, sum_into
 SLACK_GROWTH = 0.25
 
 
-class Geometry:
+class Geometry(Constants):
     """All is differentiable in theta. Without `units` for the columns, every unit is 1."""
 
     def __init__(self, form: Form, units: Floats | None) -> None:
@@ -39,7 +40,7 @@ class Geometry:
         self._shared_units: tuple[Tensor, Tensor] | None = None
         self._shared_size: Tensor | None = None
         if not varies(form.A.values):
-            theta = torch.zeros(1, form.c.shape[1] - 1, dtype=torch.float64)
+            theta = torch.zeros(1, form.c.shape[1] - 1, dtype=torch.float64, device="cpu")
             self._shared_units = self._find_units(theta)
             self._shared_size = None if varies(data) else self.measure(theta)[1]
 

@@ -14,6 +14,7 @@ from dslc.runtime.autograd import guard
 from dslc.runtime.checks import Finiteness
 from dslc.runtime.hsd import default_smoothing
 from dslc.runtime.inputs import Batch, flatten, match
+from dslc.runtime.kernels.termination import NOT_CONVERGED
 from dslc.runtime.layer import Layer
 from dslc.runtime.projectnet import fitting
 from dslc.runtime.projectnet.linear import Linear
@@ -22,7 +23,6 @@ from dslc.runtime.projectnet.rules import Schedule, make_rule, name_of
 from dslc.runtime.results import split
 from dslc.runtime.settings import Choice, Count, Number
 from dslc.runtime.solver import STATUS
-from dslc.status import Status
 
 
 class ProjectNetLayer(Layer):
@@ -130,7 +130,7 @@ class ProjectNetLayer(Layer):
         thetas = self._theta(batch).detach().cpu()
         values = [value.detach().cpu().expand(batch.size, *value.shape[1:]) for value in batch.values]
         statuses = self.network.status(thetas, costed=True)
-        samples = self._report(statuses, batch, torch.arange(batch.size))[statuses == 0]
+        samples = self._report(statuses, batch, torch.arange(batch.size, device="cpu"))[statuses == 0]
         if not len(samples):
             raise InputError("there is nothing to fit to: give at least one sample that has a solution")
 
@@ -159,22 +159,22 @@ class ProjectNetLayer(Layer):
         if self._integers and not self.training:
             variables, states = self._solve_exactly(theta)
             return self._results.select(variables), states[:, STATUS]
-        theta = theta.cpu()
-        status = self.network.status(theta, costed=True)
+        network, schedule = self.network.on(theta), self._schedule().to(theta.device)
+        status = network.status(theta, costed=True)
         if self.on_failure == "nan":  # nothing that a failed instance computes may reach its parameters
             theta = torch.where(status[:, None] == 0, theta, theta.detach())
         smoothing = self.smoothing if self.training else 0.0
-        point = self.network.descend(theta, self.rule, self._schedule(), smoothing).point
+        point = network.descend(theta, self.rule, schedule, smoothing).point
         if not self.training:
-            point, status, _ = self.network.restore(theta, point, status)
-        status = torch.where((status != 0) | point.sum(1).isfinite(), status, float(Status.NOT_CONVERGED))
+            point, status, _ = network.restore(theta, point, status)
+        status = torch.where((status != 0) | point.sum(1).isfinite(), status, NOT_CONVERGED)
         return self._recover(point, status), status
 
     def _schedule(self) -> Tensor:
         return self.schedule(self.steps, self.projections, self.network.plain)
 
     def _recover(self, point: Tensor, status: Tensor) -> Tensor:
-        return torch.where(status[:, None] == 0, self._to_decision(point), nan)
+        return torch.where(status[:, None] == 0, self._to_decision.on(point)(point), nan)
 
     def _options(self) -> dict[str, Any]:
         return {**super()._options(), "rule": name_of(self.rule)}

@@ -6,6 +6,7 @@ from scipy import sparse
 from torch import Tensor
 
 from dslc.program import Affine
+from dslc.runtime.constants import Constants
 from dslc.runtime.planning import constant_part
 
 
@@ -21,7 +22,7 @@ def or_one(values: Tensor) -> Tensor:
     return torch.where(values > 0, values, 1.0)
 
 
-class Linear:
+class Linear(Constants):
     """An `Affine` as a function."""
 
     def __init__(self, affine: Affine) -> None:

@@ -1,6 +1,6 @@
 """What ProjectNet does with the projection's iterations: descend, project and restore feasibility.
 
-Points have the columns of the form, and live on the CPU. The symbols are those of kernels/layout.py.
+Points have the columns of the form. The symbols are those of kernels/layout.py.
 """
 
 from math import inf
@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from dslc.errors import InputError
 from dslc.program import Curve
 from dslc.runtime.autograd import run
+from dslc.runtime.constants import Constants
+from dslc.runtime.kernels.termination import NOT_CONVERGED
 from dslc.runtime.planning import is_linear
 from dslc.runtime.projectnet.exact import Nearest, Verdict
 from dslc.runtime.projectnet.forms import constraints_of
@@ -23,7 +25,6 @@ from dslc.runtime.projectnet.projector import Projector, Settings
 from dslc.runtime.projectnet.rules import Gradient
 from dslc.runtime.solver import STATUS, Mode, Solver
 from dslc.runtime.tensors import is_plain
-from dslc.status import Status
 
 PROMISED = 1e-6  # the largest violation that `eval()` ever returns
 # The violation at which iterations stop, which leaves room for rounding to float32, and the
@@ -47,7 +48,7 @@ class Finished(NamedTuple):
     iterations: Tensor  # MOST_ITERATIONS for an instance that needed the exact projection
 
 
-class Network:
+class Network(Constants):
     """If `plain`, every projection is Dykstra's as published: from cold, and with all columns alike."""
 
     def __init__(self, key: str, solver: Solver, plain: bool) -> None:
@@ -59,7 +60,7 @@ class Network:
         self._objective = Objective(form)
         # Whether the objective is a sum of linear terms and squares, which the kernel models exactly.
         self._separable = not len(form.Q.rows) and bool((form.terms.curves == Curve.SQUARE).all())
-        self._own = (torch.arange(form.c.shape[0]) < self._geometry.own).double()
+        self._own = (torch.arange(form.c.shape[0], device="cpu") < self._geometry.own).double()
 
     def status(self, theta: Tensor, costed: bool) -> Tensor:
         """OPTIMAL for each instance that is feasible and, if `costed`, bounded."""
@@ -149,7 +150,7 @@ class Network:
         solved, w = chosen & (status == 0), w.nan_to_num()
         tolerances = torch.where(solved[:, None], w.new_tensor(PROMISED), inf)
         w, _, _, reports = self.iterate(theta, metric, schedule, w, torch.zeros_like(w), w, None, tolerances)
-        return w, torch.where(solved & ~(reports[:, ERROR] <= PROMISED), float(Status.NOT_CONVERGED), status)
+        return w, torch.where(solved & ~(reports[:, ERROR] <= PROMISED), NOT_CONVERGED, status)
 
     def iterate(
         self,
@@ -173,7 +174,7 @@ class Network:
             torch.cat([w, e, a], 1),
             none if h is None else h.expand_as(w),
             metric,
-            schedule.reshape(1, -1),
+            schedule.reshape(1, -1).to(w.device),
             none if tolerances is None else tolerances,
         )
         w, e, a = ends.split([n, n, n], 1)
@@ -182,7 +183,9 @@ class Network:
 
 def _steady(iterations: int, plain: bool) -> Tensor:
     """The schedule of one projection, whose anchor stays where it is."""
-    return torch.tensor([1.0, float(not plain), 1.0, 0.0], dtype=torch.float64).repeat(iterations)
+    return torch.tensor([1.0, float(not plain), 1.0, 0.0], dtype=torch.float64, device="cpu").repeat(
+        iterations
+    )
 
 
 def _distance(point: Tensor, weights: Tensor | None, metric: Tensor) -> tuple[Tensor, Tensor | None]:

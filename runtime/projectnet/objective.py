@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from dslc.program import Curve, Form
+from dslc.runtime.constants import Constants
 from dslc.runtime.kernels.objective import LARGEST_EXPONENT
 from dslc.runtime.projectnet.linear import Linear, indices, sum_into
 
@@ -78,7 +79,7 @@ class Local(NamedTuple):
         return after
 
 
-class Objective:
+class Objective(Constants):
     def __init__(self, form: Form) -> None:
         Q, terms, n = form.Q, form.terms, form.c.shape[0]
         mirrored = np.flatnonzero(Q.rows != Q.columns)

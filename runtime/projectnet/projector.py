@@ -27,7 +27,7 @@ from dslc.runtime.projectnet.kernels.layout import (
     State,
 )
 from dslc.runtime.routine import Call, Outline, Routine
-from dslc.runtime.tensors import as_array
+from dslc.runtime.tensors import as_array, as_table, as_tensor, new_table
 
 CURVATURES, METRICS, SCHEDULE = 2, 3, 4  # positions in `Inputs`
 USUAL_STOP = 30  # iterations to reach a tolerance, as a guide to dividing the work
@@ -45,7 +45,7 @@ class Inputs(NamedTuple):
 
     @classmethod
     def of(cls, call: Call) -> "Inputs":
-        inputs = cls(*map(as_array, call.tables))
+        inputs = cls(*map(as_table, call.tables))
         return inputs._replace(schedule=inputs.schedule.reshape(-1, COEFFICIENTS))
 
 
@@ -79,32 +79,40 @@ class Projector(Routine):
 
     def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
         inputs, kept = Inputs.of(call), self.outline(call.settings).kept if keep else REPORTED
-        ends, reports = np.empty_like(inputs.starts), np.empty((len(inputs.starts), kept))
-        iterations = min(len(inputs.schedule), USUAL_STOP) if inputs.tolerances.size else len(inputs.schedule)
+        ends, reports = (
+            new_table(inputs.starts, *inputs.starts.shape),
+            new_table(inputs.starts, len(inputs.starts), kept),
+        )
+        iterations = (
+            min(len(inputs.schedule), USUAL_STOP) if inputs.tolerances.shape[1] else len(inputs.schedule)
+        )
         arguments = *inputs, bool(Settings(*call.settings).settle), ends, reports
         self._runner(inputs, 0).run(passes.forward, len(ends), iterations * self._effort, *arguments)
-        return torch.from_numpy(ends), torch.from_numpy(reports)
+        return as_tensor(ends, call.tables[0]), as_tensor(reports, call.tables[0])
 
     def backward(self, call: Call, states: Tensor, seeds: Tensor, wanted: Sequence[int]) -> list[Tensor]:
-        inputs, reports, batch = Inputs.of(call), as_array(states), len(seeds)
+        inputs, reports, batch = Inputs.of(call), as_table(states), len(seeds)
         widths = [
             table.shape[1] if i < CURVATURES or i in wanted else 0 for i, table in enumerate(call.tables)
         ]
-        gradients = [np.empty((batch, width)) for width in widths]
-        gradients[SCHEDULE].fill(0.0)
+        gradients = [new_table(reports, batch, width) for width in widths]
+        gradients[SCHEDULE][:] = 0.0
         replay = reports.shape[1] == REPORTED or max(wanted) >= CURVATURES or bool(self.plan.varying_matrix)
-        longest = int(reports[:, ITERATIONS].max(initial=1))
+        longest = max(int(reports[:, ITERATIONS].max()) if batch else 0, 1)
         runner = self._runner(inputs, 1 << isqrt(longest - 1).bit_length() if replay else 0)
-        arguments = *inputs[:-1], reports, as_array(seeds), replay, *gradients[:-1]
+        arguments = *inputs[:-1], reports, as_table(seeds), replay, *gradients[:-1]
         runner.run(passes.backward, batch, (4 if replay else 1) * longest * self._effort, *arguments)
-        return [torch.from_numpy(gradients[i]) for i in wanted]
+        return [as_tensor(gradients[i], seeds) for i in wanted]
 
     def _runner(self, inputs: Inputs, segment: int) -> Runner:
         """One with room to replay so many segments of so many iterations. More room changes no result."""
         if self._factor is None and not self.plan.varying_matrix:
-            work = make_work(self.plan, 1, 0)
-            factor_once = bind(passes.factor_once, self.plan, work, inputs.metrics)
-            factor_once(self.plan.address, work.address, inputs.metrics)
+            work, metrics = (
+                make_work(self.plan, 1, 0),
+                as_array(torch.as_tensor(inputs.metrics, device="cpu")),
+            )
+            factor_once = bind(passes.factor_once, self.plan, work, metrics)
+            factor_once(self.plan.address, work.address, metrics)
             self._factor = work.factor
         runner, room = self._roomiest
         if runner is None or segment > room:

@@ -83,7 +83,7 @@ class Schedule(nn.Module):
 
     def forward(self, steps: int, projections: int, plain: bool) -> Tensor:
         """For each step, the kernel's coefficients for each of its iterations."""
-        knots = self.level.to("cpu", torch.float64)[:, None] + self.knots.to("cpu", torch.float64)
+        knots = self.level.cpu().double()[:, None] + self.knots.cpu().double()
         size, pull, gain, momentum = nn.functional.interpolate(
             knots[None], steps, mode="linear", align_corners=True
         )[0]
@@ -93,7 +93,7 @@ class Schedule(nn.Module):
         else:
             inertia = (-pull - _logit(FIRST_PULL)).sigmoid()
             gain = LARGEST_GAIN * (gain + _logit(FIRST_GAIN / LARGEST_GAIN)).sigmoid() * inertia / step
-        first = (torch.arange(projections) == 0).double()
+        first = (torch.arange(projections, device="cpu") == 0).double()
         parts = step[:, None], inertia[:, None], gain[:, None], (1 + momentum.tanh())[:, None] * first
         return torch.stack(torch.broadcast_tensors(*parts), 2)
 

@@ -59,6 +59,12 @@ def test_a_parameter_in_the_matrix():
     agree(lambda *inputs: (layer(*inputs), inputs[1]), *sample(2))
 
 
+@pytest.mark.parametrize("training", [True, False])
+def test_projectnet_agrees(training):
+    layer = curved(target="projectnet", steps=2, projections=3).train(training)
+    agree(layer, *sample(2 if SIMULATING else 40))
+
+
 def test_tangents_agree():
     arguments = torch.func.jvp, curved(smoothing=0.3), sample(2), sample(2, seed=1)
     assert_same(on_stand_in(*arguments)[0], arguments[0](*arguments[1:]), AGREEMENT)

@@ -41,9 +41,12 @@ def test_inputs_that_stay_on_their_device_are_checked(device):
         layer(cost.to(device), need.to(device))
 
 
-def test_meta_tensors_give_the_shapes():
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("target", ["hsd", "projectnet"])
+def test_meta_tensors_give_the_shapes(target, training):
+    """They also show that the model's constants follow inputs that stay on their device."""
     inputs = [value.to("meta").requires_grad_() for value in sample(2, 3)]
-    decision = curved()(*inputs)
+    decision = curved(target=target).train(training)(*inputs)
     loss(decision).backward()
     assert decision.take.is_meta and decision.take.shape == inputs[0].grad.shape == (2, 3, ITEMS)
 
@@ -61,3 +64,10 @@ def test_inputs_on_two_devices_are_refused(layer, device):
     cost, need = sample(3, dtype=torch.float32)
     with pytest.raises(dslc.InputError, match="different devices"):
         layer(cost.to(device), need.to("meta"))
+
+
+@pytest.mark.parametrize("target", ["hsd", "projectnet"])
+def test_inputs_that_stay_on_their_device_can_be_compiled(target):
+    torch.compiler.reset()
+    layer = torch.compile(curved(target=target), fullgraph=True, backend="eager")
+    assert layer(*(value.to("meta") for value in sample(3))).take.is_meta
