@@ -13,6 +13,8 @@ from dslc.program import Affine, Flags, Floats, Indices, Matrix
 
 # In place of a column or a slot of theta: the constant 1.
 ONE = -1
+# Numbers that differ by less than this share of their size differ by rounding.
+ROUNDING = 8 * np.finfo(float).eps
 
 
 def ranges(starts: Indices, counts: Indices) -> Indices:
@@ -53,11 +55,12 @@ class Biaffine:
 
     @staticmethod
     def of(size: int, entry: Indices, column: Indices, slot: Indices, value: Floats) -> Biaffine:
-        """From terms in any order."""
+        """From terms in any order. Those that cancel but for rounding go."""
         if len(entry) > 1:
             first, group = groups(entry, column, slot)
             entry, column, slot = entry[first], column[first], slot[first]
-            value = np.bincount(group, value).astype(float, copy=False)
+            sums, sizes = np.bincount(group, value), np.bincount(group, abs(value))
+            value = np.where(abs(sums) < ROUNDING * sizes, 0.0, sums)
         return Biaffine(size, entry, column, slot, value).nonzero()
 
     @staticmethod

@@ -10,12 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from dslc.compiler.biaffine import groups, ranges
+from dslc.compiler.biaffine import ROUNDING, groups, ranges
 from dslc.compiler.stage import Stage, Step, constants, restrict
 from dslc.program import Affine, Bounds, Flags, Floats, Form, Indices
-
-# Numbers that differ by less than this share of their size differ by rounding.
-ROUNDING = 8 * np.finfo(float).eps
 
 
 @dataclass(frozen=True)

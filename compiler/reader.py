@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial, reduce
 from typing import Any, Literal
@@ -36,7 +36,7 @@ ELEMENTWISE = {
 }
 REDUCTIONS = {"Sum": "sum", "max": "max", "Prod": "prod", "log_sum_exp": "logsumexp"}
 # Their `numeric` is right for sparse arguments.
-KEEP_SPARSE = {"NegExpression", "transpose", "MulExpression", "multiply"}
+KEEP_SPARSE = {"NegExpression", "MulExpression", "multiply"}
 # The attribute in which an atom keeps an expression that is not among its `args`.
 HIDDEN_ARGUMENTS = {"Power": "p", "HuberAtom": "M", "HuberPerspectiveAtom": "M", "gmatmul": "A"}
 SPELLINGS = (
@@ -103,6 +103,54 @@ def _arguments(item: Any) -> list[Any]:
     return [*item.args, getattr(item, hidden)] if hidden else item.args if isinstance(item, Atom) else []
 
 
+def _is_diagonal(matrix: Any) -> bool:
+    return _kind(matrix.__class__) == "diag_vec" and not matrix.k
+
+
+def _applied(matrix: Any, other: Any, transposed: bool) -> Any:
+    """The product of a matrix or its transpose with `other`, without forming the matrix.
+
+    It is None unless the matrix is made of sparse constants and diagonals by sums, products and scaling.
+    """
+    kind, parts = _kind(matrix.__class__), matrix.args
+    if matrix.ndim != 2 or other is None:
+        return None
+    if isinstance(matrix, cp.Constant) and sp.issparse(matrix.value):
+        return (matrix.T if transposed else matrix) @ other
+    if _is_diagonal(matrix):
+        return cp.multiply(cp.reshape(parts[0], (-1, 1)[: other.ndim], order="C"), other)
+    if kind == "transpose" and matrix.axes is None:
+        return _applied(parts[0], other, not transposed)
+    if kind == "MulExpression":
+        first, second = parts if transposed else parts[::-1]
+        return _applied(second, _applied(first, other, transposed), transposed)
+    if kind in ("AddExpression", "NegExpression") and all(part.shape == matrix.shape for part in parts):
+        terms = [_applied(part, other, transposed) for part in parts]
+        return None if any(term is None for term in terms) else matrix.copy(terms)
+    for inner, scalar in {"multiply": [parts, parts[::-1]], "DivExpression": [parts]}.get(kind, ()):
+        if _kind(scalar.__class__) == "Promote" and (term := _applied(inner, other, transposed)) is not None:
+            return term * scalar.args[0] if kind == "multiply" else term / scalar.args[0]
+    return None
+
+
+def _kept_sparse(item: Any) -> Any:
+    """An equal expression that avoids a dense matrix, such as `A @ x + p * (B @ x)`, or else None."""
+    kind = _kind(item.__class__)
+    if kind == "QuadForm" and _is_diagonal(item.args[1]):
+        return cp.vec(item.args[1].args[0], "C") @ cp.square(cp.vec(item.args[0], "C"))
+    if kind != "MulExpression":
+        return None
+    for transposed, (matrix, other) in enumerate((item.args, item.args[::-1])):
+        plain = not matrix.args or (_kind(matrix.__class__) == "transpose" and not matrix.args[0].args)
+        if plain or matrix.ndim != 2 or other.ndim not in (1, 2):
+            continue
+        with suppress(RecursionError):  # a matrix that is built up so deeply is formed after all
+            product = _applied(matrix, other.T if transposed else other, bool(transposed))
+            if product is not None and other.variables() and not matrix.variables():
+                return product.T if transposed else product
+    return None
+
+
 def leaves(roots: Iterable[Any]) -> tuple[list[cp.Parameter], list[cp.Variable]]:
     """The parameters and variables of expressions, objectives or constraints, in order of creation."""
 
@@ -162,6 +210,7 @@ class Reader:
         }
         self._leaves: dict[int, Leaf] = {}
         self._nodes: dict[int, int] = {}
+        self._rewritten: dict[int, Any] = {}
         self._alive: list[Any] = []  # so that no `id` is used twice
 
     def relation(self, constraint: cp.Constraint) -> Relation:
@@ -177,11 +226,16 @@ class Reader:
         return Relation(left, right, isinstance(constraint, Equality | Zero))
 
     def read(self, expression: cp.Expression) -> int:
-        for item in postorder(expression, _arguments, self._nodes, id):
+        for item in postorder(expression, self._needs, self._nodes, id):
             self.graph.text = partial(describe, item)
             self._nodes[id(item)] = self.graph.reshape(self._translate(item), item.shape)
             self._alive.append(item)
         return self._nodes[id(expression)]
+
+    def _needs(self, item: Any) -> list[Any]:
+        if id(item) not in self._rewritten and (rewritten := _kept_sparse(item)) is not None:
+            self._rewritten[id(item)] = rewritten
+        return [self._rewritten[id(item)]] if id(item) in self._rewritten else _arguments(item)
 
     def leaf(self, leaf: cp.Parameter | cp.Variable) -> Leaf:
         if leaf.id not in self._leaves:
@@ -238,6 +292,8 @@ class Reader:
             return self.leaf(item).node
         if isinstance(item, cp.Parameter):
             return self._parameter(item)
+        if id(item) in self._rewritten:
+            return self._nodes[id(self._rewritten[id(item)])]
         kind, arguments = _kind(item.__class__), [self._nodes[id(x)] for x in _arguments(item)]
         if kind in ("psd_wrap", "nsd_wrap"):
             g.definite[arguments[0]] = 1 if kind == "psd_wrap" else -1
@@ -251,6 +307,8 @@ class Reader:
 
     def _fold(self, atom: Any, kind: str, arguments: list[int]) -> int:
         values = [self.graph.value(k) for k in arguments[: len(atom.args)]]
+        if kind == "transpose" and atom.axes is None and sp.issparse(values[0]):
+            return self._constant(values[0].T, atom)
         try:
             value = atom.numeric(values if kind in KEEP_SPARSE else [dense(x).copy() for x in values])
         except (ArithmeticError, NotImplementedError, TypeError, ValueError) as error:

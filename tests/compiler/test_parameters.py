@@ -1,5 +1,7 @@
 """Parameters anywhere: every atom of them, their attributes, and the conditions that they must meet."""
 
+import tracemalloc
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -207,3 +209,43 @@ def test_a_matrix_not_declared_definite_is_a_condition(sense, text, sign):
     (condition,) = program.conditions
     assert (condition.requirement, condition.text) == ("psd", text)
     assert_allclose(evaluate(program, [condition.node], [P.value])[0], covariance(3))
+
+
+SCALED_SPARSE = [
+    lambda A, B, p, x: (p * A) @ x,
+    lambda A, B, p, x: (A + p * B - A / p) @ x,
+    lambda A, B, p, x: x @ (A * p - B).T,
+    lambda A, B, p, x: -(p * (p * A + B)) @ x,
+    lambda A, B, p, x: (A + 2 * B).T @ x,
+    lambda A, B, p, x: A @ cp.diag(p + np.arange(x.size)) @ (A + B).T @ x,
+    lambda A, B, p, x: cp.vstack([x, 2 * x]) @ (B @ cp.diag(p + np.arange(x.size)) + A),
+]
+
+
+def scaled_sparse(product, n):
+    A, B = (cp.Constant(sp.eye_array(n, k=k, format="csc") * (k + 2.0)) for k in (0, 1))
+    x = cp.Variable(n)
+    return cp.Minimize(cp.sum_squares(x)), [product(A, B, cp.Parameter(value=3.0), x) >= 1]
+
+
+@pytest.mark.parametrize("product", SCALED_SPARSE)
+def test_sums_and_products_of_sparse_matrices_stay_sparse(product):
+    agree(*scaled_sparse(product, 4))
+    tracemalloc.start()
+    compiled(*scaled_sparse(product, 3000))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6
+
+
+def test_a_diagonal_form_is_a_sum_of_squares():
+    x, w = cp.Variable(3), parameter(3, low=1, high=2)
+    like = cp.Minimize(w.value @ cp.square(x - 1))
+    program = agree(cp.Minimize(cp.quad_form(x - 1, cp.diag(w))), [cp.sum(x) == 1], like=like)
+    assert [condition.requirement for condition in program.conditions] == ["nonneg"]
+
+
+def test_coefficients_that_cancel_but_for_rounding_are_zero():
+    x, p = cp.Variable(), cp.Parameter()
+    form = compiled(cp.Minimize(0.1 * x + 0.2 * x - 0.3 * x), [0.1 * p * x + 0.2 * p * x == 0.3 * p * x]).form
+    assert form.c.nnz == form.A.values.nnz == 0
