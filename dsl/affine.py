@@ -16,6 +16,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from dslc.compiler.biaffine import ROUNDING
 from dslc.dsl import limits
 from dslc.dsl.source import SourceError, Span
 from dslc.program import Floats, Indices
@@ -32,6 +33,7 @@ class Atom:
     product: bool = False  # it is its two arguments, multiplied entry by entry
     depth: int = 0
     operations: int = 0
+    run: int = 0  # if not 0, it is its argument, summed cumulatively in runs of this length
 
     @property
     def square(self) -> bool:
@@ -70,7 +72,7 @@ class Affine:
             return Affine(self.terms, self.constant + other)
         terms = dict(self.terms)
         for atom, matrix in other.terms.items():
-            terms[atom] = terms[atom] + matrix if atom in terms else matrix
+            terms[atom] = _added(terms[atom], matrix) if atom in terms else matrix
         limits.check_entries(sum(m.nnz for m in terms.values()), "coefficients")
         return Affine(terms, self.constant + other.constant)
 
@@ -85,6 +87,12 @@ class Affine:
 
 
 Vector: TypeAlias = NDArray[Any] | Affine
+
+
+def _added(first: sp.csr_array, second: sp.csr_array) -> sp.csr_array:
+    """A coefficient that cancels but for rounding goes, since a large variable could make it count."""
+    both = first + second
+    return both - both.multiply(abs(both) < ROUNDING * abs(first))
 
 
 def _row_sizes(matrix: sp.csr_array, rows: Indices) -> Indices:
@@ -139,7 +147,11 @@ def multiply(left: Vector, right: Vector, span: Span) -> Vector:
 
 
 def apply(
-    function: Callable[..., cp.Expression], vectors: Sequence[Vector], span: Span, product: bool = False
+    function: Callable[..., cp.Expression],
+    vectors: Sequence[Vector],
+    span: Span,
+    product: bool = False,
+    run: int = 0,
 ) -> Vector:
     """A CVXPY function of flat vectors, as a new atom."""
     if not len(vectors[0]):
@@ -155,7 +167,7 @@ def apply(
     expression = function(*map(to_cvxpy, vectors))
     expression.name = span.text.__str__  # so that the compiler's messages quote the model
     return Affine.of(
-        Atom(flat(expression), span, any(map(decides, vectors)), arguments, product, depth, operations)
+        Atom(flat(expression), span, any(map(decides, vectors)), arguments, product, depth, operations, run)
     )
 
 

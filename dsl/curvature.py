@@ -73,8 +73,17 @@ def check_objective(cost: Vector, maximise: bool) -> None:
         remedy = {
             "convex": "it can only be minimised, or subtracted from what is maximised",
             "concave": "it can only be maximised, or subtracted from what is minimised",
-        }.get(shape, "products must be of linear factors, and a function's argument should be linear")
+        }.get(shape, _way_out(atom))
         raise SourceError(f"{not_convex(maximise)}, since `{atom.span.text}` is {shape}", remedy, atom.span)
+
+
+def _way_out(atom: Atom) -> str:
+    inner = [inner.expression for argument in atom.arguments for inner in _used(argument)]
+    if atom.product and any(isinstance(expression, cp.log) for expression in inner):
+        return "products must be of linear factors; for `x * log(x)`, write `-entr(x)`"
+    if atom.product:
+        return "products must be of linear factors; for a square, write `e ** 2`"
+    return "a function's argument should be linear"
 
 
 def not_convex(maximise: bool) -> str:

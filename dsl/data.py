@@ -15,7 +15,7 @@ from dslc.dsl.matching import Target, fold
 from dslc.dsl.numerals import are_cells, is_number, to_numbers
 from dslc.dsl.sheet import Sheet, is_default
 from dslc.dsl.source import SourceError, did_you_mean, plural
-from dslc.dsl.tables import read_table
+from dslc.dsl.tables import check_dates, read_table
 
 
 def read_values(source: Any, target: Target) -> Column:
@@ -55,6 +55,8 @@ def _values(source: Any, target: Target) -> Column:
         return instances[0, ...] if len(instances) == 1 else instances
     if isinstance(source, pd.Series) and _has_labels(source.index, target):
         return _labelled(source.index.tolist(), source.tolist(), target)
+    if isinstance(source, pd.Series) and target.axes:
+        check_dates(source.index, f"the series for `{target.name}`")
     if isinstance(source, Mapping):
         return _labelled(list(source), list(source.values()), target)
     if isinstance(source, list | tuple) and source and target.axes:

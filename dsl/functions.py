@@ -76,10 +76,12 @@ def check_call(call: s.Call, indexable: bool) -> None:
         raise SourceError(f"`{name}` cannot take {plural(len(call.arguments), 'argument')}", usage)
 
 
-def _either(function: Callable[..., cp.Expression], vectors: list[Vector], span: Span) -> Vector:
+def _either(
+    function: Callable[..., cp.Expression], vectors: list[Vector], span: Span, run: int = 0
+) -> Vector:
     """`function` of unknowns, or its value on data."""
     if any(isinstance(vector, Affine) for vector in vectors) or not len(vectors[0]):
-        return apply(function, vectors, span)
+        return apply(function, vectors, span, run=run)
     return np.asarray(function(*vectors).value, float).ravel()
 
 
@@ -127,7 +129,8 @@ def cumsum(x: Array, axis: int | None, span: Span) -> Array:
     def along_rows(vector: Any) -> cp.Expression:
         return cp.cumsum(cp.reshape(vector, (-1, moved.shape[-1]), order="C"), axis=1)
 
-    entries = _either(cp.cumsum if len(x.entries) == moved.shape[-1] else along_rows, [moved.entries], span)
+    run = moved.shape[-1]
+    entries = _either(cp.cumsum if len(x.entries) == run else along_rows, [moved.entries], span, run)
     return defined(replace(moved, entries=entries).transposed(np.argsort(order).tolist()))
 
 

@@ -128,6 +128,10 @@ def _slice(evaluator: Evaluator, axis: Domain, node: s.Slice, frame: Frame) -> t
         if bound is None:
             return default
         at = evaluator.whole(bound, frame, "a slice's limit")
+        leading = bound is node.start or not (node.start and frame.varies(node.start))
+        if leading and _could_be_labels(axis, at, frame.varies(bound)):
+            cause = f"a slice counts positions from 0, but this looks like a label of {axis.title}"
+            raise SourceError(cause, "to choose by label, use `for` with `if`", bound.span)
         if frame.varies(bound) and at.min() < 0 <= at.max():
             cause = f"this limit is negative{frame.when(at.argmin(), bound)}, which would count from the end"
             raise SourceError(cause, f"write `max(0, {bound.span.text})`", bound.span)
@@ -142,6 +146,17 @@ def _slice(evaluator: Evaluator, axis: Domain, node: s.Slice, frame: Frame) -> t
     limits.check_entries(len(start) * length)
     at = start[:, None] + step[:, None] * np.arange(length)
     return at, (axis.take(at[0]) if axis.given and not frame.varies(node) else Domain(length),)
+
+
+def _could_be_labels(axis: Domain, ends: Indices, varies: bool) -> bool:
+    """Whether a slice's limits read as labels of the axis, where those differ from the positions."""
+    if axis.given is None or axis.arity > 1 or axis.worded:
+        return False
+    at = axis.find([ends])
+    misplaced = (at >= 0) & (at != ends) & (ends > 0)
+    if varies:  # limits that reach 0, where that is no label, must be positions
+        return bool(misplaced.any() and not ((at < 0) & (ends == 0)).any())
+    return bool((misplaced & (ends > axis.size)).any())
 
 
 def _match(axis: Domain, parts: list[_Part], frame: Frame) -> tuple[Indices, Axes]:

@@ -6,6 +6,7 @@ MODEL_BYTES = 4 * 2**20
 DATA_BYTES = 2**30  # a data, MPS or LP file, once unpacked
 NESTING = 100  # levels of one expression, which keeps the recursion inside Python's stack
 COMPOSITION = 30  # functions and products applied to each other's results, through `let` too
+EXPONENTS = 1000  # the different exponents in one power of unknowns, and the size of each
 OPERATIONS = 10_000  # functions and products inside one such result, counted as often as they are used
 AXES = 16
 ENTRIES = 20_000_000  # combinations of indices, entries of an array, or coefficients

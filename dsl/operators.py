@@ -8,7 +8,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from dslc.dsl.affine import Affine, Vector, apply, decides, multiply, to_cvxpy
+from dslc.dsl import limits
+from dslc.dsl.affine import Affine, Vector, apply, decides, merge, multiply, to_cvxpy
 from dslc.dsl.arrays import Array, align, matmul
 from dslc.dsl.domain import Domain
 from dslc.dsl.source import SourceError, Span
@@ -36,7 +37,7 @@ def arithmetic(symbol: str, left: Array, right: Array, span: Span) -> Array:
         case "*":
             entries = multiply(a, b, span)
         case "/" if isinstance(a, Affine) or isinstance(b, Affine):
-            entries = multiply(a, _reciprocal(b, span), span)
+            entries = _quotient(a, b, span)
         case "**":
             entries = power(a, right.known("an exponent"), span)
         case "/" | "//" | "%":
@@ -61,11 +62,21 @@ def _nonzero(divisor: np.ndarray) -> np.ndarray:
     return divisor
 
 
-def _reciprocal(divisor: Vector, span: Span) -> Vector:
-    if decides(divisor):
-        remedy = "in a constraint, multiply both sides by it; in the objective, write `x ** -1`"
+def _quotient(dividend: Vector, divisor: Vector, span: Span) -> Vector:
+    if not isinstance(divisor, Affine):
+        return multiply(dividend, 1 / _nonzero(divisor), span)
+    if divisor.decides and (decides(dividend) or not _never_negative(divisor)):
+        remedy = "in a constraint, multiply both sides by it"
+        remedy += "" if decides(dividend) else "; in the objective, declare bounds that keep it `>= 0`"
         raise SourceError("dividing by a variable is not linear", remedy)
-    return apply(lambda d: 1 / d, [divisor], span) if isinstance(divisor, Affine) else 1 / _nonzero(divisor)
+    reciprocal = _raised(divisor, -1.0, span) if divisor.decides else apply(lambda d: 1 / d, [divisor], span)
+    return multiply(dividend, reciprocal, span)
+
+
+def _never_negative(vector: Affine) -> bool:
+    """Whether the declared bounds show it."""
+    expression = to_cvxpy(vector)
+    return bool(expression.is_nonneg() or (expression.get_bounds()[0] >= 0).all())
 
 
 def power(base: Vector, exponents: np.ndarray, span: Span) -> Vector:
@@ -73,18 +84,23 @@ def power(base: Vector, exponents: np.ndarray, span: Span) -> Vector:
         return np.power(base, exponents)
     if not len(base):
         return base
-    exponent = float(exponents[0])
-    if (exponents != exponent).any() or abs(exponent) > 100:
-        raise SourceError("a variable or parameter takes one exponent, between -100 and 100")
+    distinct = np.unique(exponents)
+    if len(distinct) > limits.EXPONENTS or abs(distinct).max() > limits.EXPONENTS:
+        most = f"{limits.EXPONENTS:,}"
+        raise SourceError(f"a variable or parameter takes at most {most} exponents, of at most that size")
+    parts = [np.flatnonzero(exponents == exponent) for exponent in distinct]
+    return merge([(at, _raised(base[at], float(exponents[at[0]]), span)) for at in parts], len(base))
+
+
+def _raised(base: Affine, exponent: float, span: Span) -> Vector:
     if exponent in (0, 1, 2):
         return np.ones(len(base)) if exponent == 0 else base if exponent == 1 else multiply(base, base, span)
-    if (
-        base.decides
-        and exponent.is_integer()
-        and (exponent < 0 or exponent % 2)
-        and not to_cvxpy(base).is_nonneg()
-    ):
-        raise SourceError(f"the power {exponent:g} is not convex below 0", "declare the variable `>= 0`")
+    if base.decides and exponent.is_integer() and not _never_negative(base):
+        if exponent < 0 or exponent % 2:
+            remedy = "declare bounds that keep its base `>= 0`"
+            raise SourceError(f"the power {exponent:g} is not convex below 0", remedy)
+        # CVXPY takes most even powers to imply that the base is not negative.
+        return apply(lambda b: cp.power(cp.abs(b), exponent), [base], span)
     return apply(lambda b: cp.power(b, exponent), [base], span)
 
 

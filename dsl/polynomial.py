@@ -19,13 +19,13 @@ from scipy.sparse.csgraph import connected_components
 
 from dslc.compiler.definite import definiteness
 from dslc.dsl import limits
-from dslc.dsl.affine import Affine, Atom, Vector, combine, decides, multiply, shaped, to_cvxpy, total
+from dslc.dsl.affine import Affine, Atom, Vector, combine, decides, multiply, to_cvxpy, total
 from dslc.dsl.curvature import not_convex
-from dslc.dsl.domain import join
+from dslc.dsl.domain import join, runs
 from dslc.dsl.source import SourceError, Span
-from dslc.program import Indices
+from dslc.program import Flags, Floats, Indices
 
-ROUNDING = 1e-13  # of the largest coefficient: what is left when terms cancel
+ROUNDING = 1e-13  # of the terms that add up to a coefficient: what is left when they cancel
 
 
 def is_quadratic(atom: Atom) -> bool:
@@ -108,16 +108,10 @@ def expand(objective: Affine, maximise: bool, span: Span) -> tuple[cp.Expression
     for atom in products.terms:
         if _degree(atom) > 2:
             raise SourceError(f"this is a polynomial of degree {_degree(atom)}", "the limit is 2", atom.span)
-    rest: Vector = objective.only(lambda atom: atom not in products.terms) + objective.constant
-    squares = []
-    for piece in _pieces(products):
-        for coefficients, factors in _monomials(piece, span) if len(piece.owners) else ():
-            if len(factors) == 2:
-                squares.append((coefficients, factors[0], factors[1]))
-            else:
-                entries = multiply(coefficients, factors[0], span) if factors else coefficients
-                rest = rest + total(entries, piece.owners, 1)
-    form = _by_blocks(*_collect(squares)) if squares else cp.Constant(0.0)
+    # Cumulative sums keep Q sparse as unknowns of their own, but that hides how they depend on each other.
+    form, rest = _split(products, span)
+    if form is None:
+        form, rest = _split(_unfolded(products), span)
     if form is None:
         cause = (
             f"{not_convex(maximise)}, since its products of variables curve the wrong way in some direction"
@@ -126,7 +120,38 @@ def expand(objective: Affine, maximise: bool, span: Span) -> tuple[cp.Expression
         raise SourceError(
             cause, remedy, next(iter(products.terms)).span if len(products.terms) == 1 else span
         )
-    return form, rest
+    return form, objective.only(lambda atom: atom not in products.terms) + objective.constant + rest
+
+
+def _unfolded(vector: Affine) -> Affine:
+    """The vector with its cumulative sums of variables written out."""
+    result = vector.only(lambda atom: not (atom.decides and (atom.product or atom.run))) + vector.constant
+    for atom, matrix in vector.terms.items():
+        if atom in result.terms:
+            continue
+        first, *others = map(_unfolded, atom.arguments)
+        if atom.product:
+            inner = multiply(first, others[0], atom.span)
+        else:
+            later, back = runs(np.arange(len(first)) % atom.run + 1)
+            inner = combine(first, later - back, later, len(first))
+        entries = matrix.tocoo()
+        result += combine(inner, entries.col, entries.row, len(vector), entries.data)
+    return result
+
+
+def _split(products: Affine, span: Span) -> tuple[cp.Expression | None, Vector]:
+    """The terms of degree 2, or None if they are not convex, and the others."""
+    rest: Vector = np.zeros(1)
+    squares = []
+    for piece in _pieces(products):
+        for coefficients, factors in _monomials(piece, span) if len(piece.owners) else ():
+            if len(factors) == 2:
+                squares.append((coefficients, factors[0], factors[1]))
+            else:
+                entries = multiply(coefficients, factors[0], span) if factors else coefficients
+                rest = rest + total(entries, piece.owners, 1)
+    return _by_blocks(*_collect(squares)) if squares else cp.Constant(0.0), rest
 
 
 def _collect(squares: list[tuple[Vector, Affine, Affine]]) -> tuple[Affine, Indices, Indices, Vector]:
@@ -143,7 +168,11 @@ def _collect(squares: list[tuple[Vector, Affine, Affine]]) -> tuple[Affine, Indi
         ]
         return sp.hstack(blocks, format="csr")
 
-    parts = [_entries(coefficients, matrix(left), matrix(right)) for coefficients, left, right in squares]
+    parts, gross = [], sp.csr_array((n, n))
+    for coefficients, *factors in squares:
+        left, right = map(matrix, factors)
+        parts.append(_entries(coefficients, left, right))
+        gross += abs(left).T @ sp.diags_array(abs(_constant_part(coefficients)[0])) @ abs(right)
     keys = np.unique(np.concatenate([key for i, j, _ in parts for key in (i * n + j, j * n + i)]))
     values: Vector = np.zeros(len(keys))
     for i, j, entries in parts:
@@ -156,7 +185,21 @@ def _collect(squares: list[tuple[Vector, Affine, Affine]]) -> tuple[Affine, Indi
         {a: sp.eye_array(n, size, k=-o, format="csr") for a, size, o in zip(atoms, sizes, offsets)},
         np.zeros(n),
     )
-    return z, keys // n, keys % n, values
+    rows, columns = np.divmod(keys, n)
+    constant, varying = _constant_part(values)
+    noise = ROUNDING * (gross + gross.T)[rows, columns] if len(keys) else 0.0
+    kept = np.flatnonzero(varying | (abs(constant) > noise))
+    return z, rows[kept], columns[kept], values[kept]
+
+
+def _constant_part(values: Vector) -> tuple[Floats, Flags]:
+    """Of coefficients: their part without parameters, and which of them hold some."""
+    varying = np.zeros(len(values), bool)
+    if not isinstance(values, Affine):
+        return values, varying
+    for matrix in values.terms.values():
+        varying |= np.diff(matrix.indptr) > 0
+    return values.constant, varying
 
 
 def _entries(
@@ -181,18 +224,7 @@ def _by_blocks(z: Affine, rows: Indices, columns: Indices, values: Vector) -> cp
 
     There is none if the constant blocks are not convex. The others are checked at each call.
     """
-    constant = values.constant if isinstance(values, Affine) else values
-    varying = np.zeros(len(rows), bool)
-    for matrix in values.terms.values() if isinstance(values, Affine) else ():
-        varying |= np.diff(matrix.indptr) > 0
-    kept = np.flatnonzero(varying | (abs(constant) > ROUNDING * abs(constant).max(initial=0)))
-    rows, columns, values, constant, varying = (
-        rows[kept],
-        columns[kept],
-        values[kept],
-        constant[kept],
-        varying[kept],
-    )
+    constant, varying = _constant_part(values)
     graph = sp.coo_array((np.ones(len(rows)), (rows, columns)), shape=(len(z), len(z)))
     blocks = connected_components(graph, directed=False)[1][rows]
     alone = np.bincount(blocks)[blocks] == 1
@@ -216,8 +248,17 @@ def _by_blocks(z: Affine, rows: Indices, columns: Indices, values: Vector) -> cp
             i, j, k = np.searchsorted(members, rows[at]), np.searchsorted(members, columns[at]), len(members)
             if parametric[at[0]]:
                 limits.check_entries(k * k, "coefficients")
-                form = symmetric_wrap(shaped(to_cvxpy(total(values[at], i * k + j, k * k)), (k, k)))
+                matrix = cp.reshape(to_cvxpy(total(values[at], i * k + j, k * k)), (k, k), order="C")
+                matrix.name = _matrix_name(values[at]).__str__
+                form = symmetric_wrap(matrix)
             else:
                 form = cp.Constant(sp.csc_array((constant[at], (i, j)), shape=(k, k)))
             terms.append(cp.quad_form(to_cvxpy(z[members]), form))
     return sum(terms, cp.Constant(0.0))
+
+
+def _matrix_name(values: Vector) -> str:
+    """What a call says of a matrix of coefficients that is not semidefinite."""
+    atoms = [atom for atom, m in values.terms.items() if m.nnz] if isinstance(values, Affine) else []
+    names = dict.fromkeys(parameter.name() for atom in atoms for parameter in atom.expression.parameters())
+    return f"the quadratic form in {', '.join(names)}"

@@ -4,7 +4,7 @@ Each layout gives the values with a first axis for the instances.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +28,8 @@ def read_table(sheet: Sheet, target: Target) -> Column:
         return _scalars(sheet, target)
     if column_named(sheet, target.name) is not None:
         return _long(sheet, target)
+    if _is_saved_series(sheet, target):
+        return _long(replace(sheet, headed=True), target)
     if not target.text and len(sheet.cells) > 1 and sheet.cells[0, 0] != "":
         remarks = sheet.worded & ~numeric(sheet.cells[0]) & (np.cumsum(~sheet.worded) > 0)
         sheet = _set_aside(sheet, remarks, target)
@@ -36,6 +38,11 @@ def read_table(sheet: Sheet, target: Target) -> Column:
     if (values := _grid(sheet, target)) is not None:
         return values
     return (_long if _has_keys(sheet, target) else _plain)(sheet, target)
+
+
+def _is_saved_series(sheet: Sheet, target: Target) -> bool:
+    """Whether it has the header that pandas writes for a series without a name."""
+    return target.arity == 1 and sheet.headed is None and sheet.cells[0].tolist() == ["", "0"]
 
 
 def _set_aside(sheet: Sheet, words: Flags, target: Target) -> Sheet:
@@ -138,6 +145,9 @@ def _long(sheet: Sheet, target: Target) -> Column:
     body, spare = sheet[int(headed) :, :], [k for k in range(sheet.width) if k != named]
     keys = key_columns(sheet, headed, spare, target)
     if (named is not None or sheet.width == 2) and _is_in_order(body, keys, target):
+        if not headed and sheet.headed is None and _could_be_decimals(body):
+            cause = f"{sheet.origin} could hold numbers with a decimal comma, or row numbers and values"
+            raise SourceError(cause, "use a decimal point, or add a header to both columns")
         return _plain(replace(body[:, [1 if named is None else named]], headed=False), target)
     flat = target.require([body.cells[:, k] for k in keys])
     spare = [k for k in spare if k not in keys]
@@ -156,6 +166,13 @@ def _long(sheet: Sheet, target: Target) -> Column:
     return np.stack([target.place(flat[rows], values[rows]) for rows in groups])
 
 
+def _could_be_decimals(body: Sheet) -> bool:
+    """Whether each row reads like `12,5`, and they are not numbered 1, 2, 3..."""
+    rows = body.cells.tolist()
+    counted = all(row[0] == str(k) for k, row in enumerate(rows, 1))
+    return not counted and all(re.fullmatch(r"-?\d+,\d+", body.separator.join(row)) for row in rows)
+
+
 def _tells_instances_apart(column: Column, entries: Column) -> bool:
     """Whether the column groups the rows so that no group repeats an entry. A row number does not count."""
     return bool(Hashed([column, entries]).firsts().all() and not Hashed([column]).firsts().all())
@@ -168,8 +185,20 @@ def _is_in_order(body: Sheet, keys: Sequence[int], target: Target) -> bool:
     stamps = body[:, [keys[0]]]
     if target.labelled or len(target.axes) > 1 or (target.locate([stamps.cells[:, 0]]) >= 0).all():
         return False
-    rising = not numeric(stamps.cells).all() or (np.diff(stamps.numbers().ravel()) > 0).all()
-    return bool(rising) and len(body.cells) == target.size
+    if len(body.cells) != target.size:
+        return False
+    if numeric(stamps.cells).all():
+        return bool((np.diff(stamps.numbers().ravel()) > 0).all())
+    check_dates(stamps.cells.flat, body.origin)
+    return True
+
+
+def check_dates(stamps: Iterable[object], origin: str) -> None:
+    """Values that go by position must not stand beside dates in another order."""
+    days = [match[0] for stamp in stamps if (match := re.match(r"\d{4}-\d\d-\d\d", str(stamp)))]
+    if days != sorted(days):
+        cause = f"the dates in {origin} do not rise, and its values are taken in order"
+        raise SourceError(cause, "put the earliest first, or leave the dates out")
 
 
 def _plain(sheet: Sheet, target: Target) -> Column:

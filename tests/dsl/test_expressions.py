@@ -154,6 +154,10 @@ def test_joins_give_what_nested_loops_give_in_the_same_order(loops, conditions):
         "quad_form(x - p, S) + sum_squares(x)",
         "-sum((x - 1) * (p - p * x))",
         "sum((cumsum(x) - p) ** 2) + x[0] * (x[0] + 1)",
+        "cumsum(x) @ cumsum(x - p)",
+        "x @ cumsum(x + 1) + cumsum(cumsum(x - p))[2]",
+        "sum(cumsum(cumsum(x)) * cumsum(cumsum(x - p)))",
+        "0.1 * x[0] * x[1] + 0.2 * x[1] * x[0] - 0.3 * x[0] * x[1] + x[2] * (x[2] + 1)",
     ],
 )
 def test_expanding_a_polynomial_keeps_its_value(model_of, objective):
@@ -189,3 +193,9 @@ subject to
     problems = [model_of(text, n=n).problem for n in (5, 500)]
     small, large = (sum(map(count_nodes, [p.objective, *p.constraints])) for p in problems)
     assert small == large
+
+
+def test_a_small_square_survives_beside_a_large_one(model_of):
+    model = model_of("var x[2]\nminimize 1e8 * x[0] * x[0] + 1e-6 * x[1] * (x[1] - 2000)")
+    model.variables[0].value = np.array([0.0, 1000.0])
+    assert model.problem.objective.value == pytest.approx(-1)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from dslc import InputError, ModelError
 from dslc.runtime import build
 from dslc.sources import lower_located
 
@@ -105,3 +106,50 @@ def test_unused_declarations_stay_in_the_interface(model_of):
 def test_a_long_sum_is_not_deep(solve):
     text = "var x >= 1\nminimize " + " + ".join(["x"] * 1500)
     assert solve(text).objective == pytest.approx(1500)
+
+
+@pytest.mark.parametrize(
+    ("text", "optimum"),
+    [
+        ("var x\nminimize x ** 6 + 6 * x", -5),
+        ("var x <= -1\nminimize x ** 10", 1),
+        ("var x\nminimize pos(x) ** 6 + neg(x + 1) + x / 2", -0.5),
+        ("var x\nminimize min(x, 0) ** 6 + 6 * x", -5),
+        ("param d >= 0 = 100\nvar q >= 0\nminimize d / q + q", 20),
+        ("var x[2] in [0, 0.9]\nminimize sum(1 / (1 - x))\nsubject to\n  sum(x) == 1", 4),
+        ("var x[2] in [0, 0.9]\nminimize (2 - sum(x)) ** -1 - sum(x)", 0),
+        ("param r = 1\nvar x[300] in [0, 1]\nmaximize sum(x[t] / (1 + r) ** t for t in 300)", 2),
+        ("param r = -2\nvar x\nminimize sum((x - r ** t) ** 2 for t in [1, 3])", 18),
+        ("var x[2] >= 0\nminimize sum(x ** [2, 3] - [2, 3] * x)", -3),
+        ("var x[3]\nparam p[3] = [1, 2, 3]\nminimize cumsum(x) @ cumsum(x - p)", -11.5),
+        ("var x[2, 2]\nminimize sum(cumsum(x, axis=0) * cumsum(x - 2, axis=0))", -10),
+        ("var x >= 0\nvar y in [0, 1]\nmaximize y\nsubject to\n  0.1 * x + 0.2 * x - 0.3 * x >= y", 0),
+    ],
+)
+def test_powers_quotients_and_products(solve, text, optimum):
+    assert solve(text).objective == pytest.approx(optimum, abs=1e-6)
+
+
+def test_a_quotient_needs_bounds_that_keep_its_divisor_positive(model_of):
+    with pytest.raises(ModelError, match="declare bounds"):
+        model_of("param p = 3\nvar x in [0, 2]\nminimize 1 / (p - x)")
+
+
+def test_an_indefinite_form_names_its_parameters(solve):
+    with pytest.raises(InputError, match="`the quadratic form in S` is positive semidefinite"):
+        solve("param S[2, 2] = [[1, 3], [3, 1]]\nvar x[2]\nminimize x @ S @ x")
+
+
+@pytest.mark.parametrize(
+    ("labels", "chosen"),
+    [("range(1, 6)", "sum(x[t : t + 2]) for t in S"), ("range(2030, 2035)", "x[2031:2033]")],
+)
+def test_a_slice_is_refused_where_its_limits_read_as_labels(model_of, labels, chosen):
+    with pytest.raises(ModelError, match="looks like a label of `S`"):
+        model_of(f"set S = {labels}\nvar x[S]\nminimize sum({chosen})")
+
+
+@pytest.mark.parametrize("labels", ["range(1, 6)", "range(2030, 2035)", "range(5)"])
+def test_windows_of_positions_work_on_any_labels(solve, labels):
+    text = f"set S = {labels}\nvar x[S] >= 0\nmaximize sum(x)\n"
+    assert solve(text + "subject to\n  sum(x[t : t + 2]) <= 1 for t in 4").objective == pytest.approx(3)
