@@ -6,7 +6,8 @@ Every number of the problem is then affine in theta.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Literal, TypeAlias
 
@@ -88,6 +89,20 @@ class Form:
     bounds: Bounds
     integer: Flags
     slacks: int
+
+
+def map_affines(form: Form, change: Callable[[Affine], Affine]) -> Form:
+    """Apply a function to every map from theta."""
+    return replace(
+        form,
+        offset=change(form.offset),
+        c=change(form.c),
+        Q=replace(form.Q, values=change(form.Q.values)),
+        terms=replace(form.terms, weights=change(form.terms.weights), shifts=change(form.terms.shifts)),
+        A=replace(form.A, values=change(form.A.values)),
+        b=change(form.b),
+        bounds=replace(form.bounds, limits=change(form.bounds.limits)),
+    )
 
 
 @dataclass(frozen=True)

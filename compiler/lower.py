@@ -22,8 +22,8 @@ from dslc.compiler.presolve import (
     share_slacks,
 )
 from dslc.compiler.reader import Reader, blame, leaves
-from dslc.compiler.stage import Stage, Step, map_affines
-from dslc.program import Affine, Flags, Floats, Parameter, Program
+from dslc.compiler.stage import Stage, Step
+from dslc.program import Affine, Flags, Floats, Parameter, Program, map_affines
 
 PRESOLVE = (rows_to_bounds, share_slacks, drop_loose_bounds, drop_fixed_columns, drop_empty_rows)
 # Fixing a column can give every pass more to do. A chain of such columns is followed only this far.

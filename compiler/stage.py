@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -106,17 +105,3 @@ def constants(affine: Affine) -> tuple[Flags, Floats]:
     last = affine.indices == affine.shape[1] - 1
     constant = np.bincount(row[~last], minlength=affine.shape[0]) == 0
     return constant, np.bincount(row[last], affine.data[last], affine.shape[0]).astype(float)
-
-
-def map_affines(form: Form, change: Callable[[Affine], Affine]) -> Form:
-    """Apply a function to every map from theta."""
-    return replace(
-        form,
-        offset=change(form.offset),
-        c=change(form.c),
-        Q=replace(form.Q, values=change(form.Q.values)),
-        terms=replace(form.terms, weights=change(form.terms.weights), shifts=change(form.terms.shifts)),
-        A=replace(form.A, values=change(form.A.values)),
-        b=change(form.b),
-        bounds=replace(form.bounds, limits=change(form.bounds.limits)),
-    )

@@ -1,11 +1,9 @@
 """Solving a form for all its columns, and giving it inputs that its model does not have."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 
-from dslc.program import Affine, Floats, Form
+from dslc.program import Affine, Floats, Form, map_affines
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.solver import Mode, Solver
 
@@ -32,14 +30,4 @@ def with_more_inputs(form: Form, count: int) -> tuple[Form, Affine]:
             (affine.data, indices, affine.indptr), shape=(affine.shape[0], inputs + count + 1)
         )
 
-    wide = replace(
-        form,
-        offset=widen(form.offset),
-        c=widen(form.c),
-        Q=replace(form.Q, values=widen(form.Q.values)),
-        terms=replace(form.terms, weights=widen(form.terms.weights), shifts=widen(form.terms.shifts)),
-        A=replace(form.A, values=widen(form.A.values)),
-        b=widen(form.b),
-        bounds=replace(form.bounds, limits=widen(form.bounds.limits)),
-    )
-    return wide, sparse.eye_array(count, inputs + count + 1, k=inputs, format="csr")
+    return map_affines(form, widen), sparse.eye_array(count, inputs + count + 1, k=inputs, format="csr")
