@@ -18,6 +18,7 @@ def main() -> None:
     )
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--batch", type=int, default=32, help="of all the processes together")
+    parser.add_argument("--rate", type=float, default=0.1)
     parser.add_argument("--target", choices=["hsd", "projectnet"], default="hsd")
     parser.add_argument("--save", help="a file for the trained weights")
     options = parser.parse_args()
@@ -25,7 +26,10 @@ def main() -> None:
     dist.init_process_group("gloo")
     torch.manual_seed(0)
     buyer, data, processes = Buyer(options.target), days(), dist.get_world_size()
-    model, optimiser = DistributedDataParallel(buyer), torch.optim.SGD(buyer.predict.parameters(), lr=0.5)
+    model, optimiser = (
+        DistributedDataParallel(buyer),
+        torch.optim.SGD(buyer.predict.parameters(), options.rate),
+    )
     loader = DataLoader(data, options.batch // processes, sampler=DistributedSampler(data, shuffle=False))
 
     for epoch in range(options.epochs):

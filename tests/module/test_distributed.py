@@ -15,6 +15,7 @@ from tests.module.cases import assert_same
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "distributed.py"
 BATCH = 4
+RATE = 0.03  # much more makes descent on such small batches chaotic, and rounding then grows without limit
 
 
 def free_port() -> int:
@@ -26,7 +27,7 @@ def free_port() -> int:
 def train_alone(target: str) -> Buyer:
     torch.manual_seed(0)
     buyer = Buyer(target)
-    optimiser = torch.optim.SGD(buyer.predict.parameters(), lr=0.5)
+    optimiser = torch.optim.SGD(buyer.predict.parameters(), RATE)
     for features, price, demand in DataLoader(days(), BATCH):
         feasible = demand <= SUPPLIERS
         optimiser.zero_grad()
@@ -44,7 +45,7 @@ def test_two_processes_end_where_one_does_on_the_joined_batches(target, tmp_path
     launch = (
         f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {free_port()}"
     )
-    options = f"--epochs 1 --batch {BATCH} --target {target} --save weights.pt"
+    options = f"--epochs 1 --batch {BATCH} --rate {RATE} --target {target} --save weights.pt"
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     command = [sys.executable, *launch.split(), EXAMPLE, *options.split()]
     subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=600)

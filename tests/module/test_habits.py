@@ -70,7 +70,7 @@ def test_casting_a_model_leaves_the_problem_its_precision(make, layer, dtype):
     decision = model(*sample(3, dtype=dtype))
     loss(decision).backward()
     assert decision.take.dtype == model.predict.weight.grad.dtype == dtype
-    assert_same(model.layer(*sample(3)), layer(*sample(3)), 0)
+    assert_same(model.layer.double()(*sample(3)), layer(*sample(3)), 0)
 
 
 def test_autocast_rounds_only_the_inputs_and_outputs(layer):

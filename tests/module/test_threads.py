@@ -3,11 +3,13 @@
 import signal
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from torch.utils.data import DataLoader
 
+from dslc.runtime import batching
 from dslc.runtime.batching import Runner
 from dslc.runtime.solver import Mode
 from dslc.runtime.threads import in_threads
@@ -78,15 +80,22 @@ def test_a_used_layer_works_in_a_data_loader(context, target):
 
 @pytest.mark.parametrize("count", [1, 2])
 def test_ctrl_c_ends_a_batch_after_the_pieces_in_hand(monkeypatch, count):
-    layer, inputs, pieces = linear(), sample(50_000), []
+    layer, inputs, pieces = linear(), sample(8 * 1000), []
+    expected = layer(*inputs)
+
+    def linger():
+        pieces.append(1)
+        time.sleep(0.01)
+        if len(pieces) >= 3 and once.acquire(blocking=False):
+            signal.raise_signal(signal.SIGINT)
+
+    once = threading.Lock()
+    monkeypatch.setattr(batching, "PIECE", 1)  # a thousand pieces
+    before_each_piece(monkeypatch, linger)
     with threads(count):
-        before_each_piece(monkeypatch, lambda: pieces.append(1))
-        expected, whole = layer(*inputs), len(pieces)
-        pieces.clear()
-        before_each_piece(monkeypatch, lambda: len(pieces) == 2 and signal.raise_signal(signal.SIGINT))
         with pytest.raises(KeyboardInterrupt):
             layer(*inputs)
-        assert len(pieces) < whole / 2
+        assert len(pieces) < 100
         monkeypatch.undo()
         assert_same(layer(*inputs), expected, 0)
 
