@@ -6,7 +6,8 @@ from torch import Tensor
 
 import dslc
 
-TOLERANCE, MAX_ITERATIONS, REGULARISATION = 1e-8, 50, 1e-12
+TOLERANCE, MAX_ITERATIONS, REGULARISATION = 1e-8, 100, 1e-12
+STEP_FRACTION = 0.95
 
 
 def standard_forms(layer: dslc.Layer, inputs: list[Tensor]) -> list[Tensor]:
@@ -34,7 +35,7 @@ def solve(c: Tensor, A: Tensor, b: Tensor, Q: Tensor) -> tuple[Tensor, Tensor]:
         for predicting in (True, False):
             dw, dy = system.solve(target / w - dual, primal)
             dz = (target - z * dw) / w
-            length = 1 / torch.cat([-dw / w, -dz / z], 1).amax(1, True).div(0.99).clamp(min=1)
+            length = 1 / torch.cat([-dw / w, -dz / z], 1).amax(1, True).div(STEP_FRACTION).clamp(min=1)
             if predicting:
                 reached = ((w + length * dw) * (z + length * dz)).sum(1, True)
                 target = target - dw * dz + (reached / gap) ** 3 * gap / c.shape[1]

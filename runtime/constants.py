@@ -14,6 +14,12 @@ _COPIES: WeakKeyDictionary["Constants", dict[torch.device, Any]] = WeakKeyDictio
 class Constants:
     """Its attributes never change, and their tensors are on the CPU."""
 
+    _names: tuple[str, ...] = ()  # of the attributes, since torch 2.11 cannot trace `vars`
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__("_names", self._names if name in self._names else (*self._names, name))
+        super().__setattr__(name, value)
+
     def on(self, like: Tensor) -> Self:
         """The same, with its tensors on the device of `like`."""
         if like.is_cpu:
@@ -35,6 +41,6 @@ def _moved(value: Any, device: torch.device) -> Any:
     if not isinstance(value, Constants):
         return value
     twin = object.__new__(type(value))
-    for name, item in value.__dict__.items():
-        setattr(twin, name, _moved(item, device))
+    for name in value._names:
+        setattr(twin, name, _moved(getattr(value, name), device))
     return twin

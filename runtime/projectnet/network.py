@@ -79,7 +79,7 @@ class Network(Constants):
         price = or_one((squares * metric).sum(1, True) / max(self._geometry.own, 1)).sqrt()
         rate = size / price * metric  # turns a gradient into a move
         worth = (size * price).detach()[:, 0]
-        ridge = RIDGE * smoothing * self._own if smoothing else None
+        ridge = RIDGE * self._own * smoothing if smoothing > 0 else None
         h = ridge if self._linear else rate * curvature + (0.0 if ridge is None else ridge)
 
         fixed = type(rule) is Gradient
