@@ -57,9 +57,11 @@ def spo_plus(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, re
     """
     pair = _Pair(layer, predicted, true, optimum)
     pair.require_costs("spo_plus")
+    tilted = pair.theta(pair.true).lerp(pair.theta(pair.predicted), 2.0)
     with torch.no_grad():
-        best = pair.optimum(relax)
-        rival = pair.solve(2 * pair.theta(pair.predicted) - pair.theta(pair.true), Mode() if relax else None)
+        best, rival = pair.optimum(relax), pair.solve(tilted.detach(), Mode() if relax else None)
+    if pair.is_plain:
+        return pair.result(pair.linear_gap(tilted, best, rival))
     predicted_gap, true_gap = (pair.cost(p, best) - pair.cost(p, rival) for p in (pair.predicted, pair.true))
     return pair.result(2 * predicted_gap - true_gap)
 
@@ -107,6 +109,15 @@ def beyond_costs(program: Program) -> list[int]:
     return sorted({p for i in inputs[inputs < len(ends)] for p in graph.parameters_of(program.inputs[i])})
 
 
+def _is_plain(program: Program) -> bool:
+    """Whether the objective is theta times the model's one variable, which most predicted costs are."""
+    form, primal = program.form, program.primal[:, :-1]
+    if len(program.variables) != 1 or not is_linear(form) or form.c.shape[1] - 1 != primal.shape[0]:
+        return False
+    mismatch = form.c[:, :-1] - (-1 if program.maximise else 1) * primal.T
+    return not (mismatch.count_nonzero() or form.c[:, [-1]].count_nonzero())
+
+
 class _Point(NamedTuple):
     variables: Sequence[Tensor | None]
     failed: Tensor | None  # None if a failure would have raised
@@ -118,6 +129,7 @@ class _Prepared(NamedTuple):
 
     relaxation: Continuous  # gives every variable, as the objective may need more than the layer returns
     beyond_costs: list[int]
+    plain: bool  # the objective is theta times the one variable
 
 
 _PREPARED: WeakKeyDictionary[Layer, _Prepared] = WeakKeyDictionary()
@@ -132,8 +144,9 @@ class _Pair:
         self._layer, declared = layer, layer.program.parameters
         if layer not in _PREPARED:
             relaxation = Continuous(f"{layer._key}/variables", layer._solver, Map.of(layer.program.primal))
-            _PREPARED[layer] = _Prepared(relaxation, beyond_costs(layer.program))
+            _PREPARED[layer] = _Prepared(relaxation, beyond_costs(layer.program), _is_plain(layer.program))
         self._prepared = _PREPARED[layer]
+        self.is_plain = self._prepared.plain and layer.on_failure == "raise"
 
         values, items = [*self._match(predicted), *self._match(true)], [*declared, *declared]
         if optimum is not None:
@@ -190,6 +203,12 @@ class _Pair:
     def cost(self, parameters: list[Tensor], point: _Point) -> Tensor:
         value = self._layer._results.objective(parameters, point.variables, point.failed)
         return -value if self._layer.program.maximise else value
+
+    def linear_gap(self, theta: Tensor, first: _Point, second: _Point) -> Tensor:
+        """The first point's cost less the second's, if `is_plain`. A short graph counts on a small model."""
+        (a,), (b,) = first.variables, second.variables
+        assert a is not None and b is not None
+        return (theta * (b - a if self._layer.program.maximise else a - b).reshape(theta.shape)).sum(1)
 
     def result(self, values: Tensor) -> Tensor:
         if self._layer.on_failure == "nan":  # one solve may have failed, and the other must get no gradient

@@ -103,6 +103,18 @@ def test_relaxed_spo_plus_is_that_of_the_relaxed_model():
     assert_close(loss, spo_plus(relaxed, values_of(predicted), values_of(true)), atol=1e-6, rtol=0)
 
 
+@pytest.mark.parametrize("sense", [cp.Minimize, cp.Maximize])
+def test_spo_plus_of_a_cost_for_each_entry_of_a_matrix(sense):
+    x, cost = cp.Variable((2, 3), nonneg=True), cp.Parameter((2, 3))
+    layer = dslc.compile(cp.Problem(sense(cp.sum(cp.multiply(cost, x)) + 5), [cp.sum(x, axis=1) == 1]))
+    (predicted, true), sign = draw(8, 2, 3), 1 if sense is cp.Minimize else -1
+    tilted = sign * (2 * predicted - true)
+    expected = (tilted.gather(2, (sign * true).argmin(2, keepdim=True))[..., 0] - tilted.amin(2)).sum(1)
+    loss = spo_plus(layer, predicted, true)
+    assert_close(loss, expected, atol=1e-6, rtol=0)
+    assert_close(gradient(loss, predicted), gradient(expected, predicted), atol=1e-5, rtol=0)
+
+
 def test_spo_plus_works_on_the_costs_whatever_makes_them():
     """2 * predicted - true breaks the declared sign, and the costs are not affine in the parameter."""
     x, size = cp.Variable(3, nonneg=True), cp.Parameter(3, nonneg=True)
