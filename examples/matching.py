@@ -17,7 +17,7 @@ from scipy.optimize import linear_sum_assignment
 import dslc
 
 FITTED, STEPS = 5, (5, 10, 15, 20, 25, 30, 35)
-STEP_FACTORS = (0.5, 1, 2, 4, 8, 16, 32)  # multiples of the default step, which tuned PGD chooses from
+STEP_FACTORS = (0.125, 0.25, 0.5, 1, 2, 4, 8)  # multiples of the default step, which tuned PGD chooses from
 
 
 def matching_layer(side: int, step_factor: float = 1.0) -> dslc.Layer:

@@ -29,7 +29,7 @@ def costs_at(turns: Tensor) -> Tensor:
 def draw(title: str, points: Tensor, style: str, axes: Any) -> None:
     axes.fill(*np.vstack([VERTICES, [[2, 0], [2, 2], [0, 2]]]).T, color="0.9")
     axes.plot(*points.movedim(-1, 0), style, markersize=4)
-    axes.set(title=title, xlabel="$w_1$", ylabel="$w_2$", xlim=(-0.05, 1.2), ylim=(-0.05, 1.2), aspect=1)
+    axes.set(title=title, xlabel="$w_1$", ylabel="$w_2$", xlim=(-0.05, 1.6), ylim=(-0.05, 1.6), aspect=1)
 
 
 def main(arguments: list[str] | None = None) -> Results:
@@ -44,18 +44,17 @@ def main(arguments: list[str] | None = None) -> Results:
     for layer.steps in progress(range(1, EXTENDED + 1), "Stepping"):
         outputs.append(layer(costs))
     paths = torch.stack(outputs)  # steps, cost, variable
-    regrets = (paths * costs).sum(-1) / (costs @ VERTICES.T).amin(1) - 1
+    regrets = (paths * costs).sum((1, 2)) / (costs @ VERTICES.T).amin(1).sum() - 1
     near = torch.cdist(paths, VERTICES).amin(-1) < 0.01
 
-    # The costs just past each tie between two vertices are the slow ones.
-    slow = paths[:, [regrets[0, :99].argmax(), 99 + regrets[0, 99:].argmax()]]
+    slow = paths[:, [50, 134]]  # these costs are near a tie between two vertices
     panels = [partial(draw, f"After 1 to {steps} steps", slow[:steps], "o-") for steps in (FITTED, EXTENDED)]
     save_figure(
         options.plot, [*panels, partial(draw, f"{len(costs)} costs, {FITTED} steps", paths[FITTED - 1], "o")]
     )
     results = {
         steps: {
-            "regret, %": 100 * regrets[steps - 1].mean().item(),
+            "regret, %": 100 * regrets[steps - 1].item(),
             "at a vertex, %": 100 * near[steps - 1].double().mean().item(),
         }
         for steps in (1, 3, FITTED, EXTENDED)

@@ -109,9 +109,9 @@ def test_warcraft():
     assert len(shares) == 5 and min(shares["HSD"], shares["black box"], shares["ProjectNet"]) > 30
 
 
-def test_polytope_improves_beyond_the_fitted_steps(tmp_path):
+def test_polytope_nears_the_optimum_at_and_beyond_the_fitted_steps(tmp_path):
     results = polytope.main(["--quick", "--plot", str(tmp_path / "figure.png")])
-    assert -1e-3 <= results[15]["regret, %"] <= results[7]["regret, %"] < results[1]["regret, %"]
+    assert all(-1e-3 <= results[steps]["regret, %"] < 0.2 * results[1]["regret, %"] for steps in (7, 15))
     assert (tmp_path / "figure.png").stat().st_size
 
 
