@@ -25,7 +25,9 @@ class Workload:
         return list(self.ranges)
 
     def sample(self, rng: np.random.Generator, batch: int) -> list[np.ndarray]:
-        return [rng.uniform(*limits, (batch, *parameter.shape)) for parameter, limits in self.ranges.items()]
+        """For a semidefinite parameter, it is the square root that is drawn."""
+        drawn = [rng.uniform(*limits, (batch, *leaf.shape)) for leaf, limits in self.ranges.items()]
+        return [v @ v.mT if leaf.attributes["PSD"] else v for leaf, v in zip(self.ranges, drawn)]
 
 
 def grid(side: int = 5) -> Workload:

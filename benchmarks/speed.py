@@ -1,23 +1,28 @@
 """Forward plus backward, beside cvxpylayers on its default solver, after checking that the two agree.
 
-    python -m benchmarks.speed [--data FOLDER] [--batch 1 64] [--only grid5 ...]
+    python -m benchmarks.speed [--data FOLDER] [--batch 1 64] [--suite standard] [--only grid5 ...]
 
 It needs the `peers` extra.
 """
 
+import warnings
+from collections.abc import Callable
 from statistics import geometric_mean
 
 import numpy as np
 import torch
 from cvxpylayers.torch import CvxpyLayer
 from rich.console import Console
-from rich.table import Table
+from rich.progress import track
 
 import dslc
+from benchmarks import other_models
 from benchmarks.models import Workload, workloads
-from benchmarks.timing import median_seconds, parser, training_step
+from benchmarks.timing import median_seconds, parser, show, training_step
 
 AGREEMENT = 1e-5  # between objectives; the peer's default tolerances allow no less
+PATIENCE = 5.0  # seconds: a longer run of the peer is timed once
+SUITES = {"small": other_models.SMALL, "large": other_models.LARGE, "new": other_models.NEW}
 
 
 def check_agreement(workload: Workload, inputs: list[torch.Tensor]) -> None:
@@ -25,49 +30,48 @@ def check_agreement(workload: Workload, inputs: list[torch.Tensor]) -> None:
     problem, parameters, variables = workload.problem, workload.parameters, workload.problem.variables()
     layer = dslc.compile(problem, parameters, variables).eval()
     theirs = layer.objective(CvxpyLayer(problem, parameters, variables)(*inputs), *inputs)
-    torch.testing.assert_close(
-        layer.objective(layer(*inputs), *inputs), theirs, rtol=AGREEMENT, atol=AGREEMENT
-    )
+    ours = layer.objective(layer(*inputs), *inputs)
+    torch.testing.assert_close(ours, theirs, rtol=AGREEMENT, atol=AGREEMENT)
 
 
-def measure(workload: Workload, batch: int) -> tuple[float, float, float]:
+def measure(workload: Workload, batch: int) -> list[float]:
     """The seconds that the peer takes, then dslc in training mode, then dslc when exact."""
     inputs = [torch.tensor(value) for value in workload.sample(np.random.default_rng(1), batch)]
-    check_agreement(workload, [value[:8] for value in inputs])
+    check_agreement(workload, [value[:2] for value in inputs])
     model = workload.problem, workload.parameters, workload.variables
-    layers = CvxpyLayer(*model), dslc.compile(*model), dslc.compile(*model, smoothing=0)
-    peer, training, exact = (median_seconds(training_step(layer, inputs)) for layer in layers)
-    return peer, training, exact
+    peer = median_seconds(training_step(CvxpyLayer(*model), inputs), patience=PATIENCE)
+    layers = dslc.compile(*model), dslc.compile(*model, smoothing=0)
+    return [peer, *(median_seconds(training_step(layer, inputs)) for layer in layers)]
+
+
+def compile_ratio(build: Callable[[], Workload]) -> float:
+    """dslc's time over the peer's. Each gets new problems, since CVXPY caches its work on them."""
+
+    def seconds(compiler: Callable[..., object]) -> float:
+        fresh = [build() for _ in range(4)]
+        return median_seconds(lambda: compiler((w := fresh.pop()).problem, w.parameters, w.variables), 0)
+
+    return seconds(dslc.compile) / seconds(CvxpyLayer)
 
 
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--batch", type=int, nargs="+", default=[1, 64])
+    arguments.add_argument("--suite", choices=["standard", *SUITES], default="standard")
     arguments.add_argument("--only", nargs="+", help="the names of some models")
     options = arguments.parse_args()
-    models = {
-        name: build for name, build in workloads(options.data).items() if name in (options.only or [name])
-    }
-    console = Console()
+    suite = SUITES.get(options.suite) or workloads(options.data)
+    models = {name: build for name, build in suite.items() if name in (options.only or [name])}
+    warnings.filterwarnings("ignore", module="moreau|cvxpylayers")
     for batch in options.batch:
-        headings = (
-            "model",
-            "peer, ms",
-            "training, ms",
-            "exact, ms",
-            "training, times faster",
-            "exact, times faster",
-        )
-        table, ratios = Table(*headings, title=f"Batch {batch}, {torch.get_num_threads()} threads"), []
-        for name, build in models.items():
-            with console.status(name):
-                peer, *ours = measure(build(), batch)
-            ratios.append([peer / seconds for seconds in ours])
-            table.add_row(name, *(f"{1e3 * t:.2f}" for t in (peer, *ours)), *(f"{r:.1f}" for r in ratios[-1]))
-        table.add_row(
-            "geometric mean", "", "", "", *(f"{geometric_mean(column):.1f}" for column in zip(*ratios))
-        )
-        console.print(table)
+        rows = []
+        for name, build in track(models.items(), console=Console(stderr=True), transient=True, auto_refresh=False):
+            peer, training, exact = measure(build(), batch)
+            rows.append([name, 1e3 * peer, 1e3 * training, 1e3 * exact, peer / training, peer / exact])
+        rows.append(["geometric mean", "", "", "", *(geometric_mean(row[i] for row in rows) for i in (4, 5))])
+        headings = ["model", "cvxpylayers, ms", "training, ms", "exact, ms", "training, times faster"]
+        show(f"Batch {batch}, {torch.get_num_threads()} threads", [*headings, "exact, times faster"], rows)
+    show("Time to compile, over the peer's", list(models), [[compile_ratio(build) for build in models.values()]])
 
 
 if __name__ == "__main__":

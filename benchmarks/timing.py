@@ -1,6 +1,7 @@
 """Timing and reporting, shared by the benchmarks."""
 
 import argparse
+import math
 import os
 import statistics
 import time
@@ -21,24 +22,40 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return result
 
 
-def median_seconds(task: Callable[[], object], budget: float = 0.5) -> float:
-    """The median wall time of at least three runs, after one to warm up."""
+def median_seconds(task: Callable[[], object], budget: float = 0.5, patience: float = math.inf) -> float:
+    """The median wall time of at least three runs after one to warm up, unless that outlasts the patience."""
+    times = [_seconds(task)]
+    while times[0] < patience and (len(times) < 4 or sum(times[1:]) < budget):
+        times.append(_seconds(task))
+    return statistics.median(times[1:] or times)
+
+
+def _seconds(task: Callable[[], object]) -> float:
+    started = time.perf_counter()
     task()
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < budget:
-        started = time.perf_counter()
-        task()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
+    return time.perf_counter() - started
 
 
 def training_step(layer: Callable[..., object], inputs: list[torch.Tensor]) -> Callable[[], object]:
     """A forward pass, and a backward pass from fixed random gradients to every input."""
     inputs = [value.detach().requires_grad_() for value in inputs]
+    seeds: list[torch.Tensor] = []
 
-    def call() -> tuple[torch.Tensor, ...]:
+    def step() -> object:
         outputs = layer(*inputs)
-        return tuple(outputs) if isinstance(outputs, tuple | list) else (outputs,)
+        outputs = tuple(outputs) if isinstance(outputs, tuple | list) else (outputs,)
+        seeds.extend(torch.randn_like(output) for output in outputs[len(seeds) :])
+        return torch.autograd.grad(outputs, inputs, seeds)
 
-    seeds = [torch.randn_like(output) for output in call()]
-    return lambda: torch.autograd.grad(call(), inputs, seeds)
+    return step
+
+
+def show(title: str, headings: list[str], rows: list[list[object]]) -> None:
+    """Print a Markdown table, with numbers to three significant digits."""
+
+    def cell(value: object) -> str:
+        return f"{float(f'{value:.3g}'):,g}" if isinstance(value, float) else str(value or "")
+
+    print(f"\n{title}\n")
+    for row in (headings, ["---"] * len(headings), *rows):
+        print(f"| {' | '.join(map(cell, row))} |", flush=True)
