@@ -1,6 +1,6 @@
 """Every feature, through Python, an emitted module and the command, at several batch sizes.
 
-    python -m benchmarks.interfaces [--model grid5] [--data FOLDER]
+python -m benchmarks.interfaces [--model grid5] [--data FOLDER]
 """
 
 import os
@@ -32,10 +32,14 @@ print(time.perf_counter() - started)
 
 def run(folder: Path, *arguments: str, **environment: str) -> str:
     command = [sys.executable, *arguments]
-    return subprocess.check_output(command, cwd=folder, env=os.environ | environment, text=True, stderr=subprocess.DEVNULL)
+    return subprocess.check_output(
+        command, cwd=folder, env=os.environ | environment, text=True, stderr=subprocess.DEVNULL
+    )
 
 
-def features(workload: Workload, folder: Path) -> dict[str, Callable[[list[torch.Tensor]], Callable[[], object]]]:
+def features(
+    workload: Workload, folder: Path
+) -> dict[str, Callable[[list[torch.Tensor]], Callable[[], object]]]:
     """For each feature, what makes a task of a batch. The model's first parameter must be its cost."""
     model = workload.problem, workload.parameters, workload.variables
     smoothed, exact = dslc.compile(*model), dslc.compile(*model, smoothing=0)
@@ -50,7 +54,10 @@ def features(workload: Workload, folder: Path) -> dict[str, Callable[[list[torch
     def loss(function: Callable[..., torch.Tensor]) -> Callable[[list[torch.Tensor]], Callable[[], object]]:
         def task(inputs: list[torch.Tensor]) -> Callable[[], object]:
             (cost, *known), optimum = inputs, smoothed.solve(*inputs).values
-            return training_step(lambda guess: function(smoothed, (guess, *known), tuple(inputs), optimum=optimum), [cost.flip(-1)])
+            return training_step(
+                lambda guess: function(smoothed, (guess, *known), tuple(inputs), optimum=optimum),
+                [cost.flip(-1)],
+            )
 
         return task
 
@@ -81,7 +88,9 @@ def features(workload: Workload, folder: Path) -> dict[str, Callable[[list[torch
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--model", default="grid5", help="a standard model whose first parameter is its cost")
+    arguments.add_argument(
+        "--model", default="grid5", help="a standard model whose first parameter is its cost"
+    )
     options = arguments.parse_args()
     workload = workloads(options.data)[options.model]()
     batches = [[torch.tensor(v) for v in workload.sample(np.random.default_rng(1), size)] for size in BATCHES]
@@ -101,7 +110,9 @@ def main() -> None:
             "save": median_seconds(lambda: layer.save(saved), 0.2),
             "load": median_seconds(lambda: dslc.load(saved), 0.2),
             "import, load and first call": min(float(run(folder, "-c", FIRST_CALL)) for _ in range(3)),
-            "the same with an empty kernel cache": float(run(folder, "-c", FIRST_CALL, NUMBA_CACHE_DIR=str(folder / "cache"))),
+            "the same with an empty kernel cache": float(
+                run(folder, "-c", FIRST_CALL, NUMBA_CACHE_DIR=str(folder / "cache"))
+            ),
         }
         show("ms, once", list(once), [[1e3 * seconds for seconds in once.values()]])
 

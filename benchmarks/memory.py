@@ -32,7 +32,9 @@ def train(name: str, data: Path | None, peer: bool) -> float:
     if peer:
         from cvxpylayers.torch import CvxpyLayer as build
     layer = build(workload.problem, workload.parameters, workload.variables)
-    step = training_step(layer, [torch.tensor(value) for value in workload.sample(np.random.default_rng(1), 64)])
+    step = training_step(
+        layer, [torch.tensor(value) for value in workload.sample(np.random.default_rng(1), 64)]
+    )
     for _ in range(2):
         step()
     return megabytes()
@@ -68,7 +70,10 @@ def main() -> None:
     data = parser(__doc__).parse_args().data
     names = list(workloads(data))
     train(names[0], data, False)  # compiling the kernels is not what is measured
-    rows = [[title, *(apart(train, name, data, peer) for name in names)] for title, peer in (("dslc", False), ("cvxpylayers", True))]
+    rows = [
+        [title, *(apart(train, name, data, peer) for name in names)]
+        for title, peer in (("dslc", False), ("cvxpylayers", True))
+    ]
     show("Peak MB of the whole process, batch 64", ["", *names], rows)
     show("Resident MB after so many training steps", ["100", "1,000", "10,000"], [apart(train_long)])
     rows = [apart(compile_matrix, side) for side in (316, 1000)]

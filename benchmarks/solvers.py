@@ -45,7 +45,13 @@ class Instances:
             q.append(data["c"].copy())
             b.append(data["b"].copy())
         P = sp.csr_array(data.get("P", (len(q[0]), len(q[0]))))
-        return cls(P, sp.csr_array(data["A"]), torch.tensor(np.array(q)), torch.tensor(np.array(b)), data["dims"].zero)
+        return cls(
+            P,
+            sp.csr_array(data["A"]),
+            torch.tensor(np.array(q)),
+            torch.tensor(np.array(b)),
+            data["dims"].zero,
+        )
 
     def objective(self, x: np.ndarray) -> np.ndarray:
         return (x * (self.q.numpy() + x @ self.P / 2)).sum(1)
@@ -55,7 +61,9 @@ def by_moreau(given: Instances) -> Callable[[torch.Tensor, torch.Tensor], torch.
     P, A = given.P, given.A
     cones = moreau.Cones(num_zero_cones=given.equalities, num_nonneg_cones=A.shape[0] - given.equalities)
     pattern = [torch.tensor(part, dtype=torch.int64) for part in (P.indptr, P.indices, A.indptr, A.indices)]
-    solver = moreau.torch.Solver(*A.shape[::-1], *pattern, cones, moreau.Settings(enable_grad=True, device="cpu"))
+    solver = moreau.torch.Solver(
+        *A.shape[::-1], *pattern, cones, moreau.Settings(enable_grad=True, device="cpu")
+    )
     entries = torch.tensor(P.data), torch.tensor(A.data)
     return lambda q, b: solver.solve(*entries, q, b).x
 
@@ -68,7 +76,12 @@ def by_qpth(given: Instances) -> Callable[[torch.Tensor, torch.Tensor], torch.Te
 
 def by_highs(given: Instances) -> Callable[[], np.ndarray]:
     (m, n), A, highs = given.A.shape, given.A, highspy.Highs()
-    q, upper, columns, rows = given.q.numpy(), given.b.numpy(), np.arange(n, dtype="i"), np.arange(m, dtype="i")
+    q, upper, columns, rows = (
+        given.q.numpy(),
+        given.b.numpy(),
+        np.arange(n, dtype="i"),
+        np.arange(m, dtype="i"),
+    )
     lower = np.where(rows < given.equalities, upper, -np.inf)
     # Rows that are constant bounds become bounds, as a user of HiGHS would write them.
     simple = (np.diff(A.indptr) == 1) & (upper == upper[0]).all(0)
@@ -95,7 +108,10 @@ def by_highs(given: Instances) -> Callable[[], np.ndarray]:
 def compare(workload: Workload, batch: int) -> list[object]:
     values = workload.sample(np.random.default_rng(1), batch)
     given, inputs = Instances.of(workload, values), [torch.tensor(value) for value in values]
-    layer, linear = dslc.compile(workload.problem, workload.parameters, workload.variables).eval(), not given.P.nnz
+    layer, linear = (
+        dslc.compile(workload.problem, workload.parameters, workload.variables).eval(),
+        not given.P.nnz,
+    )
     both, forward = median_seconds(training_step(layer, inputs)), median_seconds(lambda: layer(*inputs))
     optimum = layer.solve(*inputs).objective.numpy() * (-1 if layer.program.maximise else 1)
 

@@ -65,13 +65,19 @@ def main() -> None:
     warnings.filterwarnings("ignore", module="moreau|cvxpylayers")
     for batch in options.batch:
         rows = []
-        for name, build in track(models.items(), console=Console(stderr=True), transient=True, auto_refresh=False):
+        for name, build in track(
+            models.items(), console=Console(stderr=True), transient=True, auto_refresh=False
+        ):
             peer, training, exact = measure(build(), batch)
             rows.append([name, 1e3 * peer, 1e3 * training, 1e3 * exact, peer / training, peer / exact])
         rows.append(["geometric mean", "", "", "", *(geometric_mean(row[i] for row in rows) for i in (4, 5))])
         headings = ["model", "cvxpylayers, ms", "training, ms", "exact, ms", "training, times faster"]
         show(f"Batch {batch}, {torch.get_num_threads()} threads", [*headings, "exact, times faster"], rows)
-    show("Time to compile, over the peer's", list(models), [[compile_ratio(build) for build in models.values()]])
+    show(
+        "Time to compile, over the peer's",
+        list(models),
+        [[compile_ratio(build) for build in models.values()]],
+    )
 
 
 if __name__ == "__main__":

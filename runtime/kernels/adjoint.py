@@ -46,7 +46,7 @@ def differentiate_smoothed(p: Plan, w: Work, active: Mask) -> None:
     linearise(p, w)
     _solve_adjoint(p, w, True, active & factor_system(p, w, True, 0.0))
     _add_objective(p, w, w.step.x, real(w.theta, -1.0))
-    by_log_damping = -scalars.damping[0] * damped_product(p, w.step.x, point.x)
+    by_log_damping = -scalars.damping[0] * damped_product(p, w, w.step.x, point.x)
     by_log_mu = by_log_damping  # this damping is mu / R^2
     for j in range(len(point.x)):
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
@@ -74,7 +74,7 @@ def differentiate_smoothed(p: Plan, w: Work, active: Mask) -> None:
     _solve_adjoint(p, w, False, careful)
     _add_limits(p, w)
     _add_rows(p, w)
-    moved = damped_product(p, w.step.x, point.x) + by_squared_norm * damped_product(p, slope.x, slope.x)
+    moved = damped_product(p, w, w.step.x, point.x) + by_squared_norm * damped_product(p, w, slope.x, slope.x)
     _add_radius(p, w, by_log_damping - scalars.damping[0] * moved)
 
 
@@ -205,18 +205,20 @@ def add_hessian_product(p: Plan, w: Work, v: Vector, factor: Real, target: Vecto
 
 
 @kernel
-def damped_product(p: Plan, a: Vector, b: Vector) -> Real:
+def damped_product(p: Plan, w: Work, a: Vector, b: Vector) -> Real:
     total = real(a, 0.0)
     for j in range(len(a) - p.slacks):
-        total += a[j] * b[j] * (1.0 / (p.column_units[j] * p.column_units[j]))
+        total += a[j] * b[j] * (1.0 / (w.steady_column_units[j] * w.steady_column_units[j]))
     return total
 
 
 @kernel
 def _add_radius(p: Plan, w: Work, by_log_damping: Real) -> None:
     factor = -2.0 * by_log_damping * centre_damping(p, w) / max(p.data_count, 1)
-    for i in range(len(p.row_units)):
-        w.data_gradient.b[i] += factor * w.data.b[i] / (p.row_units[i] * p.row_units[i])
-    for j in range(len(p.column_units)):
+    for i in range(len(w.steady_row_units)):
+        w.data_gradient.b[i] += factor * w.data.b[i] / (w.steady_row_units[i] * w.steady_row_units[i])
+    for j in range(len(w.steady_column_units)):
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            w.data_gradient.h[k] += factor * shaping_limit(w, k) / (p.column_units[j] * p.column_units[j])
+            w.data_gradient.h[k] += (
+                factor * shaping_limit(w, k) / (w.steady_column_units[j] * w.steady_column_units[j])
+            )

@@ -19,6 +19,7 @@ from dslc.runtime.kernels.termination import (
     TOLERANCE,
     UNBOUNDED,
     certificate,
+    is_decided,
     objective_scale,
     residual_error,
 )
@@ -74,7 +75,7 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
         if iteration == 0 or (costed and is_curved(p)):
             evaluate(p, w, costed)
         gap, objective = linearise(p, w), value(p, w) if costed else zero
-        mu, scale = (gap + scalars.kappa[0]) / (len(w.point.s) + 1), objective_scale(w, objective)
+        mu, scale = (gap + scalars.kappa[0]) / (len(w.point.s) + 1), objective_scale(w, costed, objective)
         idle += 1.0
 
         close = active & (gap < ACCEPTABLE * scale)
@@ -88,7 +89,10 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
             best_error = where(better, error, best_error)
             status = where(better & (error < ACCEPTABLE), OPTIMAL, status)
             careful |= close & (residuals > larger(TOLERANCE, 100.0 * gap / scale))
-            active &= ~(close & (residuals < TOLERANCE) & (gap < SHARP * scale))
+            finished = close & (residuals < TOLERANCE) & (gap < SHARP * scale)
+            if costed and is_curved(p) and some(finished):
+                finished &= is_decided(p, w)
+            active &= ~finished
 
         diverging = active & ((mu > least_mu) | close) & (best_error > ACCEPTABLE)
         if some(diverging):

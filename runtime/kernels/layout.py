@@ -39,7 +39,7 @@ class Plan(Block):
     data_count: int  # how many entries of b and h can be other than 0
     data: Map  # theta to Data.everything
     matrix: Numbers  # the entries of A, if no parameter is in it
-    column_units: Numbers  # these two do not depend on the parameters
+    column_units: Numbers  # and its units
     row_units: Numbers
 
     # The Newton system, less the columns that are eliminated by hand. See kkt.py.
@@ -113,6 +113,8 @@ class Work(Block):
     pins: Vector  # STIFF for each column that is held on a bound, else 0
     column_units: Vector
     row_units: Vector
+    steady_column_units: Vector  # these two do not follow small changes of A, so smoothing can use them
+    steady_row_units: Vector
 
     state: Vector  # the next four in a row: what a backward pass needs
     scalars: Scalars

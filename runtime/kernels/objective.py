@@ -63,7 +63,7 @@ def evaluate(p: Plan, w: Work, costed: bool) -> None:
     else:
         fill(w.gradient, 0.0)
     for j in range(len(x) - p.slacks):
-        pull = w.scalars.damping[0] * (1.0 / (p.column_units[j] * p.column_units[j]))
+        pull = w.scalars.damping[0] * (1.0 / (w.steady_column_units[j] * w.steady_column_units[j]))
         w.gradient[j] += pull * x[j]
         w.curvature[j] += pull
 

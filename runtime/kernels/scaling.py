@@ -10,6 +10,8 @@ from dslc.runtime.kernels.objective import SQUARE
 from dslc.runtime.kernels.vectors import fill
 
 BALANCING_PASSES = 4
+ORDINARY = 4.4  # a unit within a factor of about 20 of 1
+ROUNDER = 1.5 * 2.0**52  # adding this leaves no bits for a fraction
 NEGLIGIBLE = 1e-12
 
 
@@ -48,10 +50,21 @@ def equilibrate(p: Plan, w: Work) -> None:
             w.column_units[j] = 1.0 / mean(total, count)
 
 
+@kernel
+def _steady(units: Vector, steady: Vector) -> None:
+    """1 for an ordinary unit, else the nearest power of 8. That has no derivative for a gradient to miss."""
+    for i in range(len(units)):
+        exponent = rough_log(units[i])
+        rounded = 3.0 * ((exponent / 3.0 + ROUNDER) - ROUNDER)
+        steady[i] = rough_exp(where(abs(exponent) < ORDINARY, 0.0, rounded))
+
+
 def equilibrate_instance(p: Plan, w: Work) -> None:
     """Units that all instances share were chosen along with the plan."""
     if p.varying_matrix:
         equilibrate(p, w)
+        _steady(w.column_units, w.steady_column_units)
+        _steady(w.row_units, w.steady_row_units)
 
 
 def _unless_shared(p: Any, w: Any) -> Any:

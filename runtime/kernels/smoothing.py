@@ -41,12 +41,12 @@ def shaping_limit(w: Work, k: int) -> Real:
 def centre_damping(p: Plan, w: Work) -> Real:
     """1 / R^2."""
     total = real(w.theta, 0.0)
-    for i in range(len(p.row_units)):
-        entry = w.data.b[i] * (1.0 / p.row_units[i])
+    for i in range(len(w.steady_row_units)):
+        entry = w.data.b[i] * (1.0 / w.steady_row_units[i])
         total += entry * entry
-    for j in range(len(p.column_units)):
+    for j in range(len(w.steady_column_units)):
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            entry = shaping_limit(w, k) * (1.0 / p.column_units[j])
+            entry = shaping_limit(w, k) * (1.0 / w.steady_column_units[j])
             total += entry * entry
     return where(total > 0.0, p.data_count / total, 1.0)
 

@@ -62,7 +62,12 @@ def _move(p: Plan, w: Work, costed: bool, careful: Mask, log_mu: Real, log_dampi
     for j in range(len(point.x)):
         total = -right.x[j]
         if j < len(point.x) - p.slacks:
-            total -= log_damping * w.scalars.damping[0] * point.x[j] / (p.column_units[j] * p.column_units[j])
+            total -= (
+                log_damping
+                * w.scalars.damping[0]
+                * point.x[j]
+                / (w.steady_column_units[j] * w.steady_column_units[j])
+            )
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
             total += p.signs[k] * (limit_stiffness(p, w, j, k) * change.h[k] + log_mu * point.z[k])
         if p.varying_matrix:
@@ -112,9 +117,9 @@ def _norm_change(p: Plan, w: Work) -> Real:
 def _radius_change(p: Plan, w: Work) -> Real:
     """Of the logarithm of 1 / R^2."""
     total, change = real(w.theta, 0.0), w.data_gradient
-    for i in range(len(p.row_units)):
-        total += change.b[i] * w.data.b[i] / (p.row_units[i] * p.row_units[i])
-    for j in range(len(p.column_units)):
+    for i in range(len(w.steady_row_units)):
+        total += change.b[i] * w.data.b[i] / (w.steady_row_units[i] * w.steady_row_units[i])
+    for j in range(len(w.steady_column_units)):
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            total += change.h[k] * shaping_limit(w, k) / (p.column_units[j] * p.column_units[j])
+            total += change.h[k] * shaping_limit(w, k) / (w.steady_column_units[j] * w.steady_column_units[j])
     return -2.0 * total * centre_damping(p, w) / max(p.data_count, 1)

@@ -3,7 +3,7 @@
 import math
 
 from dslc.runtime.kernels.jit import kernel
-from dslc.runtime.kernels.lanes import Real, larger, smaller, where
+from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, where
 from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
 from dslc.runtime.kernels.memory import Vector, real
 from dslc.runtime.kernels.objective import NEG_ENTROPY, NEG_LOG, POWER, SOFTPLUS, SQUARE
@@ -22,14 +22,29 @@ PLAUSIBLE = 1e7  # what the best one must reach if progress stops before that
 # smaller than that. Terms that cancel count at this weight only, so a huge x cannot excuse a violation.
 CANCELLING = 1e-4
 SMALL_OBJECTIVE = 1e-3  # the floor of the objective, as a share of 1 or of a typical product x * g
-COST_ROUNDING = 1e-6  # no residual can cost less than TOLERANCE times this share of a typical product
+COST_ROUNDING = 1e-6  # the dual side is not held to less than TOLERANCE times this share of its typical size
 SIGNIFICANT = 1e-11  # a certificate's value must be this share of its terms, or it could be rounding
 
 
 @kernel
-def objective_scale(w: Work, objective: Real) -> Real:
-    floor = SMALL_OBJECTIVE * smaller(w.scalars.size[0] * w.scalars.price[0], 1.0)
+def objective_scale(w: Work, costed: bool, objective: Real) -> Real:
+    typical = w.scalars.size[0] * w.scalars.price[0]
+    floor = SMALL_OBJECTIVE * (smaller(typical, 1.0) if costed else typical)
     return smaller(abs(objective), abs(objective + w.data.offset[0])) + floor
+
+
+@kernel
+def is_decided(p: Plan, w: Work) -> Mask:
+    """Whether s or z has vanished at each bound. Where both are small, x is off by about the smaller."""
+    undecided = real(w.theta, 0.0)
+    for j in range(len(w.column_units)):
+        per_size, per_price = (
+            1.0 / (w.scalars.size[0] * w.column_units[j]),
+            w.column_units[j] / w.scalars.price[0],
+        )
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            undecided = larger(undecided, smaller(w.point.s[k] * per_size, w.point.z[k] * per_price))
+    return undecided < ACCEPTABLE
 
 
 @kernel
@@ -59,7 +74,10 @@ def dual_error(p: Plan, w: Work, costed: bool) -> Real:
     point, scales, price = w.point, w.error.x, w.scalars.price[0]
     for j in range(len(point.x)):
         scale = abs(w.data.c[j] if costed else w.gradient[j]) + abs(w.gradient[j]) + w.pins[j]
-        scale += smaller(price / w.column_units[j], 1.0) + CANCELLING * w.curvature[j] * abs(point.x[j])
+        typical = price / w.column_units[j]
+        scale += (
+            smaller(typical, 1.0) + COST_ROUNDING * typical + CANCELLING * w.curvature[j] * abs(point.x[j])
+        )
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
             scale += abs(w.data.A[e] * point.y[p.rows[e]])
         scales[j] = scale

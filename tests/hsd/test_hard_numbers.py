@@ -167,6 +167,18 @@ def test_a_degenerate_instance_is_feasible_with_a_repeatable_gradient(dispatch, 
     assert_close(gradients(dispatch(*inputs), *inputs), first, atol=0, rtol=0)
 
 
+@pytest.mark.parametrize("scale", [1e-6, 1e9])
+def test_a_matrix_at_any_scale_is_smoothed_about_as_much(scale):
+    x, gain, A = cp.Variable(3, nonneg=True), cp.Parameter(3), cp.Parameter((2, 3))
+    layer = dslc.compile(cp.Problem(cp.Maximize(gain @ x), [A @ x <= np.array([8, 11])]))
+    gains, usage = tensor(3, 2, 1), tensor([[1, 2, 3], [4, 1, 5]])
+    assert_close(scale * layer(gains, scale * usage), layer(gains, usage), atol=0.05, rtol=0)
+
+
+def test_a_bound_that_only_just_binds_is_met_closely(projection):
+    assert_close(projection(tensor(100, 102, 99), tensor(1, 2, 5), 3.0), tensor(1, 2, 0), atol=1e-6, rtol=0)
+
+
 def test_a_zero_cost_still_teaches(dispatch):
     cost = tensor(0, 0, 0, grad=True)
     (gradient,) = torch.autograd.grad(dispatch.train()(cost, tensor(2, 2, 2), 3.0)[0], cost)
