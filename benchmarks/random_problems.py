@@ -148,16 +148,16 @@ def dual_violation(numbers: Numbers, x: np.ndarray, duals: list[np.ndarray]) -> 
     return max(stationarity, complementarity, -z.min()) / max(1.0, abs(gradient).max(), abs(z).max())
 
 
-def is_unique(numbers: Numbers, duals: list[np.ndarray]) -> bool:
-    """Whether the binding constraints and the curvature leave x no room. Tied optima have no derivative."""
+def is_unique(numbers: Numbers, holding: np.ndarray) -> bool:
+    """Whether these inequalities, the equalities and the curvature leave x no room. A tie has no derivative."""
     identity = np.eye(len(numbers["c"]))
-    binding = np.vstack([numbers["G"], identity, identity])[np.concatenate(duals[1:]) > TOLERANCE]
-    held = np.vstack([numbers["E"], binding, numbers.get("Q", 0 * identity)])
+    rows = np.vstack([numbers["G"], identity, identity])[holding]
+    held = np.vstack([numbers["E"], rows, numbers.get("Q", 0 * identity)])
     return np.linalg.matrix_rank(held, TOLERANCE) == len(identity)
 
 
 def gradient_fault(
-    case: Case, function, inputs: list[torch.Tensor], rng: np.random.Generator, unique: bool = True
+    case: Case, function, inputs: list[torch.Tensor], rng: np.random.Generator, unique: bool
 ) -> str | None:
     """Compare a directional derivative with finite differences, wherever those show that there is one."""
     inputs = [value.clone().requires_grad_() for value in inputs]
@@ -222,13 +222,18 @@ def judge(seed: int) -> str:
             [result.values / unit, result.duals[1] * dual_units[1], result.duals[2] * dual_units[2]], -1
         )
 
-    if fault := gradient_fault(case, exact, inputs, rng, is_unique(case.numbers, duals)):
+    if fault := gradient_fault(
+        case, exact, inputs, rng, is_unique(case.numbers, np.concatenate(duals[1:]) > TOLERANCE)
+    ):
         return f"exact: {fault}"
     if smoothed.isnan().any():
         return f"{GAVE_UP} in training"
     if not violation(case.numbers, smoothed.numpy()) <= TOLERANCE:
         return f"the smoothed point is infeasible by {violation(case.numbers, smoothed.numpy()):.1e}"
-    fault = gradient_fault(case, lambda *values: layer(*values) / unit, inputs, rng)
+    finite = np.isfinite(np.concatenate([case.numbers[name] for name in ("h", "lower", "upper")]))
+    fault = gradient_fault(
+        case, lambda *values: layer(*values) / unit, inputs, rng, is_unique(case.numbers, finite)
+    )
     return f"smoothed: {fault}" if fault else RIGHT
 
 

@@ -57,19 +57,21 @@ class HSDLayer(Layer):
         )
         self._training_mode()
 
-    def _training_mode(self) -> Mode:
+    def _training_mode(self, rounding: float = 0.0) -> Mode:
         if self.cutoff is None and self.damping is None:
-            return Mode(self.smoothing if self._has_path else 0.0)
+            return Mode(self.smoothing if self._has_path else 0.0, 0.0, 0.0, rounding)
         if self.smoothing:
             raise InputError(
                 "`cutoff` and `damping` select another way to smooth, so `smoothing` must be 0 with them"
             )
-        return Mode(0.0, self.cutoff or PAPER_CUTOFF, PAPER_DAMPING if self.damping is None else self.damping)
+        damping = PAPER_DAMPING if self.damping is None else self.damping
+        return Mode(0.0, self.cutoff or PAPER_CUTOFF, damping, rounding)
 
     def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Tensor]:
         if self._integers and not self.training:
-            variables, states = self._solve_exactly(theta)
+            variables, states = self._solve_exactly(theta, batch.rounding)
             outputs = self._results.select(variables)
         else:
-            outputs, states = run(self._relaxed, self._training_mode() if self.training else Mode(), theta)
+            mode = self._training_mode(batch.rounding) if self.training else Mode(rounding=batch.rounding)
+            outputs, states = run(self._relaxed, mode, theta)
         return outputs, states.select(1, STATUS)

@@ -23,6 +23,11 @@ class Batch(NamedTuple):
     dtype: torch.dtype  # of the results
     device: torch.device  # of the results; the values may have moved to the CPU
 
+    @property
+    def rounding(self) -> float:
+        """The share by which a sum of inputs may be off. For float64 the solver's tolerance covers that."""
+        return 0.0 if self.dtype == torch.float64 else 4 * torch.finfo(self.dtype).eps
+
     def restore(self, flat: Tensor, shape: Shape = ()) -> Tensor:
         """A result with one row an instance, in the caller's batch shape, dtype and device."""
         wanted = (*self.shape, *shape)
@@ -63,7 +68,7 @@ def flatten(declared: Sequence[Parameter | Variable], values: Sequence[Any], sta
     """
     tensors, leading = [], []
     for item, value in zip(declared, values):
-        tensors.append(_as_tensor(item.name, value))
+        tensors.append(_as_tensor(item.name, value if isinstance(value, Tensor) else _by_label(item, value)))
         leading.append(_batch_shape(item, tensors[-1]))
     shape = leading[0] if len(leading) == 1 else _broadcast(declared, leading)
     device = _common_device(declared, tensors)
@@ -77,6 +82,26 @@ def flatten(declared: Sequence[Parameter | Variable], values: Sequence[Any], sta
             tensor, own = tensor.expand((*shape, *item.shape)), shape
         flat.append(tensor if len(own) == 1 else tensor.reshape((prod(own), *item.shape)))
     return Batch(flat, shape, prod(shape), _common_dtype(values, tensors), device)
+
+
+def _by_label(item: Parameter | Variable, value: Any) -> Any:
+    """Order a pandas object's last axes by the item's labels. An axis that only counts goes by position."""
+    axes = getattr(value, "axes", ())
+    for axis, labels in zip(range(len(axes) - 1, -1, -1), reversed(item.labels)):
+        found = list(axes[axis])
+        if labels is None or (found == list(range(len(found))) and set(found) != set(labels)):
+            continue
+        for faulty, fault in (
+            (set(labels) - set(found), "lacks"),
+            (set(found) - set(labels), "has the unknown"),
+        ):
+            if faulty:
+                raise InputError(f"`{item.name}` {fault} label {min(faulty, key=str)!r}")
+        if len(found) > len(labels):
+            raise InputError(f"`{item.name}` has a label twice")
+        positions = {label: position for position, label in enumerate(found)}
+        value = value.take([positions[label] for label in labels], axis=axis)
+    return value
 
 
 def _as_tensor(name: str, value: Any) -> Tensor:

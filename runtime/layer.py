@@ -77,7 +77,7 @@ class Layer(torch.nn.Module):
         """Solve exactly, whatever the mode and the target. A failure shows only in the status."""
         batch, results = self._batch(args, kwargs), self._results
         theta = self._theta(batch)
-        flat, states = self._solve_exactly(theta)
+        flat, states = self._solve_exactly(theta, batch.rounding)
         failed = states[:, STATUS] != 0
         variables = split(flat[:, : self._entries], self.program.variables)
         return Solution(
@@ -145,11 +145,11 @@ class Layer(torch.nn.Module):
         parameters = self.program.parameters
         return flatten(parameters, match(parameters, args, kwargs), stay=self.backend == "cuda")
 
-    def _solve_exactly(self, theta: Tensor) -> tuple[Tensor, Tensor]:
+    def _solve_exactly(self, theta: Tensor, rounding: float) -> tuple[Tensor, Tensor]:
         """Every variable, followed by the multipliers unless there are integers, and the states."""
         if self._integers:
-            return run(self._exact, (self.time_limit or 0.0, self.gap), theta.detach())
-        return run(self._exact, Mode(), theta)
+            return run(self._exact, (self.time_limit or 0.0, self.gap, rounding), theta.detach())
+        return run(self._exact, Mode(rounding=rounding), theta)
 
     def _report(self, status: Tensor, batch: Batch, outputs: Tensor) -> Tensor:
         """The outputs, unless an instance failed and `on_failure` says to raise."""

@@ -182,9 +182,10 @@ class _Pair:
         """The exact optimum, or where the mode `relaxed` stops."""
         layer, program = self._layer, self._layer.program
         if relaxed is None and layer._integers:
-            flat, states = layer._solve_exactly(theta)
+            flat, states = layer._solve_exactly(theta, self._batch.rounding)
         else:
-            flat, states = run(self._prepared.relaxation, relaxed or Mode(), theta)
+            mode = (relaxed or Mode())._replace(rounding=self._batch.rounding)
+            flat, states = run(self._prepared.relaxation, mode, theta)
         status = states[:, STATUS]
         variables = split(layer._report(status, self._batch, flat), program.variables)
         failed = status != 0 if layer.on_failure == "nan" else None

@@ -163,6 +163,7 @@ def make_work(plan: Plan, width: int, inputs: int, outputs: int = 0) -> Work:
         bound_residual=new(bounds),
         diagonal=new(n),
         inverse=new(n),
+        row_damping=new(m),
         factor=Factor(new(len(plan.pattern.lower.unknowns)), *(new(unknowns) for _ in range(5))),
         reduced=new(unknowns),
         right=pair(new(n + m)),

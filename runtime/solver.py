@@ -28,6 +28,7 @@ class Mode(NamedTuple):
     smoothing: float = 0.0
     cutoff: float = 0.0
     damping: float = 0.0
+    rounding: float = 0.0  # the share by which the inputs may be off, having been less than float64
 
 
 class Solver:
@@ -65,7 +66,7 @@ class Solver:
         batch, centre = len(thetas), self._centre_for(recovery, thetas, mode)
         columns = self.state_length(mode.smoothing > 0) if keep else SCALARS
         outputs, states = new_table(thetas, batch, len(recovery.constant)), new_table(thetas, batch, columns)
-        arguments = recovery, thetas, centre, mode.smoothing, mode.cutoff, outputs, states
+        arguments = recovery, thetas, centre, mode.smoothing, mode.cutoff, mode.rounding, outputs, states
         self._runner.run(passes.forward, batch, TYPICAL_ITERATIONS * self._effort, *arguments)
         return outputs, states
 
@@ -99,7 +100,7 @@ class Solver:
             return self._centre
         some = np.array(thetas[:2].tolist())  # as many as select the batch's own version of the kernel
         outputs, states = np.empty((len(some), 0)), np.empty((len(some), self._centre_columns.stop))
-        arguments = recovery, some, np.zeros(0), np.inf, 0.0, outputs, states
+        arguments = recovery, some, np.zeros(0), np.inf, 0.0, 0.0, outputs, states
         self._runner.run(passes.forward, len(some), self._effort, *arguments)
         if states[0, STATUS] == Status.OPTIMAL:
             self._centre = states[0, self._centre_columns].copy()

@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from dslc.program import Curve
+from dslc.program import Curve, Floats
 from dslc.runtime.autograd import define
 from dslc.runtime.integer import IntegerSolver
 from dslc.runtime.kernels.vectors import Map
@@ -72,7 +72,7 @@ class Continuous(Routine):
 
 
 class Integral(Routine):
-    """It has no derivative. The settings are the time limit, or 0 for none, and the gap."""
+    """It has no derivative. The settings are the time limit, or 0 for none, the gap and the rounding."""
 
     operators = SOLVE
 
@@ -85,7 +85,17 @@ class Integral(Routine):
 
     def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
         (theta,), settings = call
-        x, states = self._integers.solve(as_array(theta), settings[0] or None, settings[1])
+        thetas = _as_typed(as_array(theta)) if settings[2] else as_array(theta)
+        x, states = self._integers.solve(thetas, settings[0] or None, settings[1])
         values = (self._recovery @ np.vstack([x.T, np.ones(len(x))])).T
         values = np.where(states[:, [STATUS]] == Status.OPTIMAL, values, nan)
         return as_tensor(values.copy(), theta), as_tensor(states[:, : ITERATIONS + 1].copy(), theta)
+
+
+def _as_typed(thetas: Floats) -> Floats:
+    """Read float32's 0.69999999 as 0.7, or a limit that a whole number just meets would shut it out."""
+    single = thetas.astype(np.float32)
+    widened = (single == thetas) & (thetas != np.round(thetas))
+    result = thetas.copy()
+    result[widened] = single[widened].astype(str).astype(float)
+    return result

@@ -26,7 +26,7 @@ def differentiate_optimum(p: Plan, w: Work, active: Mask, vertex: bool) -> None:
     """At a `vertex`, x stays put when the cost changes, so u.x is 0 whatever rounding and ties make of it."""
     evaluate(p, w, True)
     linearise(p, w)
-    factor_system(p, w, True, 0.0)
+    factor_system(p, w, True)
     _solve_adjoint(p, w, True, active)
     _add_limits(p, w)
     if vertex:
@@ -44,7 +44,7 @@ def differentiate_smoothed(p: Plan, w: Work, active: Mask) -> None:
     restore_pins(p, w)
     evaluate(p, w, True)
     linearise(p, w)
-    _solve_adjoint(p, w, True, active & factor_system(p, w, True, 0.0))
+    _solve_adjoint(p, w, True, active & factor_system(p, w, True))
     _add_objective(p, w, w.step.x, real(w.theta, -1.0))
     by_log_damping = -scalars.damping[0] * damped_product(p, w, w.step.x, point.x)
     by_log_mu = by_log_damping  # this damping is mu / R^2
@@ -86,7 +86,9 @@ def differentiate_iterate(p: Plan, w: Work, damping: float) -> None:
     never = one < 0.0
     evaluate(p, w, True)
     total = linearise(p, w) + w.scalars.kappa[0]
-    factor_system(p, w, True, damping)
+    fill(w.row_damping, damping)
+    factor_system(p, w, True)
+    fill(w.row_damping, 0.0)
 
     # The column of tau is the iterate plus `tangent`, as in hsd.py. Its row then adds to the seeds.
     for i in range(len(point.y)):

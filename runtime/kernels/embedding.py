@@ -45,7 +45,7 @@ def take_step(
     """
     point, step, probe, kappa = w.point, w.step, w.spare, w.scalars.kappa[0]
     total = gap + kappa
-    regularised = factor_system(p, w, costed, 0.0)
+    regularised = factor_system(p, w, costed)
     if len(w.reduced) > len(point.y):  # beside kept columns, that can cost every digit
         careful |= active & regularised
 

@@ -29,7 +29,9 @@ MAX_ITERATIONS = 200
 PATIENCE, FINAL_PATIENCE = 12.0, 3.0  # iterations without progress, before and after an acceptable point
 EXHAUSTED = 1e-26  # once mu has fallen to this share of its first value, falling further is no progress
 RUNAWAY = 1e3  # once mu has grown by this much, solves are refined so that a certificate comes out clean
-CAUTIONS = (1.0, 1e2, 1e-3)  # an instance that stalls starts again with its regularisation times the next
+# An instance that stalls starts again with the regularisation of its columns and rows times the next pair.
+# The last resolves a set that is only about 1e-7 thick.
+CAUTIONS = ((1.0, 1.0), (1e2, 1e2), (1e-3, 1e-3), (1e5, 1.0))
 STEP_FRACTION, LAST_STEP_FRACTION = 0.99, 0.99999
 STEADY, BLOCKED = 0.3, 0.5  # tau is frozen, saving a solve, from a change this small until a step this short
 
@@ -55,9 +57,9 @@ def _solve_with_retries(p: Plan, w: Work, costed: bool, active: Mask) -> Real:
     w.scalars.damping[0] = 0.0
     for attempt in range(len(CAUTIONS)):
         start_embedding(p, w, costed)
-        w.scalars.caution[0] = CAUTIONS[attempt]
+        w.scalars.column_caution[0], w.scalars.row_caution[0] = CAUTIONS[attempt]
         status = where(active, _iterate(p, w, costed, active, attempt > 0), status)
-        w.scalars.caution[0] = 1.0
+        w.scalars.column_caution[0] = w.scalars.row_caution[0] = 1.0
         active &= status == NOT_CONVERGED
         if not some(active):
             break

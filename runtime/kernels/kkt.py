@@ -24,10 +24,10 @@ MAX_REFINEMENTS = 8
 
 
 @kernel
-def factor_system(p: Plan, w: Work, costed: bool, damping: float) -> Mask:
-    """Factor the system at `w.diagonal`, with `damping` added to each row. Tells if it was regularised."""
+def factor_system(p: Plan, w: Work, costed: bool) -> Mask:
+    """Factor the system at `w.diagonal`, with `w.row_damping` on the rows. Tells if it was regularised."""
     factor, size, price = w.factor, w.scalars.size[0], w.scalars.price[0]
-    least = REGULARISATION * w.scalars.caution[0]
+    least = REGULARISATION * w.scalars.column_caution[0]
     per_least_price = 1.0 / (least * price)
     fill(factor.lower, 0.0)
     raised, slot = False, 0
@@ -47,11 +47,12 @@ def factor_system(p: Plan, w: Work, costed: bool, damping: float) -> Mask:
         for e in range(len(p.q_slots)):
             if p.q_slots[e] >= 0:
                 factor.lower[p.q_slots[e]] = -w.data.Q[e]
-    least_pivot = least * size / price
+    least_pivot = REGULARISATION * w.scalars.row_caution[0] * size / price
     for i in range(len(w.row_units)):
         share = EXPOSED if p.exposed_rows[i] else ROUNDING
-        factor.diagonal[i], factor.floor[i] = damping, share * w.row_units[i] * w.row_units[i] * least_pivot
-    rounding = ROUNDING * larger(w.scalars.caution[0], 1.0)
+        factor.diagonal[i] = w.row_damping[i]
+        factor.floor[i] = share * w.row_units[i] * w.row_units[i] * least_pivot
+    rounding = ROUNDING * larger(w.scalars.row_caution[0], 1.0)
     return raised | factorise(p.pattern, factor, w.data.A, w.inverse, rounding)
 
 

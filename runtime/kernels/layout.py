@@ -95,7 +95,8 @@ class Scalars(Block):
     objective: Vector  # of an exact solve
     size: Vector  # of x
     price: Vector  # of g
-    caution: Vector  # multiplies the regularisation
+    column_caution: Vector  # these two multiply the regularisation
+    row_caution: Vector
     kappa: Vector
     damping: Vector  # this and the rest belong to smoothing.py
     norm: Vector
@@ -131,6 +132,7 @@ class Work(Block):
 
     diagonal: Vector  # of H + B'(z/s)B
     inverse: Vector  # of that diagonal, regularised
+    row_damping: Vector  # added to the diagonal of the rows; left at 0 between uses
     factor: Factor
     reduced: Vector
     right: Pair

@@ -8,14 +8,15 @@ import math
 from dslc.runtime.kernels.adjoint import differentiate_iterate, differentiate_optimum, differentiate_smoothed
 from dslc.runtime.kernels.hsd import solve_exactly, stop_early
 from dslc.runtime.kernels.jit import kernel
-from dslc.runtime.kernels.lanes import Mask, larger, smaller, where
+from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
 from dslc.runtime.kernels.memory import Numbers, Table, Vector, real, rows
 from dslc.runtime.kernels.objective import is_curved
+from dslc.runtime.kernels.repair import forgive_rounding
 from dslc.runtime.kernels.scaling import equilibrate_instance
 from dslc.runtime.kernels.smoothing import find_centre, release_pins, solve_smoothly
 from dslc.runtime.kernels.tangent import move_optimum, move_smoothed
-from dslc.runtime.kernels.termination import INFEASIBLE, OPTIMAL
+from dslc.runtime.kernels.termination import INFEASIBLE, NOT_CONVERGED, OPTIMAL
 from dslc.runtime.kernels.vectors import Map, apply, copy, fill, pull_back
 
 
@@ -27,7 +28,7 @@ def load(p: Plan, w: Work, theta: Vector) -> None:
     release_pins(w)
     equilibrate_instance(p, w)
     fill(w.scalars.everything, 0.0)
-    w.scalars.caution[0] = 1.0
+    w.scalars.column_caution[0] = w.scalars.row_caution[0] = 1.0
 
 
 def forward(
@@ -40,27 +41,21 @@ def forward(
     centre: Numbers,
     smoothing: float,
     cutoff: float,
+    rounding: float,
     outputs: Table,
     states: Table,
 ) -> None:
     """`centre` is the feasible set's, if all instances share it and it is known. Otherwise it is empty."""
     for row in range(first, last, w.width):
         load(p, w, rows(thetas, row, w.theta))
-        status = real(w.theta, OPTIMAL)
-        for k in range(len(w.limits)):
-            status = where(w.limits[k] < NO_LIMIT, status, INFEASIBLE)
-        active = status == OPTIMAL
-
-        if smoothing > 0.0:
-            if len(centre):
-                copy(centre, w.centre.everything)
-            else:
-                status = where(active, find_centre(p, w, active), status)
-            if smoothing < math.inf:  # else the centre is all that is wanted
-                active = status == OPTIMAL
-                status = where(active, solve_smoothly(p, w, active, smoothing), status)
-        else:
-            status = where(active, solve_exactly(p, w, True, active), status)
+        status = _solve(p, w, centre, smoothing)
+        doubtful = (status == INFEASIBLE) | (status == NOT_CONVERGED)
+        if rounding > 0.0 and p.varying_set and some(doubtful):
+            forgive_rounding(p, w, doubtful, rounding)
+            release_pins(w)
+            w.scalars.iterations[0] = 0.0
+            status = _solve(p, w, centre, smoothing)  # the other lanes come to the same result again
+            apply(p.data, w.theta, w.data.everything)
         active = status == OPTIMAL
         if cutoff > 0.0:  # an early iterate cannot tell whether there is an optimum, so that came first
             status = where(active, stop_early(p, w, active, cutoff), status)
@@ -147,6 +142,24 @@ def _resume(p: Plan, w: Work, theta: Vector, centre: Numbers, state: Vector) -> 
     copy(state, w.state)
     copy(w.best.everything, w.point.everything)
     return w.scalars.status[0] == OPTIMAL
+
+
+@kernel
+def _solve(p: Plan, w: Work, centre: Numbers, smoothing: float) -> Real:
+    status = real(w.theta, OPTIMAL)
+    for k in range(len(w.limits)):
+        status = where(w.limits[k] < NO_LIMIT, status, INFEASIBLE)
+    active = status == OPTIMAL
+    if smoothing == 0.0:
+        return where(active, solve_exactly(p, w, True, active), status)
+    if len(centre):
+        copy(centre, w.centre.everything)
+    else:
+        status = where(active, find_centre(p, w, active), status)
+    if smoothing == math.inf:  # the centre is all that is wanted
+        return status
+    active = status == OPTIMAL
+    return where(active, solve_smoothly(p, w, active, smoothing), status)
 
 
 @kernel

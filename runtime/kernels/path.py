@@ -33,7 +33,7 @@ def follow_path(p: Plan, w: Work, costed: bool, active: Mask, mu: Real, hasty: b
             evaluate(p, w, costed)
         gap = linearise(p, w)
         if some(settled):
-            settled &= (primal_error(p, w) < 0.1 * ACCEPTABLE) & (dual_error(p, w, costed) < ACCEPTABLE)
+            settled &= (primal_error(p, w) < 0.1 * ACCEPTABLE) & (dual_error(p, w, costed)[0] < ACCEPTABLE)
             arrived |= settled
             active &= ~settled
         if not some(active):
@@ -65,7 +65,7 @@ def _corrected_direction(
 ) -> tuple[Real, Real, Real]:
     """Set `w.step`. Returns its size relative to s and z, and what blocks its primal and dual parts."""
     point, step, one = w.point, w.step, real(w.theta, 1.0)
-    careful = active & factor_system(p, w, costed, 0.0)
+    careful = active & factor_system(p, w, costed)
     off_centre = 0.0 * one
     for k in range(len(point.s)):
         w.target[k] = aim - point.s[k] * point.z[k]

@@ -104,7 +104,7 @@ def factor_at_centre(p: Plan, w: Work) -> Mask:
     w.scalars.damping[0] = centre_damping(p, w)
     evaluate(p, w, False)
     linearise(p, w)
-    return factor_system(p, w, False, 0.0)
+    return factor_system(p, w, False)
 
 
 @kernel

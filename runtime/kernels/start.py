@@ -74,7 +74,7 @@ def start_near_rows(p: Plan, w: Work, costed: bool) -> None:
         reach = size * w.column_units[j]
         w.curvature[j] = w.pins[j] + 0.1 / (reach * reach)
     linearise(p, w)
-    factor_system(p, w, False, 0.0)
+    factor_system(p, w, False)
     fill(w.right.x, 0.0)
     copy(w.primal_residual, w.right.y)
     solve_system(p, w, w.right, w.step.x, w.step.y)

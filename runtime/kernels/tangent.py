@@ -20,7 +20,7 @@ def move_optimum(p: Plan, w: Work, active: Mask) -> None:
     zero = real(w.theta, 0.0)
     evaluate(p, w, True)
     linearise(p, w)
-    factor_system(p, w, True, 0.0)
+    factor_system(p, w, True)
     fill(w.right.x, 0.0)
     if is_curved(p):  # a vertex stays put when the cost changes
         _gradient_change(p, w, w.right.x)
@@ -49,7 +49,7 @@ def move_smoothed(p: Plan, w: Work, active: Mask) -> None:
     restore_pins(p, w)
     evaluate(p, w, True)
     linearise(p, w)
-    careful = active & factor_system(p, w, True, 0.0)
+    careful = active & factor_system(p, w, True)
     _gradient_change(p, w, w.right.x)
     _move(p, w, True, careful, log_mu, log_mu + log_damping)
 

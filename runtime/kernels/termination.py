@@ -15,14 +15,14 @@ OPTIMAL, INFEASIBLE, UNBOUNDED, NOT_CONVERGED = (float(status) for status in Sta
 TOLERANCE = 1e-8  # on the relative residuals
 SHARP = 1e-11  # on s'z, which has no rounding floor and so can go further, to settle near ties
 ACCEPTABLE = 2e-7  # what the best iterate must meet in both if progress stops before that
-PROVEN = 1e10  # on the strength of a certificate
+PROVEN = 1e15  # on the strength of a certificate; a chain of doublings can mimic a weaker one
 PLAUSIBLE = 1e7  # what the best one must reach if progress stops before that
 
 # A residual is relative to the numbers it should match, plus a floor: 1, or less where the whole problem is
 # smaller than that. Terms that cancel count at this weight only, so a huge x cannot excuse a violation.
 CANCELLING = 1e-4
 SMALL_OBJECTIVE = 1e-3  # the floor of the objective, as a share of 1 or of a typical product x * g
-COST_ROUNDING = 1e-6  # the dual side is not held to less than TOLERANCE times this share of its typical size
+NOISE = 1e-6  # TOLERANCE times this share of the largest terms is all that rounding leaves
 SIGNIFICANT = 1e-11  # a certificate's value must be this share of its terms, or it could be rounding
 
 
@@ -44,7 +44,7 @@ def is_decided(p: Plan, w: Work) -> Mask:
         )
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
             undecided = larger(undecided, smaller(w.point.s[k] * per_size, w.point.z[k] * per_price))
-    return undecided < ACCEPTABLE
+    return undecided < 3.0 * TOLERANCE
 
 
 @kernel
@@ -69,26 +69,28 @@ def primal_error(p: Plan, w: Work) -> Real:
 
 
 @kernel
-def dual_error(p: Plan, w: Work, costed: bool) -> Real:
-    """The largest relative residual of stationarity."""
-    point, scales, price = w.point, w.error.x, w.scalars.price[0]
+def dual_error(p: Plan, w: Work, costed: bool) -> tuple[Real, Real]:
+    """The largest relative residual of stationarity, and the size of the terms that cancel in x'(residual)."""
+    point, scales, size, price = w.point, w.error.x, w.scalars.size[0], w.scalars.price[0]
+    worst = largest_pull = terms = 0.0 * price
     for j in range(len(point.x)):
-        scale = abs(w.data.c[j] if costed else w.gradient[j]) + abs(w.gradient[j]) + w.pins[j]
-        typical = price / w.column_units[j]
-        scale += (
-            smaller(typical, 1.0) + COST_ROUNDING * typical + CANCELLING * w.curvature[j] * abs(point.x[j])
-        )
+        unit, x, pull = w.column_units[j], abs(point.x[j]), 0.0 * price
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
-            scale += abs(w.data.A[e] * point.y[p.rows[e]])
-        scales[j] = scale
+            pull += abs(w.data.A[e] * point.y[p.rows[e]])
+        own, bend = pull + abs(w.gradient[j]), (w.curvature[j] - w.pins[j]) * x
+        scale = own + CANCELLING * bend + smaller(price / unit, 1.0) + w.pins[j]
+        scales[j] = scale + abs(w.data.c[j]) if costed else scale
+        largest_pull = larger(largest_pull, where(w.pins[j] > 0.0, 0.0, pull * unit))
+        terms += smaller(x, size * unit / CANCELLING) * (own + bend)
     for k in range(len(p.term_columns)):
         if p.curves[k] >= NEG_ENTROPY:  # near 0 the slope never settles, but x hardly depends on it
             j = p.term_columns[k]
-            scales[j] += CANCELLING * w.curvature[j] * smaller(w.scalars.size[0] * w.column_units[j], 1.0)
-    worst = 0.0 * price
+            scales[j] += CANCELLING * w.curvature[j] * smaller(size * w.column_units[j], 1.0)
     for j in range(len(scales)):
-        worst = larger(worst, abs(w.dual_residual[j]) / scales[j])
-    return worst
+        worst = larger(
+            worst, abs(w.dual_residual[j]) / (scales[j] + NOISE * largest_pull / w.column_units[j])
+        )
+    return worst, terms
 
 
 @kernel
@@ -97,8 +99,8 @@ def residual_error(p: Plan, w: Work, costed: bool, scale: Real) -> Real:
     point = w.point
     cost = abs(dot(point.y, w.primal_residual)) + abs(dot(point.z, w.bound_residual))
     cost += abs(dot(point.x, w.dual_residual))
-    scale = larger(scale, (COST_ROUNDING if costed else 1.0) * w.scalars.size[0] * w.scalars.price[0])
-    return larger(larger(cost / scale, primal_error(p, w)), dual_error(p, w, costed))
+    dual, terms = dual_error(p, w, costed)
+    return larger(larger(cost / larger(scale, NOISE * terms), primal_error(p, w)), dual)
 
 
 @kernel

@@ -22,9 +22,9 @@ from dslc.runtime.tensors import as_array, as_tensor
 from dslc.status import Status
 
 
-def _statuses(solver: Solver, thetas: Table) -> Floats:
+def _statuses(solver: Solver, thetas: Table, rounding: float = 0.0) -> Floats:
     nothing = Map.of(sparse.csr_array((0, 1)))
-    return solver.forward(nothing, np.ascontiguousarray(thetas), Mode(), False)[1][:, STATUS]
+    return solver.forward(nothing, np.ascontiguousarray(thetas), Mode(rounding=rounding), False)[1][:, STATUS]
 
 
 class Nearest(Continuous):
@@ -60,7 +60,8 @@ def _spread(rows: Tensor, chosen: Tensor) -> Tensor:
 class Verdict(Routine):
     """It has no outputs, and its one state is OPTIMAL where there is an optimum.
 
-    If its one setting is 0, being feasible is enough. The model itself is solved only if it may be unbounded.
+    If its first setting is 0, being feasible is enough. The second is the inputs' rounding. The model itself
+    is solved only if it may be unbounded.
     """
 
     operators = SOLVE
@@ -75,14 +76,14 @@ class Verdict(Routine):
     def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
         thetas = as_array(call.tables[0])
         if self._solver.plan.varying_set:
-            status = _statuses(self._constraints, thetas).copy()
+            status = _statuses(self._constraints, thetas, call.settings[1]).copy()
         else:
             status = np.full(len(thetas), self._shared_feasibility)
         if (
             call.settings[0]
             and (doubtful := (status == Status.OPTIMAL) & self._may_be_unbounded(thetas)).any()
         ):
-            status[doubtful] = _statuses(self._solver, thetas[doubtful])
+            status[doubtful] = _statuses(self._solver, thetas[doubtful], call.settings[1])
         return call.tables[0].new_empty(len(thetas), 0), as_tensor(status[:, None], call.tables[0])
 
     def _may_be_unbounded(self, thetas: Table) -> Flags:

@@ -92,7 +92,7 @@ class ProjectNetLayer(Layer):
         joined = guard(joined, self._finite, joined, batch.shape)[0]
         theta = self._theta(batch).cpu() if needed else joined.new_zeros(batch.size, self._solver.inputs)
         target = self._from_decision(joined).expand(batch.size, -1)
-        status = self.network.status(theta, costed=False)
+        status = self.network.status(theta, costed=False, rounding=batch.rounding)
         if self.training:
             nearest = self.network.project(theta, self._weights, target, self.projections)
         else:
@@ -129,7 +129,7 @@ class ProjectNetLayer(Layer):
         batch = self._batch(args, kwargs)
         thetas = self._theta(batch).detach().cpu()
         values = [value.detach().cpu().expand(batch.size, *value.shape[1:]) for value in batch.values]
-        statuses = self.network.status(thetas, costed=True)
+        statuses = self.network.status(thetas, costed=True, rounding=batch.rounding)
         samples = self._report(statuses, batch, torch.arange(batch.size, device="cpu"))[statuses == 0]
         if not len(samples):
             raise InputError("there is nothing to fit to: give at least one sample that has a solution")
@@ -149,7 +149,9 @@ class ProjectNetLayer(Layer):
         batch = self._batch(args, kwargs)
         theta = self._theta(batch).detach().cpu()
         point = self.network.descend(theta, self.rule, self._schedule()).point
-        restoring = self.network.restore(theta, point, self.network.status(theta, costed=True)).iterations
+        restoring = self.network.restore(
+            theta, point, self.network.status(theta, costed=True, rounding=batch.rounding)
+        ).iterations
         return (self.steps * self.projections + restoring).long().reshape(batch.shape)
 
     def extra_repr(self) -> str:
@@ -157,10 +159,10 @@ class ProjectNetLayer(Layer):
 
     def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Tensor]:
         if self._integers and not self.training:
-            variables, states = self._solve_exactly(theta)
+            variables, states = self._solve_exactly(theta, batch.rounding)
             return self._results.select(variables), states[:, STATUS]
         network, schedule = self.network.on(theta), self._schedule().to(theta.device)
-        status = network.status(theta, costed=True)
+        status = network.status(theta, costed=True, rounding=batch.rounding)
         if self.on_failure == "nan":  # nothing that a failed instance computes may reach its parameters
             theta = torch.where(status[:, None] == 0, theta, theta.detach())
         smoothing = self.smoothing if self.training else 0.0

@@ -62,9 +62,9 @@ class Network(Constants):
         self._separable = not len(form.Q.rows) and bool((form.terms.curves == Curve.SQUARE).all())
         self._own = (torch.arange(form.c.shape[0], device="cpu") < self._geometry.own).double()
 
-    def status(self, theta: Tensor, costed: bool) -> Tensor:
+    def status(self, theta: Tensor, costed: bool, rounding: float) -> Tensor:
         """OPTIMAL for each instance that is feasible and, if `costed`, bounded."""
-        return run(self._verdict, [float(costed)], theta.detach())[1][:, STATUS]
+        return run(self._verdict, [float(costed), rounding], theta.detach())[1][:, STATUS]
 
     def descend(self, theta: Tensor, rule: nn.Module, schedule: Tensor, smoothing: float = 0.0) -> Descent:
         """Take the steps of a schedule, from 0 or else from inside the curves' domains.

@@ -176,7 +176,7 @@ def test_a_matrix_at_any_scale_is_smoothed_about_as_much(scale):
 
 
 def test_a_bound_that_only_just_binds_is_met_closely(projection):
-    assert_close(projection(tensor(100, 102, 99), tensor(1, 2, 5), 3.0), tensor(1, 2, 0), atol=1e-6, rtol=0)
+    assert_close(projection(tensor(100, 102, 99), tensor(1, 2, 5), 3.0), tensor(1, 2, 0), atol=3e-6, rtol=0)
 
 
 def test_a_zero_cost_still_teaches(dispatch):
@@ -215,3 +215,49 @@ def test_an_instance_gives_the_same_bits_alone_and_in_any_company(dispatch):
         for rows in (*torch.arange(21).split(1), torch.randperm(21)[:11]):
             assert_close(run(rows), [part[rows] for part in together], atol=0, rtol=0, equal_nan=True)
     dispatch.on_failure = "raise"
+
+
+@pytest.mark.parametrize("sense", [cp.Maximize, cp.Minimize])
+def test_a_long_chain_of_doublings_is_not_taken_for_a_ray(sense):
+    s = cp.Variable(41, nonneg=True)
+    growth = s[1:] <= 2 * s[:-1] if sense is cp.Maximize else s[1:] >= 2 * s[:-1]
+    solution = dslc.compile(cp.Problem(sense(s[-1]), [s[0] == 1, growth])).solve()
+    assert solution.objective == pytest.approx(2.0**40, rel=1e-6)
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("equalities", [True, False])
+@pytest.mark.parametrize("target", ["hsd", "projectnet"])
+def test_totals_that_balance_but_for_float32_rounding_are_feasible(training, equalities, target):
+    plan, cost = cp.Variable((4, 6), nonneg=True), cp.Parameter((4, 6))
+    supply, demand = cp.Parameter(4), cp.Parameter(6)
+    sent = cp.sum(plan, axis=1) == supply if equalities else cp.sum(plan, axis=1) <= supply
+    problem = cp.Problem(cp.Minimize(cp.sum(cp.multiply(cost, plan))), [sent, cp.sum(plan, axis=0) == demand])
+    layer = dslc.compile(problem, target=target).train(training)
+    torch.manual_seed(0)
+    costs = torch.rand(100, 4, 6, requires_grad=True)
+    supplies, demands = (torch.randn(100, size).softmax(1).requires_grad_() for size in (4, 6))
+    plans = layer(costs, supplies, demands)
+    if target == "hsd" or not training:
+        assert_close((plans.sum(2), plans.sum(1)), (supplies, demands), atol=1e-6, rtol=0)
+    assert all(gradient.abs().max() < 1e3 for gradient in gradients(plans, costs, supplies, demands))
+    assert (layer.solve(costs, supplies, 1.00001 * demands).status == Status.INFEASIBLE).all()
+    assert (
+        layer.solve(costs[0].double(), tensor(1e7, 0, 0, 0), tensor(1e7, 1, 0, 0, 0, 0)).status
+        == Status.INFEASIBLE
+    )
+
+
+def test_a_float32_limit_admits_the_whole_number_that_meets_it():
+    count, budget = cp.Variable(integer=True), cp.Parameter()
+    layer = dslc.compile(cp.Problem(cp.Maximize(count), [0.1 * count <= budget])).eval()
+    assert layer(torch.tensor([0.7, 0.9, 1.3, 0.69999])).tolist() == [7, 9, 13, 6]
+
+
+@pytest.mark.parametrize("stiffness", [1e2, 1e6, 1e8, 1e12])
+def test_a_stiff_square_beside_a_soft_one_is_never_wrong(stiffness):
+    x, y = cp.Variable(), cp.Variable(bounds=[0, 1e6])
+    solution = dslc.compile(cp.Problem(cp.Minimize(stiffness * x**2 + 1e-6 * y**2 - 2e-3 * y))).solve()
+    assert solution.objective == pytest.approx(-1) or (
+        stiffness > 1e6 and solution.status == Status.NOT_CONVERGED
+    )

@@ -82,3 +82,13 @@ def test_a_logarithm_that_grows_for_ever_is_not_called_optimal():
     solution = layer.solve(np.array([[1.0, 4.0], [1.0, -1.0], [1.0, 0.0]]))
     assert_close(solution.values[0], torch.tensor([1.0, 0.25], dtype=torch.float64))
     assert solution.status[1] == dslc.Status.UNBOUNDED and solution.status[2] != dslc.Status.OPTIMAL
+
+
+def test_an_entry_forced_to_zero_leaves_the_gradient_in_the_temperature_finite():
+    share, score, heat = cp.Variable(3), cp.Parameter(3), cp.Parameter(nonneg=True)
+    gain = score @ share + heat * cp.sum(cp.entr(share))
+    layer = dslc.compile(cp.Problem(cp.Maximize(gain), [cp.sum(share) == 1, share <= np.array([1, 1, 0])]))
+    scores = torch.tensor([0.3, -0.2, 5.0], dtype=torch.float64)
+    temperature = torch.tensor(0.7, dtype=torch.float64, requires_grad=True)
+    ours, closed = layer(scores, temperature)[0], (scores[:2] / temperature).softmax(0)[0]
+    assert_close(*(torch.autograd.grad(value, temperature) for value in (ours, closed)), atol=1e-6, rtol=0)

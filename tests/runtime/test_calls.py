@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch.testing import assert_close
@@ -158,3 +159,14 @@ def test_a_factor_that_would_not_fit_is_refused_with_an_estimate(monkeypatch):
     rows = sum(np.eye(300)[rng.integers(300, size=900)].T * rng.uniform(1, 2, 900) for _ in range(2))
     with pytest.raises(dslc.ModelError, match=r"too large: its factorisation needs about \S+ entries"):
         dslc.compile(cp.Problem(cp.Minimize(cp.sum(x)), [rows @ x == 1, x >= 0]))
+
+
+def test_pandas_inputs_are_matched_by_label(tmp_path):
+    model = tmp_path / "nearest.dsl"
+    model.write_text('set S = {"a", "b"}\nparam goal[S]\nvar x[S]\nminimize sum_squares(x - goal)\n')
+    layer = dslc.compile(model)
+    assert layer(pd.Series({"b": 1.0, "a": 10.0})).tolist() == pytest.approx([10, 1])
+    assert layer(pd.Series([1.0, 10.0])).tolist() == pytest.approx([1, 10])
+    np.testing.assert_allclose(layer(pd.DataFrame({"b": [1.0, 2.0], "a": [3.0, 4.0]})), [[3, 1], [4, 2]])
+    with pytest.raises(dslc.InputError, match="`goal` lacks label 'a'"):
+        layer(pd.Series({"b": 1.0, "c": 10.0}))

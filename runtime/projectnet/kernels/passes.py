@@ -29,10 +29,10 @@ def factor_metric(p: Plan, w: Work, D: Vector) -> None:
     equilibrate_instance(p, w)
     fill(w.point.x, NO_LIMIT)  # so that no entry of D is regularised, as the iterations use D itself
     w.scalars.size[0] = w.scalars.price[0] = 1.0
-    w.scalars.caution[0] = CAUTION
+    w.scalars.column_caution[0] = w.scalars.row_caution[0] = CAUTION
     for j in range(len(D)):
         w.diagonal[j] = 1.0 / D[j]
-    factor_system(p, w, False, 0.0)
+    factor_system(p, w, False)
 
 
 def factor_once(p: Plan, w: Work, metrics: Table) -> None:
