@@ -96,7 +96,9 @@ class ProjectNetLayer(Layer):
         if self.training:
             nearest = self.network.project(theta, self._weights, target, self.projections)
         else:
-            nearest, status, _ = self.network.project_fully(theta, self._weights, target, status)
+            nearest, status, _ = self.network.project_fully(
+                theta, self._weights, target, status, batch.rounding
+            )
         return self._package(self._report(status, batch, self._recover(nearest, status)), batch)
 
     def fit(
@@ -136,7 +138,7 @@ class ProjectNetLayer(Layer):
 
         def loss(chosen: Tensor) -> Tensor:
             point, worth = self.network.descend(thetas[chosen], self.rule, self._schedule())
-            point = self.network.restore(thetas[chosen], point, statuses[chosen]).point
+            point = self.network.restore(thetas[chosen], point, statuses[chosen], batch.rounding).point
             variables = split(self._to_variables(point).expand(len(chosen), -1), self.program.variables)
             value = self._results.objective([value[chosen] for value in values], variables, None)
             return ((-value if self.program.maximise else value) / worth).mean()
@@ -149,9 +151,8 @@ class ProjectNetLayer(Layer):
         batch = self._batch(args, kwargs)
         theta = self._theta(batch).detach().cpu()
         point = self.network.descend(theta, self.rule, self._schedule()).point
-        restoring = self.network.restore(
-            theta, point, self.network.status(theta, costed=True, rounding=batch.rounding)
-        ).iterations
+        status = self.network.status(theta, costed=True, rounding=batch.rounding)
+        restoring = self.network.restore(theta, point, status, batch.rounding).iterations
         return (self.steps * self.projections + restoring).long().reshape(batch.shape)
 
     def extra_repr(self) -> str:
@@ -168,7 +169,7 @@ class ProjectNetLayer(Layer):
         smoothing = self.smoothing if self.training else 0.0
         point = network.descend(theta, self.rule, schedule, smoothing).point
         if not self.training:
-            point, status, _ = network.restore(theta, point, status)
+            point, status, _ = network.restore(theta, point, status, batch.rounding)
         status = torch.where((status != 0) | point.sum(1).isfinite(), status, NOT_CONVERGED)
         return self._recover(point, status), status
 

@@ -112,39 +112,47 @@ class Network(Constants):
         e, h = _distance(w, None if self.plain else weights, metric)
         return self.iterate(theta, metric, _steady(iterations, self.plain), w, e, w, h)[0]
 
-    def project_fully(self, theta: Tensor, weights: Tensor, point: Tensor, status: Tensor) -> Finished:
-        return self._finish(theta, self._geometry.settle_slacks(theta, point), status, weights)
+    def project_fully(
+        self, theta: Tensor, weights: Tensor, point: Tensor, status: Tensor, rounding: float
+    ) -> Finished:
+        return self._finish(theta, self._geometry.settle_slacks(theta, point), status, weights, rounding)
 
-    def restore(self, theta: Tensor, w: Tensor, status: Tensor) -> Finished:
+    def restore(self, theta: Tensor, w: Tensor, status: Tensor, rounding: float) -> Finished:
         """Go on iterating until feasible. With no cost and no anchor, ADMM gets there quickly."""
-        point, status, iterations = self._finish(theta, w, status, None)
+        point, status, iterations = self._finish(theta, w, status, None, rounding)
         if not self._linear:
             point = torch.where(self._objective.positive, point.maximum(INSIDE * w.clamp(max=1)), point)
         return Finished(point, status, iterations)
 
-    def _finish(self, theta: Tensor, w: Tensor, status: Tensor, weights: Tensor | None) -> Finished:
+    def _finish(
+        self, theta: Tensor, w: Tensor, status: Tensor, weights: Tensor | None, rounding: float
+    ) -> Finished:
         """Reach the nearest feasible point or, without weights, any. Failed instances are left alone."""
         units, size = self._geometry.measure(theta)
         metric, scale = units.square(), (size * units).detach().mean(1, True).nan_to_num(1.0).clamp(max=1)
         e, h = _distance(w, weights, metric)
         schedule = _steady(MOST_ITERATIONS, self.plain and weights is None)
-        tolerances = torch.where(status[:, None] == 0, (FEASIBLE if h is None else SETTLED) * scale, inf)
+        tolerances = torch.where(
+            status[:, None] == 0,
+            (max(FEASIBLE, min(rounding, PROMISED)) if h is None else SETTLED) * scale,
+            inf,
+        )
         point, _, _, reports = self.iterate(theta, metric, schedule, w, e, w, h, tolerances)
         stuck = (status == 0) & ~(reports[:, ERROR] <= tolerances[:, 0])
         if not is_plain(stuck) or stuck.any():
             nearest, verdict = self._solve(
-                theta, w, 1 / metric if weights is None else weights, metric, stuck
+                theta, w, 1 / metric if weights is None else weights, metric, stuck, rounding
             )
             point, status = torch.where(stuck[:, None], nearest, point), status + verdict
         return Finished(point, status, reports[:, ITERATIONS])
 
     def _solve(
-        self, theta: Tensor, w: Tensor, weights: Tensor, metric: Tensor, chosen: Tensor
+        self, theta: Tensor, w: Tensor, weights: Tensor, metric: Tensor, chosen: Tensor, rounding: float
     ) -> tuple[Tensor, Tensor]:
         """The HSD solver's projection of the chosen instances, and their statuses."""
         own = self._geometry.own
         wide = torch.cat([theta, weights.expand_as(w)[:, :own], -w[:, :own]], 1)
-        w, states = run(self._nearest, Mode(), wide, chosen[:, None].double())
+        w, states = run(self._nearest, Mode(rounding=rounding), wide, chosen[:, None].double())
         # Its tolerance is relative, so more iterations may be needed to keep the promise.
         status, schedule = states[:, STATUS], _steady(MOST_ITERATIONS, False)
         solved, w = chosen & (status == 0), w.nan_to_num()
