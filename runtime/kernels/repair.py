@@ -11,6 +11,7 @@ from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
 from dslc.runtime.kernels.scaling import measure_size
 from dslc.runtime.kernels.vectors import copy, fill
 
+PASSES = 2  # one leaves about 1e-4 of the mismatch
 GIVE = 1e-12  # how readily b moves, beside x: it moves only where no x would do
 
 
@@ -27,11 +28,13 @@ def forgive_rounding(p: Plan, w: Work, chosen: Mask, rounding: float) -> None:
         w.row_damping[i] = GIVE * b[i] * b[i]
     factor_system(p, w, False)
     fill(w.right.x, 0.0)
-    copy(b, w.right.y)
-    solve_system(p, w, w.right, w.step.x, w.step.y)
-    for i in range(len(b)):
-        allowed = rounding * abs(b[i])
-        b[i] = where(chosen, b[i] - smaller(larger(w.row_damping[i] * w.step.y[i], -allowed), allowed), b[i])
+    for _ in range(PASSES):
+        copy(b, w.right.y)
+        solve_system(p, w, w.right, w.step.x, w.step.y)
+        for i in range(len(b)):
+            allowed = rounding / PASSES * abs(b[i])
+            move = smaller(larger(w.row_damping[i] * w.step.y[i], -allowed), allowed)
+            b[i] = where(chosen, b[i] - move, b[i])
     for k in range(len(h)):
         h[k] = where(chosen & (abs(h[k]) < NO_LIMIT), h[k] - rounding * abs(h[k]), h[k])
     fill(w.row_damping, 0.0)
