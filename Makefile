@@ -1,27 +1,32 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALLED := .venv/installed
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
-demo: $(INSTALLED)
+demo: .venv/has-base
 	$(BIN)/python examples/demo.py
 
-test: $(INSTALLED)
+test: .venv/has-dev
 	$(BIN)/python -m pytest -q
 
 # mypy cannot follow the package-dir mapping, so it reads a copy laid out as the wheel is.
-lint: $(INSTALLED)
+lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	tree=$$(mktemp -d) && trap 'rm -rf $$tree' EXIT && cp -r api $$tree/dslc && cp -r compiler dsl runtime $$tree/dslc \
 		&& MYPYPATH=$$tree $(BIN)/mypy -p dslc
 
-bench: $(INSTALLED)
-	$(BIN)/pip install -q -c constraints.txt -e '.[peers]'
+docs: .venv/has-dev
+	$(BIN)/mkdocs build
+
+bench: .venv/has-peers
 	$(BIN)/python -m benchmarks.speed
 
-$(INSTALLED): pyproject.toml constraints.txt
+.venv/has-base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+.venv/has-%: .venv/has-base
+	$(BIN)/pip install -q -c constraints.txt -e '.[$*]'
 	touch $@

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import cvxpy as cp
 import numpy as np
 import torch
 
@@ -44,6 +45,11 @@ def features(
     model = workload.problem, workload.parameters, workload.variables
     smoothed, exact = dslc.compile(*model), dslc.compile(*model, smoothing=0)
     net = dslc.compile(*model, target="projectnet")
+    whole = cp.Variable(workload.variables[0].shape, integer=True)
+    tied = cp.Problem(
+        workload.problem.objective, [*workload.problem.constraints, whole == workload.variables[0]]
+    )
+    integer = dslc.compile(tied, workload.parameters, whole).eval()
     smoothed.save(folder / "model.safetensors")
     run(folder, "-m", "dslc", "compile", "model.safetensors", "-o", "emitted.py")
     (emitted,) = (
@@ -78,6 +84,7 @@ def features(
         "exact": lambda inputs: training_step(exact, inputs),
         "`solve` (forward)": lambda inputs: lambda: exact.solve(*inputs),
         "`dslc solve` (whole process)": command,
+        "integer `eval()` (forward)": lambda inputs: lambda: integer(*inputs),
         "ProjectNet": lambda inputs: training_step(net, inputs),
         "`project`": project,
         "`regret`": loss(losses.regret),

@@ -7,6 +7,7 @@ It needs the `peers` extra.
 
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
@@ -54,11 +55,28 @@ def compile_ratio(build: Callable[[], Workload]) -> float:
     return seconds(dslc.compile) / seconds(CvxpyLayer)
 
 
+def plot(rows: list[list], title: str, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 3.8), layout="constrained")
+    axes, (names, *_, training, exact) = figure.subplots(), zip(*rows)
+    for offset, ratios, label in ((-0.2, training, "training mode"), (0.2, exact, "exact")):
+        axes.bar_label(
+            axes.barh(np.arange(len(rows)) + offset, ratios, 0.4, label=label), fmt="%.0f", fontsize=7
+        )
+    axes.set_yticks(range(len(rows)), names)
+    axes.set(title=title, xlabel="times faster than cvxpylayers, forward plus backward")
+    axes.invert_yaxis()
+    axes.legend()
+    figure.savefig(path, dpi=110)
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--batch", type=int, nargs="+", default=[1, 64])
     arguments.add_argument("--suite", choices=["standard", *SUITES], default="standard")
     arguments.add_argument("--only", nargs="+", help="the names of some models")
+    arguments.add_argument("--plot", type=Path, help="where to draw the last batch size")
     options = arguments.parse_args()
     suite = SUITES.get(options.suite) or workloads(options.data)
     models = {name: build for name, build in suite.items() if name in (options.only or [name])}
@@ -72,7 +90,10 @@ def main() -> None:
             rows.append([name, 1e3 * peer, 1e3 * training, 1e3 * exact, peer / training, peer / exact])
         rows.append(["geometric mean", "", "", "", *(geometric_mean(row[i] for row in rows) for i in (4, 5))])
         headings = ["model", "cvxpylayers, ms", "training, ms", "exact, ms", "training, times faster"]
-        show(f"Batch {batch}, {torch.get_num_threads()} threads", [*headings, "exact, times faster"], rows)
+        title = f"Batch {batch}, {torch.get_num_threads()} threads"
+        show(title, [*headings, "exact, times faster"], rows)
+        if options.plot:
+            plot(rows, title, options.plot)
     show(
         "Time to compile, over the peer's",
         list(models),

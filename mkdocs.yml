@@ -1,0 +1,30 @@
+site_name: dslc
+strict: true
+validation:
+  anchors: warn
+nav:
+  - Start: index.md
+  - Tutorial: tutorial.md
+  - Modelling:
+      - The language: language.md
+      - Data: data.md
+      - CVXPY models: compiler.md
+      - Integers: integers.md
+  - Using a layer:
+      - The Python API: api.md
+      - The command: command.md
+      - Choosing a target: targets.md
+      - Smoothing: smoothing.md
+      - ProjectNet: projectnet.md
+      - Losses: losses.md
+      - Failures: failures.md
+      - In PyTorch: pytorch.md
+      - Devices: devices.md
+      - Saving: saving.md
+      - From cvxpylayers or PyEPO: migrating.md
+  - Inside:
+      - The mathematics: mathematics.md
+      - The architecture: architecture.md
+  - Evidence:
+      - Results: results.md
+      - Benchmarks: benchmarks.md
