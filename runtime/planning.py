@@ -11,7 +11,7 @@ from dslc.runtime.kernels.layout import Data, Pair, Plan, Point, Scalars, Work
 from dslc.runtime.kernels.ldl import Factor
 from dslc.runtime.kernels.memory import Numbers, Vector, index, vector
 from dslc.runtime.kernels.scaling import equilibrate
-from dslc.runtime.kernels.vectors import Map
+from dslc.runtime.kernels.vectors import Map, constant_part
 from dslc.runtime.ordering import analyse
 
 SHORT_COLUMN = 40  # a column with no more entries than this is never dense
@@ -24,10 +24,6 @@ def varies(affine: Affine) -> bool:
 
 def is_linear(form: Form) -> bool:
     return not len(form.Q.rows) and not len(form.terms.columns)
-
-
-def constant_part(affine: Affine) -> Numbers:
-    return np.ascontiguousarray(affine[:, [-1]].toarray().ravel(), dtype=float)
 
 
 def make_plan(form: Form) -> Plan:

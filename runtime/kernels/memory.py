@@ -7,7 +7,7 @@ without checks or reference counts, and allocate nothing.
 
 import operator
 from dataclasses import fields
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -53,11 +53,14 @@ class Block:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy must not keep the addresses of the original."""
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))  # type: ignore[arg-type]
+        return type(self), tuple(self._members().values())
+
+    def _members(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
 
     @cached_property
     def _table(self) -> NDArray[np.int64]:
-        return np.array([_describe(getattr(self, field.name))[1] for field in fields(self)])  # type: ignore[arg-type]
+        return np.array([_words(value) for value in self._members().values()])
 
     @cached_property
     def address(self) -> int:
@@ -65,21 +68,32 @@ class Block:
 
     @cached_property
     def numba_type(self) -> "BlockType":
-        members = {field.name: _describe(getattr(self, field.name))[0] for field in fields(self)}  # type: ignore[arg-type]
-        return BlockType(type(self).__name__, members)
+        members = tuple((name, _type_of(value)) for name, value in self._members().items())
+        return _block_type(type(self).__name__, members)
 
 
-def _describe(value: Any) -> tuple[types.Type, tuple[int, int]]:
-    """A field's type in a kernel, and its two words in the block's table."""
-    if isinstance(value, Block):
-        return value.numba_type, (value.address, 0)
+def _words(value: Any) -> tuple[int, int]:
+    """A field's two words in the block's table."""
     if isinstance(value, np.ndarray):
         assert value.flags.c_contiguous
-        item = (
-            lanes if value.ndim == 2 else {"float64": types.float64, "int32": types.int32}[value.dtype.name]
-        )
-        return Span(item), (value.ctypes.data, len(value))
-    return types.int64, (int(value), 0)
+        return value.ctypes.data, len(value)
+    return value.address if isinstance(value, Block) else int(value), 0
+
+
+def _type_of(value: Any) -> types.Type:
+    if isinstance(value, np.ndarray):
+        return _span_type(value.ndim, value.dtype)
+    return value.numba_type if isinstance(value, Block) else types.int64
+
+
+@cache
+def _span_type(dimensions: int, dtype: np.dtype) -> "Span":
+    return Span(lanes if dimensions == 2 else {"float64": types.float64, "int32": types.int32}[dtype.name])
+
+
+@cache
+def _block_type(title: str, members: tuple[tuple[str, types.Type], ...]) -> "BlockType":
+    return BlockType(title, dict(members))
 
 
 class BlockType(types.Type):

@@ -11,6 +11,13 @@ from dslc.runtime.kernels.lanes import Mask, Real, where
 from dslc.runtime.kernels.memory import Block, Index, Numbers, Vector, index
 
 
+def constant_part(affine: csr_array) -> Numbers:
+    """The last column."""
+    last = np.zeros(affine.shape[1])
+    last[-1] = 1.0
+    return affine @ last
+
+
 @dataclass(frozen=True)
 class Map(Block):
     """v -> matrix @ v + constant, with the matrix stored by rows."""
@@ -23,9 +30,10 @@ class Map(Block):
     @classmethod
     def of(cls, affine: csr_array) -> Self:
         """From a matrix whose last column is the constant."""
-        matrix = csr_array(affine[:, :-1])
-        constant = np.ascontiguousarray(affine[:, [-1]].toarray().ravel(), dtype=float)
-        return cls(index(matrix.indptr), index(matrix.indices), matrix.data.astype(float), constant)
+        varying = affine.indices < affine.shape[1] - 1
+        starts = np.append(0, np.cumsum(varying))[affine.indptr]
+        values = affine.data[varying].astype(float)
+        return cls(index(starts), index(affine.indices[varying]), values, constant_part(affine))
 
     def linear_part(self) -> Self:
         return replace(self, constant=np.zeros_like(self.constant))
