@@ -120,9 +120,7 @@ class _Forward(Function):
 
     @staticmethod
     def vmap(info: Any, axes: Any, key: str, *arguments: Any) -> tuple[Any, int]:
-        routine = Routine.find(key)
-        shared = [4, *(5 + i for i in routine.shared)]
-        return _map(routine.operators.forward, (key, *arguments), axes, shared, info.batch_size), 0
+        return _map(Routine.find(key).operators.forward, (key, *arguments), 4, axes, info.batch_size), 0
 
 
 class _Derivative(Function):
@@ -152,9 +150,7 @@ class _Derivative(Function):
 
     @staticmethod
     def vmap(info: Any, axes: Any, key: str, *arguments: Any) -> tuple[Tensor, int]:
-        routine = Routine.find(key)
-        shared = [6, *(7 + i for i in routine.shared)]
-        return _map(routine.operators.derivative, (key, *arguments), axes, shared, info.batch_size), 0
+        return _map(Routine.find(key).operators.derivative, (key, *arguments), 6, axes, info.batch_size), 0
 
 
 class _Curved(Function):
@@ -195,8 +191,12 @@ def _pull_back(
     return [next(parts) if need else None for need in needed]
 
 
-def _map(operator: Any, arguments: Sequence[Any], axes: Any, shared: Sequence[int], copies: int) -> Any:
-    """Make the mapped axis part of the batch, or loop over it if a shared table varies along it."""
+def _map(operator: Any, arguments: Sequence[Any], settings: int, axes: Any, copies: int) -> Any:
+    """Make the mapped axis part of the batch, or loop over it if a shared table varies along it.
+
+    The arguments begin with the routine's key. The tables follow the one at position `settings`.
+    """
+    shared = [settings, *(settings + 1 + i for i in Routine.find(arguments[0]).shared)]
     if any(axes[i] is not None for i in shared):
         each = [
             operator(

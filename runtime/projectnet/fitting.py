@@ -63,7 +63,10 @@ def fit(
                 ]
                 optimiser.zero_grad()
                 with torch.enable_grad():
-                    loss(chosen).backward()
+                    value = loss(chosen)
+                if not value.requires_grad:  # the constraints leave nothing to decide
+                    break
+                value.backward()
                 _normalise(modules.parameters())
                 optimiser.step()
                 decay.step()

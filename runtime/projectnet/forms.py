@@ -7,6 +7,7 @@ from scipy import sparse
 
 from dslc.program import Affine, Curve, Form, Matrix, Terms
 from dslc.runtime.planning import constant_part
+from dslc.runtime.relaxation import with_more_inputs
 
 
 def constraints_of(form: Form) -> Form:
@@ -24,22 +25,10 @@ def constraints_of(form: Form) -> Form:
 
 def nearest_point(form: Form) -> Form:
     """min sum of weights (x + shifts)^2, less the slacks. The weights and shifts follow theta."""
-    count, known = form.c.shape[0] - form.slacks, form.c.shape[1] - 1
-    width = known + 2 * count + 1
-
-    def widen(affine: Affine) -> Affine:
-        indices = np.where(affine.indices == known, width - 1, affine.indices)
-        return sparse.csr_array((affine.data, indices, affine.indptr), (affine.shape[0], width))
-
-    weights, shifts = (sparse.eye_array(count, width, k=k, format="csr") for k in (known, known + count))
-    squares = Terms(np.arange(count), np.full(count, Curve.SQUARE), np.zeros(count), weights, shifts)
-    wide = replace(
-        form,
-        c=widen(form.c),
-        A=replace(form.A, values=widen(form.A.values)),
-        b=widen(form.b),
-        bounds=replace(form.bounds, limits=widen(form.bounds.limits)),
-    )
+    count = form.c.shape[0] - form.slacks
+    wide, added = with_more_inputs(form, 2 * count)
+    curves, powers = np.full(count, Curve.SQUARE), np.zeros(count)
+    squares = Terms(np.arange(count), curves, powers, weights=added[:count], shifts=added[count:])
     return replace(constraints_of(wide), terms=squares)
 
 

@@ -80,8 +80,8 @@ class ProjectNetLayer(Layer):
     def project(self, point: Any, /, *args: Any, **kwargs: Any) -> Any:
         """The feasible decision nearest to `point`, which is arranged like a decision. Integers are relaxed.
 
-        In `eval()` it runs to convergence, and in `train()` for `projections` iterations. If no constraint
-        holds a parameter, the parameters may be left out.
+        It runs to convergence, except that `method="dykstra"` stops after `projections` iterations in
+        `train()`. If no constraint holds a parameter, the parameters may be left out.
         """
         needed = self.program.parameters if args or kwargs or self._solver.plan.varying_set else ()
         batch = flatten(
@@ -93,14 +93,13 @@ class ProjectNetLayer(Layer):
         theta = self._theta(batch).cpu() if needed else joined.new_zeros(batch.size, self._solver.inputs)
         target = self._from_decision(joined).expand(batch.size, -1)
         status = self.network.status(theta, costed=False, rounding=batch.rounding)
-        if self.training:
-            nearest = self.network.project(theta, self._weights, target, self.projections)
+        if self.training and self.network.plain:
+            nearest = self.network.dykstra(theta, target, self.projections)
         else:
-            nearest, status, _ = self.network.project_fully(
-                theta, self._weights, target, status, batch.rounding
-            )
+            nearest, status, _ = self.network.project(theta, self._weights, target, status, batch.rounding)
         return self._package(self._report(status, batch, self._recover(nearest, status)), batch)
 
+    @torch.inference_mode(False)
     def fit(
         self,
         /,

@@ -6,6 +6,7 @@ Points have the columns of the form. The symbols are those of kernels/layout.py.
 from math import inf
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -61,6 +62,7 @@ class Network(Constants):
         # Whether the objective is a sum of linear terms and squares, which the kernel models exactly.
         self._separable = not len(form.Q.rows) and bool((form.terms.curves == Curve.SQUARE).all())
         self._own = (torch.arange(form.c.shape[0], device="cpu") < self._geometry.own).double()
+        self._jolt = torch.from_numpy(np.random.default_rng(0).normal(size=form.c.shape[0]))
 
     def status(self, theta: Tensor, costed: bool, rounding: float) -> Tensor:
         """OPTIMAL for each instance that is feasible and, if `costed`, bounded."""
@@ -106,15 +108,15 @@ class Network(Constants):
             before, w = w, objective.trusted(w, moved)
         return Descent(w, worth)
 
-    def project(self, theta: Tensor, weights: Tensor, point: Tensor, iterations: int) -> Tensor:
-        """Iterate towards the feasible point at the least weighted distance."""
+    def dykstra(self, theta: Tensor, point: Tensor, iterations: int) -> Tensor:
+        """So many iterations of the published projection, whose distance counts every column."""
         metric, w = self._geometry.measure(theta)[0].square(), self._geometry.settle_slacks(theta, point)
-        e, h = _distance(w, None if self.plain else weights, metric)
-        return self.iterate(theta, metric, _steady(iterations, self.plain), w, e, w, h)[0]
+        return self.iterate(theta, metric, _steady(iterations, True), w, torch.zeros_like(w), w)[0]
 
-    def project_fully(
+    def project(
         self, theta: Tensor, weights: Tensor, point: Tensor, status: Tensor, rounding: float
     ) -> Finished:
+        """The feasible point at the least weighted distance."""
         return self._finish(theta, self._geometry.settle_slacks(theta, point), status, weights, rounding)
 
     def restore(self, theta: Tensor, w: Tensor, status: Tensor, rounding: float) -> Finished:
@@ -137,7 +139,9 @@ class Network(Constants):
             (max(FEASIBLE, min(rounding, PROMISED)) if h is None else SETTLED) * scale,
             inf,
         )
-        point, _, _, reports = self.iterate(theta, metric, schedule, w, e, w, h, tolerances)
+        # From a lucky start, such as a feasible point, the value would settle long before its derivative.
+        start = w if h is None else w + (size * units).detach() * self._jolt
+        point, _, _, reports = self.iterate(theta, metric, schedule, start, e, w, h, tolerances)
         stuck = (status == 0) & ~(reports[:, ERROR] <= tolerances[:, 0])
         if not is_plain(stuck) or stuck.any():
             nearest, verdict = self._solve(

@@ -2,6 +2,7 @@
 
 import copy
 
+import cvxpy as cp
 import pytest
 import torch
 from torch import nn
@@ -125,3 +126,18 @@ def test_it_trains_a_forecaster_end_to_end():
         optimiser.step()
     assert regret() < before / 10
     assert_close(layer.state_dict(), frozen)
+
+
+def test_it_fits_in_inference_mode():
+    model = Model(SETS["slacks"]())
+    expected = model.layer().fit(*model.sample(8), updates=3)
+    layer = model.layer()
+    with torch.inference_mode():
+        layer.fit(*model.sample(8), updates=3)
+    assert_close(layer.state_dict(), expected.state_dict())
+
+
+def test_a_model_with_nothing_to_decide_can_be_fitted():
+    x, cost = cp.Variable(2), cp.Parameter(2)
+    layer = dslc.compile(cp.Problem(cp.Minimize(cost @ x), [x == 3]), target="projectnet")
+    assert layer.fit(torch.ones(8, 2))([1.0, 2.0]).tolist() == [3, 3]
