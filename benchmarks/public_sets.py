@@ -3,7 +3,8 @@
     python -m benchmarks.public_sets --data FOLDER
 
 An answer is right if its status is, its objective is within 1e-6 max(1, |objective|) of the reference, and
-its point misses no limit by more than 1e-6 max(1, |limit|). It is wrong if it claims anything else.
+its point misses no limit by more than 1e-6 max(1, |limit|). Any other claim is wrong: a wrong
+answer in its status or objective, or else a wrong point.
 """
 
 import csv
@@ -27,7 +28,7 @@ from benchmarks.timing import parser
 
 SETS = ("netlib", "netlib-infeasible", "maros")
 TOLERANCE = 1e-6
-VERDICTS = ("right", "wrong", "gave up")
+VERDICTS = ("right", "wrong answer", "wrong point", "gave up")
 
 
 @dataclass
@@ -54,16 +55,16 @@ class Problem:
         if status is None:
             return "gave up"
         if status != expected.get("status", "optimal"):
-            return "wrong"
+            return "wrong answer"
         if status != "optimal":
             return "right"
         objective = self.offset + self.c @ x + (0 if self.Q is None else x @ (self.Q @ x) / 2)
-        values, optimum = np.append(self.A @ x, objective), float(expected["objective"])
-        lower, upper = np.append(self.lower, optimum), np.append(self.upper, optimum)
-        inside = (values >= lower - TOLERANCE * np.maximum(1, abs(lower))).all()
-        return (
-            "right" if inside and (values <= upper + TOLERANCE * np.maximum(1, abs(upper))).all() else "wrong"
-        )
+        values, optimum = self.A @ x, float(expected["objective"])
+        if not abs(objective - optimum) <= TOLERANCE * max(1, abs(optimum)):
+            return "wrong answer"
+        above = values >= self.lower - TOLERANCE * np.maximum(1, abs(self.lower))
+        below = values <= self.upper + TOLERANCE * np.maximum(1, abs(self.upper))
+        return "right" if (above & below).all() else "wrong point"
 
 
 def read_mps(path: Path) -> Problem:
