@@ -149,7 +149,7 @@ def dual_violation(numbers: Numbers, x: np.ndarray, duals: list[np.ndarray]) -> 
 
 
 def is_unique(numbers: Numbers, holding: np.ndarray) -> bool:
-    """Whether these inequalities, the equalities and the curvature leave x no room. A tie has no derivative."""
+    """Whether these inequalities, the equalities and the curvature leave x no room to tie."""
     identity = np.eye(len(numbers["c"]))
     rows = np.vstack([numbers["G"], identity, identity])[holding]
     held = np.vstack([numbers["E"], rows, numbers.get("Q", 0 * identity)])

@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from dslc.runtime.planning import constant_part
+from dslc.runtime.kernels.vectors import constant_part
 from dslc.runtime.projectnet.layer import ProjectNetLayer
 from dslc.runtime.projectnet.linear import Linear
 

@@ -17,7 +17,9 @@ ACCURACY = 1e-9  # of the kernel's objective
 
 class CurvedSearch:
     def __init__(self, form: Form, rounding: Rounding) -> None:
-        self._rounding, self._relaxation = rounding, Relaxation(_with_branching_bounds(form))
+        bare = replace(form, offset=sparse.csr_array(form.offset.shape))
+        self._rounding, self._relaxation = rounding, Relaxation(_with_branching_bounds(bare))
+        self._offset = form.offset
         # A curve that is infinite at 0 needs at least 1, and a node that allowed only 0 would not converge.
         terms = form.terms
         steep = (terms.curves == Curve.NEG_LOG) | ((terms.curves == Curve.POWER) & (terms.powers < 0))
@@ -25,9 +27,14 @@ class CurvedSearch:
         self._root = np.array([lower, np.full_like(lower, np.inf)])
 
     def solve(self, theta: Floats, limits: Limits) -> Result:
+        # A constant counts towards a gap that the user allows, but must not blunt an exact search.
+        offset = (self._offset @ np.append(theta, 1.0))[0] if limits.gap else 0.0
+
         def relax(nodes: list[Floats]) -> list[tuple[Status, float, Floats]]:
             points, states = self._relaxation(np.array([np.concatenate([theta, n[0], -n[1]]) for n in nodes]))
-            return [(Status(int(state[STATUS])), state[OBJECTIVE], x) for state, x in zip(states, points)]
+            return [
+                (Status(int(state[STATUS])), state[OBJECTIVE] + offset, x) for state, x in zip(states, points)
+            ]
 
         limits = limits.no_finer_than(ACCURACY)
         return branch_and_bound(relax, self._rounding, theta, self._root, limits, NODES_AT_A_TIME, MOST_NODES)

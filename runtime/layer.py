@@ -120,7 +120,10 @@ class Layer(torch.nn.Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the layer, its settings and its weights to one safetensors file, for `dslc.load`."""
-        weights = {name: weight.numpy(force=True) for name, weight in self.state_dict().items()}
+        weights = {  # NumPy has no bfloat16
+            name: (weight.float() if weight.dtype == torch.bfloat16 else weight).numpy(force=True)
+            for name, weight in self.state_dict().items()
+        }
         storage.write(storage.Saved(self.program, self.target, self._options(), self.training, weights), path)
 
     def _options(self) -> dict[str, Any]:

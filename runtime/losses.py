@@ -26,6 +26,8 @@ from dslc.runtime.settings import Number
 from dslc.runtime.solver import MU, STATUS, Mode
 from dslc.runtime.solves import Continuous
 
+NOISE = 1e-10  # an objective below this share of 1, or of parameters that are smaller, counts as 0
+
 
 def regret(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, relative: bool = False) -> Tensor:
     """How much worse than the best the exact decision for `predicted` is under `true`, for each instance.
@@ -45,7 +47,13 @@ def regret(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, rela
     best = pair.cost(pair.true, pair.optimum(relax=False))
     excess = pair.cost(pair.true, pair.solve(pair.theta(pair.predicted))) - best
     if relative:
-        excess = excess / torch.where((excess == 0) | excess.isnan(), 1.0, best.abs())
+        theta = pair.theta(pair.true).detach()
+        noise = NOISE * torch.nn.functional.pad(theta.abs(), (0, 1)).amax(1).clamp(max=1.0)
+        vanishes = best.abs() <= noise  # a ratio would be one of rounding errors
+        certain = torch.where(excess > noise, torch.inf, 0.0 * excess)
+        excess = torch.where(
+            vanishes, certain, excess / torch.where(vanishes | excess.isnan(), 1.0, best.abs())
+        )
     return pair.result(excess)
 
 

@@ -9,7 +9,7 @@ from dslc.program import Affine, Flags, Form, Indices
 from dslc.runtime.kernels.jit import bind
 from dslc.runtime.kernels.layout import Data, Pair, Plan, Point, Scalars, Work
 from dslc.runtime.kernels.ldl import Factor
-from dslc.runtime.kernels.memory import Numbers, Vector, index, vector
+from dslc.runtime.kernels.memory import Vector, index, vector
 from dslc.runtime.kernels.scaling import equilibrate
 from dslc.runtime.kernels.vectors import Map, constant_part
 from dslc.runtime.ordering import analyse

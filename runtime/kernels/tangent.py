@@ -39,7 +39,7 @@ def move_smoothed(p: Plan, w: Work, active: Mask) -> None:
         fill(w.right.x, 0.0)
         _move(p, w, False, careful, zero, log_damping)
         squared_norm = _norm_change(p, w) - scalars.damping[0] * log_damping * damped_product(
-            p, slope.x, slope.x
+            p, w, slope.x, slope.x
         )
         scalars.size[0], scalars.price[0], scalars.damping[0] = size, price, damping
     _gradient_change(p, w, step.x)

@@ -70,7 +70,7 @@ def primal_error(p: Plan, w: Work) -> Real:
 
 @kernel
 def dual_error(p: Plan, w: Work, costed: bool) -> tuple[Real, Real]:
-    """The largest relative residual of stationarity, and the size of the terms that cancel in x'(residual)."""
+    """The largest relative residual of stationarity, and the size of the terms in x'(residual)."""
     point, scales, size, price = w.point, w.error.x, w.scalars.size[0], w.scalars.price[0]
     worst = largest_pull = terms = 0.0 * price
     for j in range(len(point.x)):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from dslc.program import Affine, Curve, Form, Matrix, Terms
-from dslc.runtime.planning import constant_part
+from dslc.runtime.kernels.vectors import constant_part
 from dslc.runtime.relaxation import with_more_inputs
 
 

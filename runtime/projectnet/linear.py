@@ -7,7 +7,7 @@ from torch import Tensor
 
 from dslc.program import Affine
 from dslc.runtime.constants import Constants
-from dslc.runtime.planning import constant_part
+from dslc.runtime.kernels.vectors import constant_part
 
 
 def indices(values: np.ndarray) -> Tensor:

@@ -105,3 +105,12 @@ def test_a_newer_format_and_a_foreign_file_are_told_apart(path):
     save_file({"weight": np.ones(2)}, path)
     with pytest.raises(dslc.InputError, match="not a layer that dslc saved"):
         dslc.load(path)
+
+
+def test_bfloat16_weights_are_saved(tmp_path):
+    x, c = cp.Variable(3, bounds=[0, 1]), cp.Parameter(3)
+    layer = dslc.compile(cp.Problem(cp.Minimize(c @ x)), target="projectnet", rule="linear").bfloat16()
+    layer.save(tmp_path / "layer.safetensors")
+    assert_close(
+        dslc.load(tmp_path / "layer.safetensors").state_dict(), layer.state_dict(), check_dtype=False
+    )
