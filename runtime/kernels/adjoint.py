@@ -100,7 +100,7 @@ def differentiate_iterate(p: Plan, w: Work, damping: float) -> None:
         w.primal_residual[i] += 2.0 * damping * point.y[i]
     stiffness = total + damping * dot(point.y, point.y) + dot(w.primal_residual, tangent.y)
     stiffness -= dot(w.dual_residual, tangent.x) + dot(w.bound_residual, tangent.z)
-    by_tau = (dot(seeds.x, point.x) + dot(seeds.x, tangent.x)) / stiffness
+    by_tau = dot(seeds.x, tangent.x) / stiffness  # x / tau does not move along the iterate
     for j in range(len(point.x)):
         seeds.x[j] += by_tau * w.dual_residual[j]
     for i in range(len(point.y)):

@@ -129,7 +129,8 @@ def published_algorithm(c, cutoff, damping):
         if (x @ t + tau * kappa) / (n + 1) < cutoff:
             break
     x, y, t, kappa, tau = x / tau, y / tau, t / tau, kappa / tau, 1.0
-    return x, np.linalg.solve(matrix(damping), np.vstack([np.eye(n), np.zeros((m, n)), x]))[:n]
+    change = np.linalg.solve(matrix(damping), np.vstack([np.eye(n), np.zeros((m, n)), x]))
+    return x, change[:n] - np.outer(x, change[-1])  # what is returned is x / tau
 
 
 @pytest.mark.parametrize(("cutoff", "damping"), [(0.5, 0.0), (0.1, 1e-3), (0.01, 0.5)])
