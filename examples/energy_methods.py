@@ -27,15 +27,6 @@ def methods(problem: cp.Problem, days: Days, quick: bool) -> Iterator[tuple[str,
     def spo(forecast: torch.Tensor, batch: torch.Tensor) -> torch.Tensor:
         return spo_plus(layer, forecast, days.prices[batch], optimum=optimum[batch], relax=True)
 
-    def early_stop(forecast: torch.Tensor, batch: torch.Tensor) -> torch.Tensor:
-        """Equation 8 leaves a term as large as the cost itself in the gradient, which drowns the rest.
-
-        Taking off the mean price paid removes it, and changes no regret as all schedules use the same energy.
-        """
-        schedule, prices = published(forecast), days.prices[batch]
-        paid = layer.objective(schedule, prices) / layer.objective(schedule, torch.ones_like(prices))
-        return layer.objective(schedule, prices - paid.detach()[:, None])
-
     yield "two-stage", lambda forecast, batch: (forecast - days.prices[batch]) ** 2
     for weight in QPTL_WEIGHTS:
         regularised = cp.Minimize(
@@ -47,7 +38,7 @@ def methods(problem: cp.Problem, days: Days, quick: bool) -> Iterator[tuple[str,
             lambda forecast, batch, qptl=qptl: layer.objective(qptl(forecast), days.prices[batch]),
         )
     yield "SPO", spo
-    yield "HSD, the paper's", early_stop
+    yield "HSD, the paper's", lambda forecast, batch: layer.objective(published(forecast), days.prices[batch])
     yield "HSD, default", schedule_cost(layer, days)
     network = dslc.compile(problem, target="projectnet").fit(days.prices, updates=2 if quick else 100)
     yield "ProjectNet", schedule_cost(network, days)

@@ -11,9 +11,8 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
-Loss = Callable[
-    [torch.Tensor, torch.Tensor], torch.Tensor
-]  # of a batch's predictions and its samples' numbers
+# Of a batch's predictions and its samples' numbers.
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 Results = dict[Any, dict[str, float]]  # for each row of a table, a number for each column
 
 
@@ -54,13 +53,9 @@ def show(title: str, corner: str, results: Results, digits: int = 2) -> Results:
 
 
 def _cell(value: float, digits: int) -> str:
-    return (
-        f"{value:,.0f}"
-        if abs(value) >= 1000
-        else f"{value:g}"
-        if value == round(value, digits)
-        else f"{value:.{digits}f}"
-    )
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:g}" if value == round(value, digits) else f"{value:.{digits}f}"
 
 
 def save_figure(path: Path | None, panels: Sequence[Callable[[Any], None]]) -> None:

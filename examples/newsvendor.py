@@ -102,23 +102,20 @@ def compare(products: int, samples: int, epochs: int, updates: int) -> Results:
 
 
 def without_features(capacity: float, products: int, samples: int, epochs: int) -> dict[str, float]:
-    """One stock for all samples, learned through the approximate projection and then made feasible."""
+    """One stock for all samples, learned by descent through the projection."""
     shop, _, demand = generate(products, samples, seed=0)
     shop.capacity = capacity
     layer = dslc.compile(shop.problem(), target="projectnet")
     point = torch.full((products,), 0.5 * capacity / products, dtype=torch.float64, requires_grad=True)
-    optimiser, usual = (
-        torch.optim.SGD([point]),
-        demand.mean(0),
-    )  # the layer asks for a demand, but any will do
+    optimiser = torch.optim.SGD([point])
+    usual = demand.mean(0)  # the layer asks for a demand, but any will do
     for epoch in range(epochs):
         optimiser.param_groups[0]["lr"] = 0.03 * (1 - epoch / epochs)
         optimiser.zero_grad()
         shop.cost(layer.project(point, usual), demand).mean().backward()
         optimiser.step()
     learned = layer.project(point, usual)
-    feasible = layer.eval().project(learned, usual)
-    exact, found = (shop.cost(stock, demand).mean().item() for stock in (shop.saa(demand), feasible))
+    exact, found = (shop.cost(stock, demand).mean().item() for stock in (shop.saa(demand), learned))
     return {"SAA": exact, "projection": found, "gap, %": 100 * (found / exact - 1)}
 
 
