@@ -27,6 +27,7 @@ SLOTS = 48
 SPLITS = {"train": slice(0, 552), "validation": slice(552, 612), "test": slice(612, None)}
 BATCH, EPOCHS = 24, 8
 RATES = (0.03, 0.1, 0.3, 0.7)  # the learning rates tried on the validation days
+TUNING_SEEDS = (100, 101, 102)  # seeds differ by as much as the rates do, so one would not tell
 
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # of a batch's forecasts and its days' numbers
 
@@ -153,9 +154,12 @@ class Judge:
 
 
 def tune(loss: Loss, days: Days, validation: Judge, epochs: int) -> float:
-    """The learning rate with the least mean regret on the validation days, from a seed of its own."""
-    rates = track(RATES, "Tuning", transient=True)
-    return min((validation(train(loss, days, rate, epochs, seed=100)).mean(), rate) for rate in rates)[1]
+    """The learning rate with the least mean regret on the validation days."""
+
+    def regret(rate: float) -> float:
+        return np.mean([validation(train(loss, days, rate, epochs, seed)) for seed in TUNING_SEEDS])
+
+    return min(track(RATES, "Tuning", transient=True), key=regret)
 
 
 def run_seeds(
