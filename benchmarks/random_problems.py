@@ -9,6 +9,7 @@ import argparse
 import warnings
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -148,12 +149,16 @@ def dual_violation(numbers: Numbers, x: np.ndarray, duals: list[np.ndarray]) -> 
     return max(stationarity, complementarity, -z.min()) / max(1.0, abs(gradient).max(), abs(z).max())
 
 
-def is_unique(numbers: Numbers, holding: np.ndarray) -> bool:
-    """Whether these inequalities, the equalities and the curvature leave x no room to tie."""
-    identity = np.eye(len(numbers["c"]))
-    rows = np.vstack([numbers["G"], identity, identity])[holding]
-    held = np.vstack([numbers["E"], rows, numbers.get("Q", 0 * identity)])
-    return np.linalg.matrix_rank(held, TOLERANCE) == len(identity)
+def is_unique(numbers: Numbers, holding: np.ndarray, duals_too: bool) -> bool:
+    """Whether these inequalities, the equalities and the curvature leave x no room to tie.
+
+    The duals tie unless those constraints are also independent. A tie has no derivative.
+    """
+    identity, rank = np.eye(len(numbers["c"])), partial(np.linalg.matrix_rank, tol=TOLERANCE)
+    rows = np.vstack([numbers["E"], np.vstack([numbers["G"], identity, identity])[holding]])
+    if duals_too and rank(rows) < rank(numbers["E"]) + holding.sum():
+        return False
+    return rank(np.vstack([rows, numbers.get("Q", 0 * identity)])) == len(identity)
 
 
 def gradient_fault(
@@ -223,7 +228,7 @@ def judge(seed: int) -> str:
         )
 
     if fault := gradient_fault(
-        case, exact, inputs, rng, is_unique(case.numbers, np.concatenate(duals[1:]) > TOLERANCE)
+        case, exact, inputs, rng, is_unique(case.numbers, np.concatenate(duals[1:]) > TOLERANCE, True)
     ):
         return f"exact: {fault}"
     if smoothed.isnan().any():
@@ -232,7 +237,7 @@ def judge(seed: int) -> str:
         return f"the smoothed point is infeasible by {violation(case.numbers, smoothed.numpy()):.1e}"
     finite = np.isfinite(np.concatenate([case.numbers[name] for name in ("h", "lower", "upper")]))
     fault = gradient_fault(
-        case, lambda *values: layer(*values) / unit, inputs, rng, is_unique(case.numbers, finite)
+        case, lambda *values: layer(*values) / unit, inputs, rng, is_unique(case.numbers, finite, False)
     )
     return f"smoothed: {fault}" if fault else RIGHT
 

@@ -5,7 +5,7 @@ Newton system turns them into the adjoint u, held in `w.step`.
 """
 
 from dslc.runtime.kernels.jit import inline, kernel
-from dslc.runtime.kernels.kkt import factor_system, refine, solve_system
+from dslc.runtime.kernels.kkt import factor_for_derivatives, factor_system, refine, solve_system
 from dslc.runtime.kernels.lanes import Mask, Real, larger, some, where
 from dslc.runtime.kernels.layout import STIFF, Plan, Work
 from dslc.runtime.kernels.memory import Vector, real
@@ -26,7 +26,7 @@ def differentiate_optimum(p: Plan, w: Work, active: Mask, vertex: bool) -> None:
     """At a `vertex`, x stays put when the cost changes, so u.x is 0 whatever rounding and ties make of it."""
     evaluate(p, w, True)
     linearise(p, w)
-    factor_system(p, w, True)
+    factor_for_derivatives(p, w, active)
     _solve_adjoint(p, w, True, active)
     _add_limits(p, w)
     if vertex:

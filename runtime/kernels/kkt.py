@@ -19,6 +19,8 @@ from dslc.runtime.kernels.vectors import copy, copy_where, fill
 REGULARISATION = 1e-10
 EXPOSED = 100.0  # such a row may be eliminated before its columns, and then needs this many times more
 ROUNDING = 1e-15  # a pivot that has cancelled to this share of its diagonal is noise
+TRUSTED = 1e-8  # a trial solve that is further off than this has the columns' floors raised
+HIGHER_FLOORS = 1e3
 REFINED = 1e-13
 MAX_REFINEMENTS = 8
 
@@ -54,6 +56,36 @@ def factor_system(p: Plan, w: Work, costed: bool) -> Mask:
         factor.floor[i] = share * w.row_units[i] * w.row_units[i] * least_pivot
     rounding = ROUNDING * larger(w.scalars.row_caution[0], 1.0)
     return raised | factorise(p.pattern, factor, w.data.A, w.inverse, rounding)
+
+
+@kernel
+def factor_for_derivatives(p: Plan, w: Work, active: Mask) -> None:
+    """Factor at an optimum, where no later step makes up for an error.
+
+    A singular Q leaves pivots at their floor, and can cost more digits than refinement wins back. A trial
+    solve shows that, and then higher floors are used if they do better.
+    """
+    doubtful = active & factor_system(p, w, True)
+    if len(w.reduced) == len(w.row_units) or not some(doubtful):
+        return
+    error = _trial_error(p, w, doubtful)
+    doubtful &= error > TRUSTED
+    if some(doubtful):
+        w.scalars.column_caution[0] = where(doubtful, HIGHER_FLOORS, 1.0)
+        factor_system(p, w, True)
+        better = doubtful & (_trial_error(p, w, doubtful) < 0.1 * error)
+        w.scalars.column_caution[0] = where(better, HIGHER_FLOORS, 1.0)
+        factor_system(p, w, True)
+
+
+@kernel
+def _trial_error(p: Plan, w: Work, wanted: Mask) -> Real:
+    for j in range(len(w.right.x)):
+        w.right.x[j] = (1.0 + 0.618 * (j % 7)) * w.scalars.price[0] / w.column_units[j]
+    fill(w.right.y, 0.0)
+    solve_system(p, w, w.right, w.step.x, w.step.y)
+    refine(p, w, True, wanted, w.step.x, w.step.y)
+    return _measure_error(p, w, True, w.step.x, w.step.y)
 
 
 @kernel

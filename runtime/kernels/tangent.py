@@ -5,7 +5,7 @@ The direction is held in `w.data_gradient`, and the answer in `w.step`.
 
 from dslc.runtime.kernels.adjoint import add_hessian_product, damped_product, limit_stiffness
 from dslc.runtime.kernels.jit import kernel
-from dslc.runtime.kernels.kkt import factor_system, refine, solve_system
+from dslc.runtime.kernels.kkt import factor_for_derivatives, factor_system, refine, solve_system
 from dslc.runtime.kernels.lanes import Mask, Real, some
 from dslc.runtime.kernels.layout import Plan, Work
 from dslc.runtime.kernels.memory import Vector, real
@@ -20,7 +20,7 @@ def move_optimum(p: Plan, w: Work, active: Mask) -> None:
     zero = real(w.theta, 0.0)
     evaluate(p, w, True)
     linearise(p, w)
-    factor_system(p, w, True)
+    factor_for_derivatives(p, w, active)
     fill(w.right.x, 0.0)
     if is_curved(p):  # a vertex stays put when the cost changes
         _gradient_change(p, w, w.right.x)

@@ -6,7 +6,7 @@ from benchmarks import random_problems
 from benchmarks.random_problems import RIGHT, judge
 
 
-@pytest.mark.parametrize("seed", [*range(100), 264, 613, 858, 1398, 1696, 1856, 2581, 2950, 3280])
+@pytest.mark.parametrize("seed", [*range(100), 264, 613, 858, 1398, 1696, 1856, 2581, 2950, 3280, 12245])
 def test_status_objective_duals_and_gradients_are_right(seed):
     assert judge(seed) == RIGHT
 
