@@ -14,7 +14,7 @@ import numpy as np
 from dslc.program import Floats, Form
 from dslc.runtime.branching import INTEGRAL, Limits, Result, Rounding, branch_and_bound
 from dslc.runtime.instance import Instance
-from dslc.runtime.planning import varies
+from dslc.runtime.planning import set_varies
 from dslc.status import Status
 
 SHORT_SEARCH = 200  # nodes, which take about as long as HiGHS needs to begin its own search
@@ -41,7 +41,7 @@ class Milp:
 
     def __init__(self, form: Form, rounding: Rounding) -> None:
         self._form, self._rounding = form, rounding
-        self._fixed_set = not (varies(form.A.values) or varies(form.b) or varies(form.bounds.limits))
+        self._fixed_set = not set_varies(form)
         self._idle: list[_Model] = []
 
     def solve(self, theta: Floats, limits: Limits, costed: bool = True) -> Result:

@@ -22,6 +22,11 @@ def varies(affine: Affine) -> bool:
     return bool((affine.indices < affine.shape[1] - 1).any())
 
 
+def set_varies(form: Form) -> bool:
+    """Whether the feasible set depends on a parameter."""
+    return varies(form.A.values) or varies(form.b) or varies(form.bounds.limits)
+
+
 def is_linear(form: Form) -> bool:
     return not len(form.Q.rows) and not len(form.terms.columns)
 
@@ -63,7 +68,7 @@ def make_plan(form: Form) -> Plan:
         powers=np.ascontiguousarray(terms.powers, dtype=float),
         slacks=form.slacks,
         varying_matrix=varies(A.values),
-        varying_set=varies(A.values) or varies(form.b) or varies(bounds.limits),
+        varying_set=set_varies(form),
         data_count=sum(int(np.count_nonzero(np.diff(part.indptr))) for part in (form.b, bounds.limits)),
         data=Map.of(sparse.vstack(_data_parts(replace(form, A=A)), format="csr")),
         matrix=np.zeros(0) if varies(A.values) else constant_part(A.values),

@@ -17,8 +17,9 @@ from dslc.runtime.tensors import new_table
 from dslc.status import Status
 
 # The columns of a table of states, which begins with the fields of `Scalars`.
-STATUS, ITERATIONS, OBJECTIVE, SCALARS = 0, 1, 2, len(fields(Scalars)) - 1
-MU = [field.name for field in fields(Scalars)].index("mu") - 1
+_COLUMNS = [field.name for field in fields(Scalars) if field.name != "everything"]
+STATUS, ITERATIONS, OBJECTIVE, MU = map(_COLUMNS.index, ("status", "iterations", "objective", "mu"))
+SCALARS = len(_COLUMNS)
 TYPICAL_ITERATIONS = 8
 
 
