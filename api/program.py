@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from math import prod
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -187,3 +188,16 @@ class Program:
     form: Form
     primal: csr_array
     dual: csr_array
+
+    def parameters_in(self, *affines: Affine) -> list[int]:
+        """The positions of the parameters that these parts of the form depend on."""
+        ends = np.cumsum([prod(self.graph[node].shape) for node in self.inputs])
+        entries = np.concatenate([affine.indices for affine in affines])
+        reached = {
+            self.inputs[k] for k in np.unique(np.searchsorted(ends, entries, "right")) if k < len(ends)
+        }
+        for position in reversed(range(len(self.graph))):
+            if position in reached:
+                reached.update(self.graph[position].arguments)
+        nodes = (self.graph[position] for position in reached)
+        return sorted({int(node.options[0]) for node in nodes if node.operation == "parameter"})

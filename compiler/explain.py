@@ -83,15 +83,7 @@ def parts(program: Program) -> Section:
 
 
 def _parameters(program: Program, affine: Affine) -> list[str]:
-    graph = program.graph
-    ends = np.cumsum([np.prod(graph[node].shape) for node in program.inputs])
-    inputs = np.unique(np.searchsorted(ends, affine.indices, side="right"))
-    reached = {program.inputs[k] for k in inputs if k < len(ends)}
-    for position in reversed(range(len(graph))):
-        if position in reached:
-            reached.update(graph[position].arguments)
-    leaves = sorted(int(graph[k].options[0]) for k in reached if graph[k].operation == "parameter")
-    return [program.parameters[k].name for k in leaves]
+    return [program.parameters[k].name for k in program.parameters_in(affine)]
 
 
 def provenance(trace: Trace, every: bool = False) -> list[Section]:

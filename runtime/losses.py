@@ -4,18 +4,15 @@ f(w, p) is the objective as a cost, so the negative of one that is maximised, an
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from math import prod
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from dslc.errors import InputError, ModelError
 from dslc.program import Program
 from dslc.runtime.autograd import run
-from dslc.runtime.graph import Graph
 from dslc.runtime.hsd import DEFAULT_SMOOTHING
 from dslc.runtime.inputs import flatten, match
 from dslc.runtime.kernels.vectors import Map
@@ -110,11 +107,9 @@ def require_costs(program: Program, method: str) -> None:
 
 def beyond_costs(program: Program) -> list[int]:
     """The parameters that shape more than the linear costs."""
-    form, graph = program.form, Graph(program.graph)
+    form = program.form
     parts = form.Q.values, form.terms.weights, form.terms.shifts, form.A.values, form.b, form.bounds.limits
-    ends = np.cumsum([prod(program.graph[node].shape) for node in program.inputs])
-    inputs = np.unique(np.searchsorted(ends, np.concatenate([part.indices for part in parts]), "right"))
-    return sorted({p for i in inputs[inputs < len(ends)] for p in graph.parameters_of(program.inputs[i])})
+    return program.parameters_in(*parts)
 
 
 def _is_plain(program: Program) -> bool:
