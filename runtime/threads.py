@@ -37,12 +37,12 @@ def in_threads(task: Callable[[int], None], items: Iterable[int], most_threads: 
     """Run the task on each item. This thread takes part, and does not wait for one that has yet to wake."""
     left = iter(items)
     turns = [threading.Lock() for _ in range(min(most_threads, torch.get_num_threads()) - 1)]
-    unclaimed, errors = list(turns), list[BaseException]()
+    unclaimed, tasks, errors = list(turns), [task], list[BaseException]()
 
     def work() -> None:
         try:
             for item in left:
-                task(item)
+                tasks[0](item)
         except BaseException as error:
             errors.append(error)
             for _ in left:  # leave the others nothing to start on
@@ -57,5 +57,6 @@ def in_threads(task: Callable[[int], None], items: Iterable[int], most_threads: 
     for turn in turns:
         with turn:  # a thread that gets it later finds no item left
             pass
+    tasks.clear()  # or a late thread would free the task's tensors, which aborts a process that is exiting
     if errors:
-        raise errors[0]
+        raise errors.pop(0)

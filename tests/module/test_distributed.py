@@ -16,6 +16,16 @@ from tests.module.cases import assert_same
 EXAMPLE = Path(__file__).parents[2] / "examples" / "distributed.py"
 BATCH = 4
 RATE = 0.03  # much more makes descent on such small batches chaotic, and rounding then grows without limit
+# Runs the example, then looks for threads that would abort the process now and then as it exits.
+WATCHED = f"""
+import runpy, sys
+from pathlib import Path
+
+sys.path.insert(0, {str(EXAMPLE.parent)!r})
+runpy.run_path({str(EXAMPLE)!r}, run_name="__main__")
+names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+assert not any("gloo" in name for name in names), names
+"""
 
 
 def free_port() -> int:
@@ -47,7 +57,8 @@ def test_two_processes_end_where_one_does_on_the_joined_batches(target, tmp_path
     )
     options = f"--epochs 1 --batch {BATCH} --rate {RATE} --target {target} --save weights.pt"
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    command = [sys.executable, *launch.split(), EXAMPLE, *options.split()]
+    (tmp_path / "watched.py").write_text(WATCHED)
+    command = [sys.executable, *launch.split(), "watched.py", *options.split()]
     subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=600)
     assert_same(torch.load(tmp_path / "weights.pt"), expected, 1e-8)
 

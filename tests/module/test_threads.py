@@ -4,6 +4,7 @@ import signal
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,7 +13,7 @@ from torch.utils.data import DataLoader
 from dslc.runtime import batching
 from dslc.runtime.batching import Runner
 from dslc.runtime.solver import Mode
-from dslc.runtime.threads import in_threads
+from dslc.runtime.threads import _Crew, in_threads
 from tests.module.cases import Decisions, assert_same, linear, sample, step, threads
 
 PATIENCE = 60  # seconds, after which a test fails rather than hangs
@@ -110,3 +111,15 @@ def test_an_error_in_another_thread_reaches_the_caller():
 
     with threads(2), pytest.raises(MemoryError):
         in_threads(task, range(2), 2)
+
+
+def test_a_thread_that_has_yet_to_wake_holds_nothing_of_the_task(monkeypatch):
+    def task(item):
+        pass
+
+    offered, held = [], weakref.ref(task)
+    monkeypatch.setattr(_Crew, "offer", lambda crew, job, takers: offered.append(job))
+    with threads(2):
+        in_threads(task, range(2), 2)
+    del task
+    assert offered and held() is None
