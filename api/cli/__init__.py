@@ -1,5 +1,7 @@
 """The `dslc` command. Each subcommand has a file, and imports what is slow only when it runs."""
 
+import atexit
+import gc
 from collections.abc import Callable
 from functools import wraps
 from importlib.metadata import version
@@ -12,7 +14,19 @@ from dslc.cli.options import Exit
 from dslc.cli.terminal import report_error
 from dslc.errors import Error
 
-app = typer.Typer(
+YOUNG_OBJECTS = 200_000  # between garbage collections, where Python's own figure is a few thousand at most
+
+
+class _Process(typer.Typer):
+    """Imports leave many objects that are never garbage. Searching them takes a third of a short run."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        gc.set_threshold(YOUNG_OBJECTS)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
+
+
+app = _Process(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
