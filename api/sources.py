@@ -37,10 +37,12 @@ def read_model(source: str | os.PathLike[str], data: Mapping[str, object] | None
         raise ModelError(f"`data` is a dict of values by name, not a {type(data).__name__}")
     text, data = os.fspath(source), data or {}
     if text.lower().endswith(".dsl"):
-        from dslc.dsl.elaborate import elaborate
         from dslc.dsl.parser import parse_file
 
-        return elaborate(parse_file(Path(text)), data)
+        tree = parse_file(Path(text))  # a typo is reported without waiting for CVXPY to load
+        from dslc.dsl.elaborate import elaborate
+
+        return elaborate(tree, data)
     if python := PYTHON.fullmatch(text):
         return _read_python(Path(python["file"]), python["name"], data)
     if is_solver_file(text):

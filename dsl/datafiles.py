@@ -1,48 +1,20 @@
-"""Opening model and data files."""
+"""Loading a data file by its suffix."""
 
 import json
 import os
 import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dslc.dsl import limits
+from dslc.dsl.reading import check_bytes, opening, read_text
 from dslc.dsl.sheet import Sheet
-from dslc.dsl.source import SourceError, did_you_mean
+from dslc.dsl.source import SourceError
 
 TABLES = (".csv", ".tsv", ".txt")
 SUFFIXES = (*TABLES, ".json", ".npy", ".npz")
-
-
-@contextmanager
-def opening(path: Path, limit: int = limits.DATA_BYTES) -> Iterator[None]:
-    """Refuse a file above `limit` bytes, and turn the block's failure to read it into a plain message."""
-    try:
-        check_bytes(path, path.stat().st_size, limit)
-        yield
-    except FileNotFoundError:
-        neighbours = os.listdir(path.parent) if path.parent.is_dir() else []
-        raise SourceError(f"there is no file {path}", did_you_mean(path.name, neighbours)) from None
-    except UnicodeDecodeError:
-        raise SourceError(f"{path} is not UTF-8 text", "save it as UTF-8") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise SourceError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
-
-
-def check_bytes(path: Path, size: int, limit: int = limits.DATA_BYTES) -> None:
-    if size > limit:
-        raise SourceError(f"{path} holds more than the limit of {limit // 2**20:,} MiB")
-
-
-def read_text(path: Path, limit: int = limits.DATA_BYTES) -> str:
-    with opening(path, limit):
-        return path.read_text(encoding="utf-8-sig")
 
 
 def is_path(value: object) -> bool:

@@ -13,13 +13,11 @@ from dslc.compiler.model import Model
 from dslc.dsl import curvature
 from dslc.dsl import syntax as s
 from dslc.dsl.affine import Affine, Atom, Vector, flat, shaped, to_cvxpy
-from dslc.dsl.arrays import Array, Axes, align, check_size, describe, shape_of, show_axes
-from dslc.dsl.data import read_values
-from dslc.dsl.domain import Column, Domain, labels_of, show, show_row
+from dslc.dsl.arrays import Array, Axes, Value, align, check_size, describe, shape_of, show_axes
+from dslc.dsl.declared import Declared
+from dslc.dsl.domain import Domain, labels_of, show_row
 from dslc.dsl.evaluate import Evaluator
 from dslc.dsl.frames import Frame, expand
-from dslc.dsl.matching import Target
-from dslc.dsl.scopes import check_scopes
 from dslc.dsl.sets import read_set, within
 from dslc.dsl.source import SourceError, Span, did_you_mean, located
 from dslc.errors import ModelError
@@ -46,7 +44,6 @@ class TextModel(Model):
 
 
 def elaborate(tree: s.Tree, data: Mapping[str, object]) -> TextModel:
-    check_scopes(tree)
     _check_data_names(tree, data)
     builder = Builder(data)
     for statement in tree.statements:
@@ -106,15 +103,23 @@ class Builder:
             option = f"-D {name}=VALUE" if node.keyword != "set" and not node.axes else f"--data {name}=FILE"
             remedy = f'write `= ...`, or pass `{option}` or `data={{"{name}": ...}}`'
             raise SourceError(f"no data is given for `{name}`", remedy, node.name.span)
+        self.evaluator.names[name] = self._value(node)
+
+    def _value(self, node: s.Declaration) -> Value:
         if node.keyword == "set":
-            self.evaluator.names[name] = self._set(node)
-        elif node.keyword == "let" and node.value and not node.axes:
-            self.evaluator.names[name] = self.evaluator.value(node.value, Frame())
-        else:
-            axes = tuple(map(self.evaluator.axis, node.axes))
-            check_size(axes)
-            build = {"let": self._let, "var": self._variable, "param": self._parameter}
-            self.evaluator.names[name] = build.get(node.keyword, self._constant)(node, axes)
+            return self._set(node)
+        if node.keyword == "let" and node.value and not node.axes:
+            return self.evaluator.value(node.value, Frame())
+        declared = Declared(self.evaluator, node, tuple(map(self.evaluator.axis, node.axes)))
+        check_size(declared.axes)
+        match node.keyword:
+            case "let" if node.value:
+                return declared.over(node.value)
+            case "var":
+                return self._variable(declared)
+            case "param":
+                return self._parameter(declared)
+        return declared.constant(self.data)
 
     def _set(self, node: s.Declaration) -> Domain:
         name = node.name.text
@@ -124,122 +129,9 @@ class Builder:
         with located(node.value.span):
             return within(self.evaluator.domain(node.value, tuples=True), name, factors)
 
-    def _over(self, node: s.Declaration, expression: s.Node, axes: Axes) -> Array:
-        """An expression over a declaration's axes, whose indices it may use."""
-        count = max((k + 1 for k, axis in enumerate(node.axes) if axis.targets), default=0)
-        if (
-            expression.names.isdisjoint(t.text for axis in node.axes for t in axis.targets)
-            and node.keyword != "let"
-        ):
-            count = 0
-        frame = expand(self.evaluator, Frame(), node.axes[:count], ())
-        if not len(frame):
-            return Array(np.zeros(0), axes)
-        value = self.evaluator.array(expression, frame)
-        inner = value.axes if node.keyword == "let" and count == len(axes) else axes[count:]
-        fits = len(value.axes) <= len(inner) and all(
-            own.size == axis.size for own, axis in zip(value.axes[::-1], inner[::-1])
-        )
-        if not fits:
-            wanted = f"the shape {show_axes(inner)}" if inner else "one value"
-            remedy = "give one value for each entry" if inner else "index it, or give the declaration an axis"
-            raise SourceError(
-                f"`{node.name.text}` needs {wanted} here, but this is {describe(value)}",
-                remedy,
-                expression.span,
-            )
-        with located(expression.span):
-            return Array(value.spread(len(frame), inner).entries, (*axes[:count], *inner))
-
-    def _let(self, node: s.Declaration, axes: Axes) -> Array:
-        assert node.value
-        return self._over(node, node.value, axes)
-
-    def _given(self, node: s.Declaration, axes: Axes) -> Column | None:
-        """The checked values of a size, data or default, from outside or else from the text."""
-        name, value = node.name.text, node.value
-        target = Target(name, axes, text=node.keyword == "data")
-        if name in self.data:
-            values = read_values(self.data[name], target).ravel()
-        elif isinstance(value, s.Table):
-            with located(value.span):
-                values = read_values(self._table(value), target).ravel()
-        elif value:
-            with located(value.span):
-                values = self._over(node, value, axes).known(f"the value of `{name}`")
-        else:
-            return None
-        if node.keyword != "data" or node.kind or node.lower or node.upper:
-            values = Array(values).numeric().known(name)
-            self._check_values(node, axes, values)
-        return values
-
-    def _table(self, node: s.Node) -> Any:
-        if not isinstance(node, s.Table):
-            with located(node.span):
-                value = self.evaluator.array(node, Frame())
-                return value.known("data").reshape(value.shape).tolist()
-        table: dict[Any, Any] = {}
-        for key, item in zip(node.keys, node.values):
-            parts = Domain.of(self.evaluator.key(key, Frame())).labels or ()
-            if parts[0] in table:
-                raise SourceError(f"{show(parts[0])} is given twice", "keep one", key.span)
-            table[parts[0]] = self._table(item)
-        return table
-
-    def _check_values(self, node: s.Declaration, axes: Axes, values: Floats) -> None:
-        lower, upper = self._limits(node, axes)
-        whole = bool(node.kind) or node.keyword == "size"
-        for broken, rule in (
-            (values < lower, "below its lower bound"),
-            (values > upper, "above its upper bound"),
-            (whole & (~np.isfinite(values) | (values != np.round(values))), "not a whole number"),
-            ((node.keyword == "size") & (values < 0), "negative"),
-        ):
-            if broken.any():
-                at = broken.argmax()
-                raise SourceError(f"`{_entry(node, axes, at)}` is {show(values[at])}, which is {rule}")
-
-    def _constant(self, node: s.Declaration, axes: Axes) -> Array:
-        name = node.name.text
-        if (
-            node.keyword == "data"
-            and not axes
-            and name not in self.data
-            and not isinstance(node.value, s.Table | None)
-        ):
-            axes = self.evaluator.array(node.value, Frame()).axes  # as in NumPy, the value gives the shape
-        values = self._given(node, axes)
-        assert values is not None
-        return Array(values, axes)
-
-    def _bounds(self, node: s.Declaration, axes: Axes) -> list[Vector]:
-        size = int(np.prod(shape_of(axes)))
-        bounds = []
-        for bound, default in ((node.lower, -np.inf), (node.upper, np.inf)):
-            with located((bound or node).span):
-                bounds.append(
-                    self._over(node, bound, axes).numeric().entries if bound else np.full(size, default)
-                )
-        return bounds
-
-    def _limits(self, node: s.Declaration, axes: Axes, bounds: list[Vector] | None = None) -> list[Floats]:
-        """A declaration's constant bounds."""
-        role = f"a bound of `{node.name.text}`"
-        lower, upper = (Array(bound).known(role) for bound in bounds or self._bounds(node, axes))
-        if node.kind == "binary":
-            lower, upper = np.maximum(lower, 0), np.minimum(upper, 1)
-        if (crossed := (lower > upper) | (lower == np.inf) | (upper == -np.inf)).any():
-            at = crossed.argmax()
-            ends = f"{show(lower[at])} and {show(upper[at])}"
-            cause = f"`{_entry(node, axes, at)}` has no value between its bounds {ends}"
-            raise SourceError(cause, "write `in [lo, hi]` with the lower one first")
-        return [lower, upper]
-
-    def _leaf(
-        self, kind: Any, node: s.Declaration, axes: Axes, lower: Floats, upper: Floats
-    ) -> tuple[Any, Array]:
-        shape = shape_of(axes)
+    def _leaf(self, kind: Any, declared: Declared, bounds: list[Vector]) -> tuple[Any, Array]:
+        node, axes = declared.node, declared.axes
+        shape, (lower, upper) = shape_of(axes), declared.limits(bounds)
         if not lower.size:
             raise SourceError(
                 f"`{node.name.text}` has no entries, since its shape is {show_axes(axes)}", "check the data"
@@ -258,25 +150,27 @@ class Builder:
         self.labels[leaf.id], self.spans[leaf.id] = labels_of(axes), node.span
         return leaf, Array(Affine.of(Atom(flat(leaf), node.span, kind is cp.Variable)), axes)
 
-    def _parameter(self, node: s.Declaration, axes: Axes) -> Array:
-        parameter, value = self._leaf(cp.Parameter, node, axes, *self._limits(node, axes))
+    def _parameter(self, declared: Declared) -> Array:
+        parameter, value = self._leaf(cp.Parameter, declared, declared.bounds())
         self.parameters.append(parameter)
-        if (default := self._given(node, axes)) is not None:
+        if (default := declared.given(self.data)) is not None:
             self.defaults[parameter.id] = default.reshape(parameter.shape)
         return value
 
-    def _variable(self, node: s.Declaration, axes: Axes) -> Array:
+    def _variable(self, declared: Declared) -> Array:
         """A bound that holds parameters or variables becomes a constraint."""
-        bounds = self._bounds(node, axes)
-        fixed = [
+        bounds = declared.bounds()
+        fixed: list[Vector] = [
             np.full(len(b), none) if isinstance(b, Affine) else b
             for b, none in zip(bounds, (-np.inf, np.inf))
         ]
-        variable, value = self._leaf(cp.Variable, node, axes, *self._limits(node, axes, list(fixed)))
+        variable, value = self._leaf(cp.Variable, declared, fixed)
         self.variables.append(variable)
         for bound, symbol, side in zip(bounds, (">=", "<="), ("lower", "upper")):
             if isinstance(bound, Affine):
-                self._add(f"{node.name.text}.{side}", symbol, value.entries, bound, axes, node.span)
+                self._add(
+                    f"{declared.name}.{side}", symbol, value.entries, bound, value.axes, declared.node.span
+                )
         return value
 
     def optimise(self, node: s.Objective) -> None:
@@ -344,10 +238,6 @@ class Builder:
         self.constraints.append(constraint)
         self.names[constraint.id], self.spans[constraint.id] = name, span
         self.labels[constraint.id] = labels_of(axes)
-
-
-def _entry(node: s.Declaration, axes: Axes, at: int | np.integer) -> str:
-    return node.name.text + (f"[{show_row(Domain.product(axes).columns, at).strip('()')}]" if axes else "")
 
 
 def _check_relation(link: s.Comparison) -> None:

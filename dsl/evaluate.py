@@ -6,23 +6,22 @@ from functools import partial, reduce
 
 import numpy as np
 
-from dslc.dsl import functions, limits, operators
+from dslc.dsl import limits, operators
 from dslc.dsl import syntax as s
-from dslc.dsl.arrays import Array, Value, common_rows, describe, interleave, stack
+from dslc.dsl.arrays import Array, Value, describe, interleave, stack
+from dslc.dsl.calls import call
 from dslc.dsl.domain import Columns, Domain, Hashed, runs
 from dslc.dsl.frames import Frame, RaggedError, common_length, expand
 from dslc.dsl.indexing import index
+from dslc.dsl.signatures import CONSTANTS
 from dslc.dsl.source import SourceError, located, plural
+from dslc.dsl.values import as_array, as_domain, as_key, constant, list_of_labels
 from dslc.program import Flags, Indices
-
-
-def constant(value: float | str) -> Array:
-    return Array(np.array([value], object if isinstance(value, str) else float))
 
 
 class Evaluator:
     def __init__(self) -> None:
-        self.names: dict[str, Value] = {name: constant(value) for name, value in functions.CONSTANTS.items()}
+        self.names: dict[str, Value] = {name: constant(value) for name, value in CONSTANTS.items()}
         self.invariants: dict[s.Node, Value] = {}  # the values in one statement that no index changes
 
     def value(self, node: s.Node, frame: Frame) -> Value:
@@ -61,12 +60,10 @@ class Evaluator:
                 case s.SetOf() | s.SetBuilder() | s.Call(function="range") if not frame.varies(node):
                     return Domain.of(self.members(node, frame)[1])
                 case s.Call(function=name) if name != "range":
-                    return self._by_length(partial(self._call, node), frame)
+                    return self._by_length(partial(call, self, node), frame)
                 case s.TupleOf(items=items):
                     values = [self.value(item, frame) for item in items]
-                    return tuple(
-                        self.as_array(p) for v in values for p in (v if isinstance(v, tuple) else (v,))
-                    )
+                    return tuple(as_array(p) for v in values for p in (v if isinstance(v, tuple) else (v,)))
                 case s.ListOf():
                     return self._list(node, frame)
                 case s.Table():
@@ -77,11 +74,11 @@ class Evaluator:
 
     def array(self, node: s.Node, frame: Frame) -> Array:
         with located(node.span):
-            return self.as_array(self.value(node, frame))
+            return as_array(self.value(node, frame))
 
     def numbers(self, node: s.Node, frame: Frame) -> Array:
         with located(node.span):
-            return self.as_array(self.value(node, frame)).numeric()
+            return as_array(self.value(node, frame)).numeric()
 
     def whole(self, node: s.Node, frame: Frame, role: str) -> Indices:
         with located(node.span):
@@ -100,7 +97,7 @@ class Evaluator:
     def key(self, node: s.Node, frame: Frame) -> Columns:
         """A label, or a tuple of labels, for each row."""
         with located(node.span):
-            return self.as_key(self.value(node, frame), len(frame))
+            return as_key(self.value(node, frame), len(frame))
 
     def domain(self, node: s.Node, tuples: bool = False) -> Domain:
         """What a `for` runs over. A size counts as a set in a product with one, or where `tuples` are due."""
@@ -114,7 +111,7 @@ class Evaluator:
                 node, s.SetBuilder
             ):
                 return Domain.of(self.members(node, Frame())[1])
-            domain = self.as_domain(self.value(node, Frame()))
+            domain = as_domain(self.value(node, Frame()))
             return domain if domain.name else replace(domain, name=node.span.text)
 
     def axis(self, loop: s.For) -> Domain:
@@ -146,45 +143,12 @@ class Evaluator:
                 value = self.array(node, frame)
                 if not value.axes:
                     return _ranges(len(frame), value.whole("a size"))
-                labels = _list_of_labels(value.spread(len(frame)))
+                labels = list_of_labels(value.spread(len(frame)))
                 return np.repeat(np.arange(len(frame)), value.size), (labels,)
         if isinstance(node, s.SetOf | s.SetBuilder):
             firsts = Hashed([rows, *columns]).firsts()
             return rows[firsts], tuple(column[firsts] for column in columns)
         return rows, columns
-
-    @staticmethod
-    def as_array(value: Value) -> Array:
-        if not isinstance(value, Array):
-            remedy = "loop over it with `for`, or count it with `len`"
-            remedy = (
-                remedy if isinstance(value, Domain) else "an array is written `[a, b]`, and a decimal `1.5`"
-            )
-            raise SourceError(f"this is {describe(value)}, where a number is needed", remedy)
-        return value
-
-    @staticmethod
-    def as_key(value: Value, rows: int | None) -> Columns:
-        parts = value if isinstance(value, tuple) else (value,)
-        arrays = [part for part in parts if isinstance(part, Array) and not part.axes]
-        if len(arrays) != len(parts):
-            raise SourceError(f"this is {describe(value)}, where a label is needed")
-        rows = common_rows(arrays) if rows is None else rows
-        return tuple(np.broadcast_to(array.known("an index or label"), rows) for array in arrays)
-
-    @staticmethod
-    def as_domain(value: Value) -> Domain:
-        if isinstance(value, Domain):
-            return value
-        array = stack(value) if isinstance(value, tuple) else value
-        if array.axes:
-            labels = _list_of_labels(array)
-            return Domain.of([np.flatnonzero(labels) if labels.dtype == bool else labels])
-        size = int(array.whole("a size")[0])
-        if size < 0:
-            raise SourceError(f"a size cannot be negative, and this is {size}")
-        limits.check_entries(size)
-        return Domain(size)
 
     def _unary(self, node: s.Unary, frame: Frame) -> Array:
         if node.operator == "not":
@@ -204,7 +168,7 @@ class Evaluator:
                     result = operators.set_algebra(symbol, result, value)
                     continue
                 with located(before if not isinstance(result, Array) else operand.span):
-                    left, right = self.as_array(result), self.as_array(value)
+                    left, right = as_array(result), as_array(value)
                 result = operators.arithmetic(symbol, left, right, span)
         return result
 
@@ -215,7 +179,7 @@ class Evaluator:
         a, b = self.value(left, frame), self.value(right, frame)
         if isinstance(a, Array) and isinstance(b, Array):
             return operators.compare(symbol, a, b)
-        keys = self.as_key(a, len(frame)), self.as_key(b, len(frame))
+        keys = as_key(a, len(frame)), as_key(b, len(frame))
         if len(keys[0]) != len(keys[1]) or symbol not in ("==", "!="):
             raise SourceError("tuples can only be compared by `==` or `!=`, with others of their length")
         return Array.column(reduce(np.logical_and, map(np.equal, *keys)) == (symbol == "=="))
@@ -262,7 +226,7 @@ class Evaluator:
             limits.check_entries(ragged.lengths.sum())
             parts = []
             for at in groups:
-                parts.append((at, self.as_array(self._by_length(compute, frame.take(at)))))
+                parts.append((at, as_array(self._by_length(compute, frame.take(at)))))
                 if parts[-1][1].shape != parts[0][1].shape:
                     raise
             return interleave(parts, len(frame))
@@ -291,67 +255,6 @@ class Evaluator:
         length = common_length(np.bincount(inner.owners, minlength=len(frame)), frame)
         body = self.array(node.body, inner).spread(len(inner)) if length else Array(np.zeros(0))
         return Array(body.entries, (Domain(length), *body.axes), len(frame))
-
-    def _call(self, node: s.Call, frame: Frame) -> Array:
-        name, span = node.function, node.span
-        if functions.is_elementwise_extreme(node):
-            return functions.extreme(name, [self.numbers(a, frame) for a in node.arguments], span)
-        first, second = [*node.arguments, *(keyword.value for keyword in node.keywords), None][:2]
-        assert first is not None
-        if name == "len":
-            return self._len(first, frame)
-        if name in functions.REDUCTIONS:
-            return functions.reduction(
-                name, self._groups(first, self._axis_number(second, frame), frame), span
-            )
-        x = self.numbers(first, frame)
-        if name == "cumsum":
-            return functions.cumsum(x, self._axis_number(second, frame), span)
-        if name in ("huber", "quad_form"):
-            function = functions.huber if name == "huber" else functions.quad_form
-            return function(x, self.numbers(second, frame) if second else constant(1.0), span)
-        return functions.elementwise(name, x, span)
-
-    def _axis_number(self, node: s.Node | None, frame: Frame) -> int | None:
-        if node and frame.varies(node):
-            raise SourceError("an axis cannot depend on an index", "to add two things, write `+`", node.span)
-        return int(self.whole(node, Frame(), "an axis")[0]) if node else None
-
-    def _len(self, node: s.Node, frame: Frame) -> Array:
-        if isinstance(node, s.Display | s.Comprehension) or (
-            isinstance(node, s.Call) and node.function == "range"
-        ):
-            return Array.column(np.bincount(self.members(node, frame)[0], minlength=len(frame)))
-        value = self.value(node, frame)
-        if isinstance(value, Array) and not value.axes:
-            raise SourceError("one value has no length", "a size is its own length")
-        return constant(
-            len(value)
-            if isinstance(value, tuple)
-            else value.size
-            if isinstance(value, Domain)
-            else value.shape[0]
-        )
-
-    def _groups(self, node: s.Node, axis: int | None, frame: Frame) -> functions.Groups:
-        """What a reduction runs over: an array, the labels of a set, or the values of a comprehension."""
-        if isinstance(node, s.Comprehension) and not isinstance(node, s.SetBuilder) and axis is None:
-            inner = expand(self, frame, node.loops, node.conditions)
-            body = self.numbers(node.body, inner).spread(len(inner)) if len(inner) else Array(np.zeros(0))
-            places = inner.owners[:, None] * body.size + np.arange(body.size)
-            return functions.Groups(body.entries, places.ravel(), len(frame), body.axes)
-        with located(node.span):
-            value = self.value(node, frame)
-            if isinstance(value, Domain) and value.arity == 1:
-                value = Array(value.columns[0], (Domain(value.size),))
-            return functions.Groups.of(self.as_array(value).numeric(), axis)
-
-
-def _list_of_labels(array: Array) -> np.ndarray:
-    labels = array.known("a set")
-    if len(array.axes) > 1:
-        raise SourceError(f"this is {describe(array)}, where a set is needed")
-    return labels
 
 
 def _ranges(rows: int, *numbers: Indices) -> tuple[Indices, Columns]:

@@ -4,76 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from math import prod
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from dslc.dsl import syntax as s
 from dslc.dsl.affine import Affine, Vector, apply, merge, multiply, total
-from dslc.dsl.arrays import Array, Axes, align, describe, matmul
+from dslc.dsl.arrays import Array, Axes, align, describe, matmul, shape_of
 from dslc.dsl.operators import defined
-from dslc.dsl.source import SourceError, Span, did_you_mean, plural
+from dslc.dsl.signatures import ROUNDING
+from dslc.dsl.source import SourceError, Span
 from dslc.program import Indices
-
-CONSTANTS = {"inf": np.inf, "True": 1.0, "False": 0.0}
-
-ELEMENTWISE: dict[str, Callable[..., cp.Expression]] = {
-    "abs": cp.abs,
-    "pos": cp.pos,
-    "neg": cp.neg,
-    "log": cp.log,
-    "exp": cp.exp,
-    "entr": cp.entr,
-    "sqrt": cp.sqrt,
-}
-ROUNDING = {"floor": np.floor, "ceil": np.ceil}
-REDUCTIONS = ("sum", "min", "max", "norm1", "norm_inf", "sum_squares")
-
-# For each function, the names of its arguments and how many of them are required.
-SIGNATURES: dict[str, tuple[tuple[str, ...], int]] = {
-    **dict.fromkeys([*ELEMENTWISE, *ROUNDING, "len"], (("x",), 1)),
-    **dict.fromkeys([*REDUCTIONS, "cumsum"], (("x", "axis"), 1)),
-    "huber": (("x", "M"), 1),
-    "quad_form": (("x", "P"), 2),
-    "range": (("start", "stop", "step"), 1),
-}
-FOREIGN = {
-    "maximum": "write `max(a, b)`",
-    "minimum": "write `min(a, b)`",
-    "norm": "write `norm1`, `norm_inf` or `sum_squares`",
-    "norm2": "the 2-norm is not available; `sum_squares` is its square",
-    "square": "write `x ** 2`",
-    "dot": "write `a @ b`",
-    "mean": "write `sum(x) / len(x)`",
-    "ln": "write `log`",
-    "card": "write `len`",
-}
-
-
-def is_elementwise_extreme(call: s.Call) -> bool:
-    return call.function in ("min", "max") and len(call.arguments) > 1
-
-
-def check_call(call: s.Call, indexable: bool) -> None:
-    """Check a call's name and arguments. `indexable` says that a declaration has the same name."""
-    name = call.function
-    if name not in SIGNATURES:
-        remedy = f"index with square brackets: `{name}[...]`" if indexable else FOREIGN.get(name)
-        remedy = remedy or did_you_mean(name, SIGNATURES) or "to multiply, write `*`"
-        raise SourceError(f"`{name}` is not a function", remedy)
-    if is_elementwise_extreme(call) and not call.keywords:
-        return
-    names, required = SIGNATURES[name]
-    given = [*names[: len(call.arguments)], *(keyword.name for keyword in call.keywords)]
-    usage = f"write `{name}({', '.join(names[:required])})`"
-    usage += f" or `{name}({', '.join(names)})`" if required < len(names) else ""
-    for keyword in call.keywords:
-        if keyword.name not in names[required:] or given.count(keyword.name) > 1 or name == "range":
-            raise SourceError(f"`{name}` cannot take `{keyword.name}=` here", usage, keyword.span)
-    if not required <= len(call.arguments) <= len(names):
-        raise SourceError(f"`{name}` cannot take {plural(len(call.arguments), 'argument')}", usage)
 
 
 def _either(
@@ -87,8 +29,8 @@ def _either(
 
 def elementwise(name: str, x: Array, span: Span) -> Array:
     if name in ROUNDING:
-        return replace(x, entries=ROUNDING[name](x.known(f"the argument of `{name}`")))
-    return defined(replace(x, entries=_either(ELEMENTWISE[name], [x.entries], span)))
+        return replace(x, entries=getattr(np, name)(x.known(f"the argument of `{name}`")))
+    return defined(replace(x, entries=_either(getattr(cp, name), [x.entries], span)))
 
 
 def extreme(name: str, arrays: list[Array], span: Span) -> Array:
@@ -151,7 +93,7 @@ class Groups:
 
     @property
     def count(self) -> int:
-        return reduce(lambda count, axis: count * axis.size, self.axes, self.rows)
+        return self.rows * prod(shape_of(self.axes))
 
 
 def reduction(name: str, groups: Groups, span: Span) -> Array:

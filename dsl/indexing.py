@@ -14,6 +14,7 @@ from dslc.dsl.arrays import Array, Axes, check_size, show_axes
 from dslc.dsl.domain import Column, Columns, Domain, join, show_row
 from dslc.dsl.frames import Frame, common_length
 from dslc.dsl.source import SourceError, located, plural
+from dslc.dsl.values import as_domain, as_key
 from dslc.program import Indices
 
 if TYPE_CHECKING:
@@ -66,8 +67,8 @@ def _parts(evaluator: Evaluator, node: s.Node, frame: Frame) -> list[_Part]:
         if isinstance(value, Domain) or (isinstance(value, Array) and value.axes):
             if frame.varies(node):
                 raise SourceError("a list of subscripts cannot depend on an index", "use a slice or a `for`")
-            return [_Part(node, many=evaluator.as_domain(value))]
-        return [_Part(node, column) for column in evaluator.as_key(value, None)]
+            return [_Part(node, many=as_domain(value))]
+        return [_Part(node, column) for column in as_key(value, None)]
 
 
 def _width(axis: Domain, parts: list[_Part]) -> int:

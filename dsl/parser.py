@@ -13,7 +13,8 @@ from lark.visitors import Transformer_NonRecursive
 
 from dslc.dsl import layout, limits, typos
 from dslc.dsl import syntax as s
-from dslc.dsl.datafiles import read_text
+from dslc.dsl.reading import read_text
+from dslc.dsl.scopes import check_scopes
 from dslc.dsl.source import Source, SourceError, Span, did_you_mean, located
 
 KINDS = ("binary", "integer")
@@ -26,7 +27,14 @@ def _lark() -> Lark:
 
 
 def parse_file(path: Path) -> s.Tree:
-    return parse(Source(str(path), read_text(path, limits.MODEL_BYTES)))
+    return parse_model(Source(str(path), read_text(path, limits.MODEL_BYTES)))
+
+
+def parse_model(source: Source) -> s.Tree:
+    """A whole model, which has passed every check that needs no data."""
+    tree = parse(source)
+    check_scopes(tree)
+    return tree
 
 
 def parse(source: Source) -> s.Tree:

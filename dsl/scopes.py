@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from dslc.dsl import syntax as s
-from dslc.dsl.functions import CONSTANTS, check_call
+from dslc.dsl.signatures import CONSTANTS, check_call
 from dslc.dsl.source import SourceError, Span, did_you_mean, located
 
 Scope = Mapping[str, Span | None]

@@ -14,9 +14,9 @@ import scipy.sparse as sp
 from dslc.compiler.model import Model
 from dslc.dsl import limits
 from dslc.dsl.data import read_values
-from dslc.dsl.datafiles import check_bytes, opening
 from dslc.dsl.domain import axes_of
 from dslc.dsl.matching import Target
+from dslc.dsl.reading import check_bytes, opening
 from dslc.dsl.source import SourceError
 from dslc.program import Labels
 

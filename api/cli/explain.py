@@ -55,8 +55,5 @@ def _latex(model: str) -> str:
         raise typer.BadParameter("only a .dsl file has formulas to print", param_hint="--latex")
     from dslc.dsl.latex import to_latex
     from dslc.dsl.parser import parse_file
-    from dslc.dsl.scopes import check_scopes
 
-    tree = parse_file(Path(model))
-    check_scopes(tree)
-    return to_latex(tree)
+    return to_latex(parse_file(Path(model)))
