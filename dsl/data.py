@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from dslc.dsl import datafiles, limits
 from dslc.dsl.domain import Column, columns_of, show_row
 from dslc.dsl.matching import Target, fold
-from dslc.dsl.numerals import are_cells, is_number, to_numbers
+from dslc.dsl.numerals import are_cells, are_truths, is_number, to_numbers
 from dslc.dsl.sheet import Sheet, is_default
 from dslc.dsl.source import SourceError, did_you_mean, plural
 from dslc.dsl.tables import check_dates, read_table
@@ -161,4 +161,5 @@ def _cells(source: Any, name: str) -> Column:
 def _numbers(cells: Column, target: Target, where: Callable[[int], str]) -> Column:
     if target.text and cells.size and all(isinstance(c, str) and c and not is_number(c) for c in cells.flat):
         return cells
-    return to_numbers(cells, where)
+    numbers = to_numbers(cells, where)
+    return numbers.astype(bool) if target.text and are_truths(cells) else numbers

@@ -122,6 +122,7 @@ class Domain:
     size: int
     given: Columns | None = None
     name: str = ""
+    superset: tuple[Domain, ...] = ()  # the labels that each part may be, if they were declared
 
     @staticmethod
     def of(columns: Sequence[Column], name: str = "") -> Domain:

@@ -11,10 +11,10 @@ import numpy as np
 from dslc.dsl import limits
 from dslc.dsl import syntax as s
 from dslc.dsl.arrays import Array, Axes, check_size, show_axes
-from dslc.dsl.domain import Column, Columns, Domain, join, show_row
+from dslc.dsl.domain import Column, Columns, Domain, join, show, show_row
 from dslc.dsl.frames import Frame, common_length
 from dslc.dsl.source import SourceError, located, plural
-from dslc.dsl.values import as_domain, as_key
+from dslc.dsl.values import as_domain, as_key, is_mask
 from dslc.program import Indices
 
 if TYPE_CHECKING:
@@ -23,11 +23,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _Part:
-    """One part of a subscript: a label for each row, several labels (`many`), or else a slice."""
+    """One part of a subscript: a label for each row, several labels (`many`), a mask, or else a slice."""
 
     node: s.Node
     column: Column | None = None
     many: Domain | None = None
+    mask: Array | None = None
 
 
 def index(evaluator: Evaluator, base: Array, node: s.Index, frame: Frame) -> Array:
@@ -67,13 +68,15 @@ def _parts(evaluator: Evaluator, node: s.Node, frame: Frame) -> list[_Part]:
         if isinstance(value, Domain) or (isinstance(value, Array) and value.axes):
             if frame.varies(node):
                 raise SourceError("a list of subscripts cannot depend on an index", "use a slice or a `for`")
+            if isinstance(value, Array) and is_mask(value):
+                return [_Part(node, mask=value)]
             return [_Part(node, many=as_domain(value))]
         return [_Part(node, column) for column in as_key(value, None)]
 
 
 def _width(axis: Domain, parts: list[_Part]) -> int:
     """How many parts go to an axis. One of tuples takes a part for each of theirs, or a lone slice or set."""
-    enough = len(parts) >= axis.arity and all(part.many is None for part in parts[: axis.arity])
+    enough = len(parts) >= axis.arity and not any(part.many or part.mask for part in parts[: axis.arity])
     return axis.arity if enough else 1
 
 
@@ -84,6 +87,8 @@ def _select(
     if not parts:
         return np.arange(axis.size)[None], (axis,)
     first, labels = parts[0], [part.column for part in parts if part.column is not None]
+    if first.mask is not None:
+        return _masked(axis, first.mask)
     if first.many is not None:
         return _find(axis, first.many.columns, name, first.node, Frame())[None], (first.many,)
     if len(labels) == len(parts):
@@ -91,7 +96,17 @@ def _select(
         return _find(axis, np.broadcast_arrays(*labels), name, whole, frame)[:, None], ()
     if len(parts) == 1 and isinstance(first.node, s.Slice):
         return _slice(evaluator, axis, first.node, frame)
-    return _match(axis, parts, frame)
+    return _match(axis, parts, frame, name)
+
+
+def _masked(axis: Domain, mask: Array) -> tuple[Indices, Axes]:
+    if mask.size != axis.size:
+        cause = (
+            f"this condition has {plural(mask.size, 'entry', 'entries')}, but {axis.title} has {axis.size:,}"
+        )
+        raise SourceError(cause, "give one for each entry")
+    at = np.flatnonzero(mask.spread(1, (axis,)).known("a condition"))
+    return at[None], (axis.take(at),)
 
 
 def _find(axis: Domain, keys: Columns, name: str, node: s.Node, frame: Frame) -> Indices:
@@ -160,10 +175,14 @@ def _could_be_labels(axis: Domain, ends: Indices, varies: bool) -> bool:
     return bool((misplaced & (ends > axis.size)).any())
 
 
-def _match(axis: Domain, parts: list[_Part], frame: Frame) -> tuple[Indices, Axes]:
+def _match(axis: Domain, parts: list[_Part], frame: Frame, name: str) -> tuple[Indices, Axes]:
     """`flow[n, :]` on a set of tuples: the members that have the given parts."""
     if any(part.column is None and any(part.node.children()) for part in parts):
         raise SourceError("a part of a tuple can only be sliced whole", "write `:` alone, or use a `for`")
+    for part, allowed in zip(parts, axis.superset):  # or a misspelt label would silently match nothing
+        if part.column is not None and not frame.varies(part.node) and allowed.find([part.column])[0] < 0:
+            cause = f"`{name}` has no entry with {show(part.column[0])}"
+            raise SourceError(cause, allowed.advice(part.column[0]), part.node.span)
     given = [(part.column, own) for part, own in zip(parts, axis.columns) if part.column is not None]
     if not given:
         return np.arange(axis.size)[None], (axis,)

@@ -53,6 +53,11 @@ def are_cells(values: Iterable[object]) -> bool:
     return all(issubclass(kind, Number | str | np.generic | None) for kind in set(map(type, values)))
 
 
+def are_truths(cells: Column) -> bool:
+    """Whether the cells say true or false, and so make a mask where 1 and 0 would be positions."""
+    return cells.size > 0 and all(str(cell).casefold() in ("true", "false") for cell in cells.flat)
+
+
 def is_number(cell: Any) -> bool:
     return bool(readings(cell))
 

@@ -68,7 +68,7 @@ def within(members: Domain, name: str, factors: Sequence[Domain]) -> Domain:
             cause = f"`{name}` has {show_row(own, row)}{where}, which is not in {factor.title}"
             raise SourceError(cause, factor.advice(own[0][row]))
         spelt += factor.take(at).columns
-    domain = Domain(members.size, tuple(spelt) or columns, name)
+    domain = Domain(members.size, tuple(spelt) or columns, name, tuple(superset.parts))
     if not (firsts := domain.hashed.firsts()).all():
         remedy = "list each member once" + ("" if factors else f"; for pairs, write `set {name} in A * B`")
         raise SourceError(f"`{name}` has {show_row(domain.columns, firsts.argmin())} twice", remedy)

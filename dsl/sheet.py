@@ -14,7 +14,7 @@ import pandas as pd
 
 from dslc.dsl import limits
 from dslc.dsl.domain import Column, label_column
-from dslc.dsl.numerals import are_cells, is_number, to_numbers
+from dslc.dsl.numerals import are_cells, are_truths, is_number, to_numbers
 from dslc.dsl.source import SourceError
 from dslc.program import Flags, Indices
 
@@ -100,7 +100,7 @@ class Sheet:
         )
 
     def numbers(self, text: bool = False) -> Column:
-        """The cells as numbers. With `text`, a sheet that is mostly words is read as labels."""
+        """The cells as numbers. With `text`, mostly words are labels, and true and false stay truths."""
         if (
             text
             and self.cells.size
@@ -113,7 +113,8 @@ class Sheet:
             unit = "line" if self.headed is None else "row"
             return f"a cell on {unit} {self.lines[k // self.width]} of {self.origin}"
 
-        return to_numbers(self.cells, where, point_is_decimal=self.separator != ";")
+        numbers = to_numbers(self.cells, where, point_is_decimal=self.separator != ";")
+        return numbers.astype(bool) if text and are_truths(self.cells) else numbers
 
     def _trimmed(self) -> Sheet:
         filled = self.cells != ""

@@ -5,7 +5,7 @@ from math import inf
 from dslc.dsl import syntax as s
 from dslc.dsl.source import SourceError, did_you_mean, plural
 
-CONSTANTS = {"inf": inf, "True": 1.0, "False": 0.0}
+CONSTANTS = {"inf": inf, "True": True, "False": False}
 ELEMENTWISE = ("abs", "pos", "neg", "log", "exp", "entr", "sqrt")  # named as in CVXPY
 ROUNDING = ("floor", "ceil")  # named as in NumPy
 REDUCTIONS = ("sum", "min", "max", "norm1", "norm_inf", "sum_squares")

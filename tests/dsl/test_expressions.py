@@ -61,6 +61,8 @@ AS_IN_PYTHON = [
     "x[-1] + x[1:-1]",
     "x[[4, 0, 0]]",
     "x[w > 2]",
+    "x[[True, False, False, True, True]]",
+    "M[:, w < 3] * True",
     "x[3:99]",
     "M[1][2]",
     "[x[0], 2, y[1] - 1]",
@@ -116,6 +118,38 @@ def test_value(expression, keyword):
     found = evaluate(expression, keyword)
     assert found.shape == expected.shape
     assert found == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "chosen", ["days > 15", "backwards > 15", "[0, 1, 1] == 1", "{m for m in days > 15}"]
+)
+def test_a_condition_selects_by_label_where_labels_are_numbers(model_of, chosen):
+    text = """
+set Months = {1, 2, 3}
+set Backwards = {3, 2, 1}
+data days[Months] = [10, 20, 30]
+data backwards[Backwards] = [30, 20, 10]
+var x[Months]
+minimize 0
+subject to
+"""
+    model = model_of(f"{text}    x[{chosen}] <= days[{chosen}]")
+    (rule,), model.variables[0].value = model.problem.constraints, np.array([1.0, 2, 3])
+    assert rule.expr.value.tolist() == [2 - 20, 3 - 30]
+    assert model.labels[rule.id] == ((2, 3),)
+
+
+@pytest.mark.parametrize(
+    "given", [np.array([True, False, True]), {"c": True, "a": True, "b": False}, "open.csv"]
+)
+def test_data_that_is_true_or_false_is_a_mask(model_of, given, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "open.csv").write_text("shop,open\na,TRUE\nb,FALSE\nc,TRUE\n")
+    model = model_of(
+        'set S = {"a", "b", "c"}\ndata open[S]\nvar x[S]\nminimize sum(x[open]) + open @ x', open=given
+    )
+    model.variables[0].value = np.array([1.0, 10, 100])
+    assert model.problem.objective.value == 202
 
 
 CONDITIONS = [
