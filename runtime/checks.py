@@ -1,6 +1,7 @@
 """Checking the values of a call against what the model declared and needs."""
 
 from contextlib import suppress
+from itertools import zip_longest
 from typing import Any, NoReturn
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dslc.errors import InputError
-from dslc.program import Condition, Flags, Floats, Parameter, Shape
+from dslc.program import Condition, Flags, Floats, Labels, Parameter, Shape
 from dslc.runtime.routine import Check
 
 # Symmetry, definiteness and a sparsity pattern are held to this share of the largest entry. That admits
@@ -75,7 +76,7 @@ class Declaration(_Rule):
 
     def _require(self, holds: Flags, what: str, values: Floats, batch: Shape) -> None:
         if not holds.all():
-            reject(f"`{self._parameter.name}` {what}", values, ~holds, batch)
+            reject(f"`{self._parameter.name}` {what}", values, ~holds, batch, labels=self._parameter.labels)
 
 
 class Finiteness(_Rule):
@@ -110,10 +111,13 @@ class Convexity(_Rule):
         return False
 
 
-def reject(rule: str, values: Floats, broken: Flags, batch: Shape, noun: str = "it") -> NoReturn:
+def reject(
+    rule: str, values: Floats, broken: Flags, batch: Shape, noun: str = "it", labels: Labels = ()
+) -> NoReturn:
     """Raise InputError with the rule, and the first value that breaks it."""
     row, *entry = (int(i) for i in np.argwhere(broken)[0])
-    subject = f"entry {entry}" if entry else noun
+    names = [axis[k] if axis else k for axis, k in zip_longest(labels, entry)]
+    subject = f"entry {names}" if entry else noun
     instance = f" in instance {describe_instance(row, batch)}" if len(values) > 1 else ""
     raise InputError(f"{rule}, but {subject} is {values[row, *entry]:g}{instance}")
 

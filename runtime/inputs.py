@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dslc.errors import InputError
-from dslc.program import Parameter, Shape, Variable
+from dslc.program import Label, Parameter, Shape, Variable
 
 CPU = torch.device("cpu")
 
@@ -89,33 +89,49 @@ def _by_label(item: Parameter | Variable, value: Any) -> Any:
     axes = getattr(value, "axes", ())
     for axis, labels in zip(range(len(axes) - 1, -1, -1), reversed(item.labels)):
         found = list(axes[axis])
-        if labels is None or (found == list(range(len(found))) and set(found) != set(labels)):
-            continue
-        for faulty, fault in (
-            (set(labels) - set(found), "lacks"),
-            (set(found) - set(labels), "has the unknown"),
-        ):
-            if faulty:
-                raise InputError(f"`{item.name}` {fault} label {min(faulty, key=str)!r}")
-        if len(found) > len(labels):
-            raise InputError(f"`{item.name}` has a label twice")
-        positions = {label: position for position, label in enumerate(found)}
-        value = value.take([positions[label] for label in labels], axis=axis)
+        if labels is not None and (found != list(range(len(found))) or set(found) == set(labels)):
+            value = value.take(_positions(item.name, labels, found), axis=axis)
     return value
+
+
+def _positions(name: str, labels: Sequence[Label], found: list[Any]) -> list[int]:
+    """Where each label is found. Text stands for the number that it spells, as a file's headings do."""
+    known, spellings = set(labels), {str(label): label for label in labels}
+    positions = {key if key in known else spellings.get(key, key): at for at, key in enumerate(found)}
+    if missing := [label for label in labels if label not in positions]:
+        shown = ", ".join([*map(repr, found[:4]), *["..."] * (len(found) > 4)])
+        raise InputError(f"`{name}` lacks label {missing[0]!r}: that axis has {shown}")
+    if unknown := [key for key in positions if key not in known]:
+        raise InputError(f"`{name}` has the unknown label {unknown[0]!r}")
+    if len(found) > len(labels):
+        raise InputError(f"`{name}` has a label twice")
+    return [positions[label] for label in labels]
 
 
 def _as_tensor(name: str, value: Any) -> Tensor:
     if not isinstance(value, Tensor) and isinstance(value, (int, float)):
         return torch.ones((), dtype=torch.float64, device=CPU) * float(value)
-    try:
-        tensor = value if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
-    except (RuntimeError, TypeError, ValueError):
-        raise InputError(
-            f"`{name}` must be a tensor, an array or a number, not this {type(value).__name__}"
-        ) from None
+    tensor = value if isinstance(value, Tensor) else _converted(name, value)
     if tensor.dtype.is_complex:
         raise InputError(f"`{name}` must be real, not {tensor.dtype}")
     return tensor if tensor.layout == torch.strided else tensor.to_dense()
+
+
+def _converted(name: str, value: Any) -> Tensor:
+    """A table with columns of several types, or of nullable ones, comes from pandas as objects."""
+    try:
+        array = np.array(value)
+        return torch.from_numpy(array.astype(float) if array.dtype == object and array.ndim else array)
+    except (RuntimeError, TypeError, ValueError) as error:
+        kind = type(value).__name__
+        if not (isinstance(value, list | tuple) or hasattr(value, "__array__")):
+            raise InputError(f"`{name}` must be a tensor, an array or a number, not this {kind}") from None
+        remedy = (
+            "join its tensors with torch.stack"
+            if isinstance(error, RuntimeError)
+            else "every entry must be a number, and every row as long as the others"
+        )
+        raise InputError(f"the {kind} for `{name}` cannot become a tensor: {remedy}") from None
 
 
 def _batch_shape(item: Parameter | Variable, tensor: Tensor) -> Shape:

@@ -170,3 +170,32 @@ def test_pandas_inputs_are_matched_by_label(tmp_path):
     np.testing.assert_allclose(layer(pd.DataFrame({"b": [1.0, 2.0], "a": [3.0, 4.0]})), [[3, 1], [4, 2]])
     with pytest.raises(dslc.InputError, match="`goal` lacks label 'a'"):
         layer(pd.Series({"b": 1.0, "c": 10.0}))
+
+
+@pytest.fixture
+def hourly(tmp_path):
+    model = tmp_path / "hourly.dsl"
+    model.write_text("set H = {9, 10}\nparam goal[H] >= 0\nvar x[H]\nminimize sum_squares(x - goal)\n")
+    return dslc.compile(model)
+
+
+def test_a_table_may_have_numbers_as_text_headings_and_nullable_columns(hourly):
+    table = pd.DataFrame({"10": [1, 2], "9": [3.5, 4.5]}).convert_dtypes()
+    np.testing.assert_allclose(hourly(table), [[3.5, 1], [4.5, 2]])
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ([1, -2], r"at least 0, but entry \[10\] is -2"),
+        ([1, None], r"must not be NaN, but entry \[10\]"),
+        (pd.DataFrame({"a": [1, 2]}, index=[9, 10]), "lacks label 9: that axis has 'a'"),
+        (pd.DataFrame({"day": ["Monday"], "9": [1], "10": [2]}), "has the unknown label 'day'"),
+        (pd.DataFrame({"9": [1], "10": ["many"]}), "every entry must be a number"),
+        ([[1, 2], [3]], "every row as long as the others"),
+        ([torch.ones((), requires_grad=True)] * 2, "torch.stack"),
+    ],
+)
+def test_a_bad_value_on_a_labelled_axis_is_explained(hourly, value, message):
+    with pytest.raises(dslc.InputError, match=message):
+        hourly(value)
