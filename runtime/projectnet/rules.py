@@ -33,7 +33,7 @@ class Dense(Gradient):
     def __init__(self, columns: int, hidden: int = 0) -> None:
         super().__init__(columns)
         with torch.random.fork_rng([]):
-            torch.manual_seed(0)
+            torch.default_generator.manual_seed(0)  # `torch.manual_seed` would reseed the GPUs for good
             self.first = nn.Sequential(nn.Linear(2 * columns, hidden), nn.ReLU()) if hidden else nn.Identity()
         self.last = nn.Parameter(torch.zeros(hidden or 2 * columns, columns))
         self.double().requires_grad_(False)

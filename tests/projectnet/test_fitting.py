@@ -141,3 +141,12 @@ def test_a_model_with_nothing_to_decide_can_be_fitted():
     x, cost = cp.Variable(2), cp.Parameter(2)
     layer = dslc.compile(cp.Problem(cp.Minimize(cost @ x), [x == 3]), target="projectnet")
     assert layer.fit(torch.ones(8, 2))([1.0, 2.0]).tolist() == [3, 3]
+
+
+def test_making_a_rule_leaves_the_users_generators_alone(model, monkeypatch):
+    reseeded, before = [], torch.get_rng_state()
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", reseeded.append)
+    first = model.layer(rule="two-layer")
+    assert not reseeded and torch.equal(torch.get_rng_state(), before)
+    torch.rand(1)
+    assert_close(model.layer(rule="two-layer").state_dict(), first.state_dict())
