@@ -49,9 +49,8 @@ class IntegerSolver:
             x[row] = np.nan if point is None else point
 
         rows = np.flatnonzero(~settled).tolist()
-        in_threads(
-            finish, rows, len(rows) if is_linear(self._form) else 1
-        )  # the kernels have their own threads
+        threads = len(rows) if is_linear(self._form) else 1  # the kernels have threads of their own
+        in_threads(finish, rows, threads)
         return self._rounding(x), states
 
     def _search(self, theta: Floats, limits: Limits) -> Result:
@@ -61,6 +60,5 @@ class IntegerSolver:
         # With rational data, a ray of the relaxation leads from any integer point to others.
         status, _ = self._milp.solve(theta, limits, costed=False)
         # Without a cost, what HiGHS calls unbounded or infeasible is the latter.
-        return {Status.OPTIMAL: Status.UNBOUNDED, Status.UNBOUNDED: Status.INFEASIBLE}.get(
-            status, status
-        ), None
+        verdicts = {Status.OPTIMAL: Status.UNBOUNDED, Status.UNBOUNDED: Status.INFEASIBLE}
+        return verdicts.get(status, status), None

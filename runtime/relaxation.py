@@ -12,12 +12,16 @@ class Relaxation:
     """The optimum of a form without its integrality, and the solver's state, for each row of theta."""
 
     def __init__(self, form: Form, solver: Solver | None = None) -> None:
-        size = form.c.shape[0]
-        self._solver = solver or Solver(form, size)
-        self._identity = Map.of(sparse.eye_array(size, size + 1, format="csr"))
+        self._solver, self._columns = solver or Solver(form, form.c.shape[0]), every_column(form)
 
     def __call__(self, thetas: Floats) -> tuple[Floats, Floats]:
-        return self._solver.forward(self._identity, thetas, Mode(), False)
+        return self._solver.forward(self._columns, thetas, Mode(), False)
+
+
+def every_column(form: Form) -> Map:
+    """The outputs that are a form's x itself."""
+    size = form.c.shape[0]
+    return Map.of(sparse.eye_array(size, size + 1, format="csr"))
 
 
 def with_more_inputs(form: Form, count: int) -> tuple[Form, Affine]:

@@ -15,6 +15,7 @@ from dslc.runtime.kernels.memory import Table
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.planning import varies
 from dslc.runtime.projectnet.forms import constraints_of, nearest_point, recession_cone
+from dslc.runtime.relaxation import every_column
 from dslc.runtime.routine import Call, Outline, Routine
 from dslc.runtime.solver import STATUS, Mode, Solver
 from dslc.runtime.solves import SOLVE, Continuous
@@ -36,10 +37,7 @@ class Nearest(Continuous):
     operators = define("nearest", 2)
 
     def __init__(self, key: str, form: Form) -> None:
-        n = form.c.shape[0]
-        super().__init__(
-            key, Solver(nearest_point(form), n), Map.of(sparse.eye_array(n, n + 1, format="csr"))
-        )
+        super().__init__(key, Solver(nearest_point(form), form.c.shape[0]), every_column(form))
 
     def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
         chosen = call.tables[1][:, 0] > 0

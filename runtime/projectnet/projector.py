@@ -65,9 +65,8 @@ class Projector(Routine):
         self.shared = (SCHEDULE,) if plan.varying_matrix else (METRICS, SCHEDULE)
         self._form, self._columns = constraints, len(plan.column_units)
         self._words = 2 * -(-self._columns // BITS)
-        self._effort = (
-            2 * (len(plan.pattern.lower.unknowns) + len(plan.rows)) + 4 * self._columns + 1
-        )  # of an iteration
+        entries = len(plan.pattern.lower.unknowns) + len(plan.rows)
+        self._effort = 2 * entries + 4 * self._columns + 1  # of an iteration
         self._factor: Factor | None = None
         self._roomiest: tuple[Runner | None, int] = None, 0
 
