@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from dslc.program import Program
 
 PYTHON = re.compile(r"(?P<file>.+\.py)(?::(?P<name>[^/\\]*))?")
+SAVED = ".safetensors"
 SOLVER_SUFFIXES = (".mps", ".lp", ".mps.gz", ".lp.gz")
 
 
@@ -49,6 +50,10 @@ def read_model(source: str | os.PathLike[str], data: Mapping[str, object] | None
         from dslc.dsl.solver_files import read_solver_file
 
         return read_solver_file(Path(text), data)
+    if "\n" in text:
+        raise ModelError("a model is given by its path, not its text: save it in a .dsl file")
+    if text.lower().endswith(SAVED):
+        raise ModelError(f"{text} is compiled already: open it with dslc.load")
     raise ModelError(f"{text[:200]} is not a model file: give a .dsl, .mps or .lp file, or file.py:name")
 
 

@@ -13,6 +13,7 @@ from dslc.dsl import datafiles, limits
 from dslc.dsl.domain import Column, columns_of, show_row
 from dslc.dsl.matching import Target, fold
 from dslc.dsl.numerals import are_cells, are_truths, is_number, to_numbers
+from dslc.dsl.reading import is_path
 from dslc.dsl.sheet import Sheet, is_default
 from dslc.dsl.source import SourceError, did_you_mean, plural
 from dslc.dsl.tables import check_dates, read_table
@@ -25,7 +26,7 @@ def read_values(source: Any, target: Target) -> Column:
 
 def open_source(source: Any, target: Target) -> Any:
     """Load the source if it is a file. One that holds several names gives the target's."""
-    if not datafiles.is_path(source):
+    if not is_path(source):
         return source
     if not isinstance(loaded := datafiles.load(source), Mapping):
         return loaded
@@ -131,9 +132,11 @@ def _unlabelled(source: Any, target: Target) -> Column:
     cells, about = _cells(source, target.name), f"the data for `{target.name}`"
     instance = cells.shape[1:] if target.batch and cells.ndim > len(target.axes) else cells.shape
     if cells.ndim and instance != target.shape:
+        if not target.axes and cells.size != 1:
+            cause = f"`{target.name}` is one value, but its data has {cells.size:,}"
+            raise SourceError(cause, "write a number without commas, or give it an axis")
         if len(target.axes) > 1 or cells.size != target.size or cells.squeeze().ndim > 1:
-            remedy = "give one value for each entry" if target.axes else "give it an axis"
-            remedy = "transpose it" if cells.shape[::-1] == target.shape else remedy
+            remedy = "transpose it" if cells.shape[::-1] == target.shape else "give one value for each entry"
             raise SourceError(f"{about} has the shape {list(cells.shape)}, not {list(target.shape)}", remedy)
         cells = cells.reshape(target.shape)
 

@@ -9,16 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from dslc.dsl.reading import check_bytes, opening, read_text
+from dslc.dsl.reading import SUFFIXES, TABLES, check_bytes, opening, read_text
 from dslc.dsl.sheet import Sheet
 from dslc.dsl.source import SourceError
-
-TABLES = (".csv", ".tsv", ".txt")
-SUFFIXES = (*TABLES, ".json", ".npy", ".npz")
-
-
-def is_path(value: object) -> bool:
-    return isinstance(value, os.PathLike) or (isinstance(value, str) and value.lower().endswith(SUFFIXES))
 
 
 def load(file: str | os.PathLike[str]) -> Any:
@@ -31,9 +24,10 @@ def load(file: str | os.PathLike[str]) -> Any:
         return parse_json(read_text(path), str(path))
     if suffix in SUFFIXES:
         return _load_numpy(path)
-    raise SourceError(
-        f"{path} is not a kind of data file that dslc reads", "save it as CSV, JSON, NPY or NPZ"
-    )
+    with opening(path):  # which first says if there is no such file
+        raise SourceError(
+            f"{path} is not a kind of data file that dslc reads", "save it as CSV, JSON, NPY or NPZ"
+        )
 
 
 def parse_json(text: str, origin: str) -> Any:

@@ -144,7 +144,8 @@ class _Writer:
             return self.symbol(rf"{self.tight(node)}^{{\top}}")
         formula = self.formula(node)
         open_ended = following and isinstance(node, s.Call) and node.function in ("sum", "min", "max")
-        return self.symbol(self.tight(node)) if open_ended or formula.could_extract_minus_sign() else formula
+        grouped = open_ended or formula.is_Mul or formula.could_extract_minus_sign()
+        return self.symbol(self.tight(node)) if grouped else formula
 
     def _text(self, node: s.Node) -> str:
         match node:

@@ -1,4 +1,4 @@
-"""Opening a file of limited size, with a plain message if that fails."""
+"""Telling a data file by its name, and opening a file with a plain message if that fails."""
 
 import os
 import zlib
@@ -8,6 +8,13 @@ from pathlib import Path
 
 from dslc.dsl import limits
 from dslc.dsl.source import SourceError, did_you_mean
+
+TABLES = (".csv", ".tsv", ".txt")
+SUFFIXES = (*TABLES, ".json", ".npy", ".npz")
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, os.PathLike) or (isinstance(value, str) and value.lower().endswith(SUFFIXES))
 
 
 @contextmanager

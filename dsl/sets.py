@@ -11,7 +11,7 @@ import pandas as pd
 from dslc.dsl import limits
 from dslc.dsl.columns import alike, key_columns
 from dslc.dsl.data import open_source
-from dslc.dsl.domain import Column, Columns, Domain, columns_of, show_row
+from dslc.dsl.domain import Column, Columns, Domain, columns_of, show, show_row
 from dslc.dsl.matching import Target, find
 from dslc.dsl.sheet import PREAMBLE, Sheet, typed
 from dslc.dsl.source import SourceError, plural
@@ -41,7 +41,8 @@ def _members(source: Any, name: str, factors: Sequence[Domain]) -> Columns:
     if isinstance(source, np.ndarray) and source.ndim in (1, 2) and source.size:
         return Domain.of(list(source.reshape(len(source), -1).T)).columns
     if isinstance(source, str | bytes) or not isinstance(source, Iterable) or getattr(source, "ndim", 1) == 0:
-        raise SourceError(f"the set `{name}` cannot be one {type(source).__name__}", "give a list of labels")
+        remedy = "give a list of labels" + (f", as in [{show(source)}]" if isinstance(source, str) else "")
+        raise SourceError(f"the set `{name}` cannot be one {type(source).__name__}", remedy)
     members = source.tolist() if hasattr(source, "tolist") else list(source)
     if isinstance(source, set | frozenset):  # Python's order for text changes from run to run
         try:

@@ -22,7 +22,7 @@ def check(
     \b
     Examples:
       dslc check battery.dsl -D T=48
-      dslc check route.dsl --data N=nodes.csv --data E=edges.csv --data supply=nodes.csv
+      dslc check route.dsl --data N,supply=nodes.csv --data E=edges.csv
     """
     program = open_model(model, define, data).program
     if as_json:

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dslc.cli import options, terminal
-from dslc.cli.inputs import SAVED, open_model
+from dslc.cli.inputs import open_model
+from dslc.dsl.reading import opening
+from dslc.sources import SAVED
 
 if TYPE_CHECKING:
     from dslc.runtime import Layer
@@ -34,16 +36,29 @@ def compile(
       dslc compile battery.dsl -o battery.py
       dslc compile newsvendor.dsl -D space=20 -o newsvendor.safetensors
     """
-    output = output or Path(re.sub(r"\W", "_", Path(model).name.partition(".")[0]) + ".py")
-    check_layer_output(output, model)
-    _check_target(target)
-    write_layer(open_model(model, define, data).layer(target), output)
+    module = output or Path(re.sub(r"\W", "_", Path(model).name.partition(".")[0]) + ".py")
+    check_layer_output(module, model)
+    if not output and module.exists() and not _is_generated(module):
+        cause = f"{module} exists and dslc did not write it"
+        raise typer.BadParameter(
+            f"{cause}, so choose another name, or give this one to replace it", param_hint="--output"
+        )
+    if target is not None:
+        _check_target(target)
+    write_layer(open_model(model, define, data).layer(target), module)
 
 
-def _check_target(target: str | None) -> None:
+def _is_generated(module: Path) -> bool:
+    from dslc.compiler.emit import MODULE
+
+    with opening(module):
+        return module.read_bytes().startswith(MODULE.partition("\n")[0].encode())
+
+
+def _check_target(target: str) -> None:
     from dslc.runtime.targets import TARGETS
 
-    if target is not None and target not in TARGETS:
+    if target not in TARGETS:
         raise typer.BadParameter(f"choose {' or '.join(TARGETS)}", param_hint="--target")
 
 

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from dslc.cli.options import literal, split
+from dslc.dsl.reading import is_path
+from dslc.dsl.source import did_you_mean
 from dslc.errors import InputError
-from dslc.sources import read_model, trace_located
+from dslc.sources import SAVED, read_model, trace_located
 
 if TYPE_CHECKING:
     from dslc.compiler.lower import Trace
     from dslc.program import Floats, Program
     from dslc.runtime import Layer
-
-SAVED = ".safetensors"
 
 
 @dataclass(frozen=True)
@@ -67,11 +67,15 @@ def _defines(assignments: list[str]) -> Iterator[tuple[str, object]]:
 
 
 def _files(assignments: list[str]) -> Iterator[tuple[str, object]]:
-    for name, file in map(split, assignments):
-        if name:
-            yield name, Path(file)
-        else:
+    for names, file in map(split, assignments):
+        if not names:
             yield from _bundle(file, "--data").items()
+        elif not (is_path(file) or isinstance(literal(file), str)):
+            raise typer.BadParameter(
+                f"it takes a file; for a value, write -D {names}={file}", param_hint="--data"
+            )
+        else:
+            yield from ((name.strip(), Path(file)) for name in names.split(","))
 
 
 def _bundle(file: str, option: str) -> Mapping[str, object]:
@@ -85,8 +89,6 @@ def _bundle(file: str, option: str) -> Mapping[str, object]:
 
 
 def _parameter_sources(assignments: list[str], names: list[str]) -> Iterator[tuple[str, object]]:
-    from dslc.dsl.datafiles import is_path
-
     for name, text in map(split, assignments):
         if name is None and len(names) != 1:
             yield from _bundle(text, "--param").items()
@@ -113,7 +115,6 @@ def read_instances(program: Program, assignments: list[str] | None) -> Instances
     from dslc.dsl.data import read_values
     from dslc.dsl.domain import axes_of
     from dslc.dsl.matching import Target
-    from dslc.dsl.source import did_you_mean
 
     names = [parameter.name for parameter in program.parameters]
     sources = _unique(_parameter_sources(assignments or [], names), "--param")

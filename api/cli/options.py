@@ -29,7 +29,8 @@ Data = Annotated[
     typer.Option(
         "--data",
         metavar="NAME=FILE",
-        help="A set or constant from a CSV, JSON, NPY or NPZ file. Without NAME, all names in the file.",
+        help="A set or constant from a CSV, JSON, NPY or NPZ file. Commas join several names. "
+        "Without NAME, all names in a JSON or NPZ file.",
     ),
 ]
 Params = Annotated[

@@ -17,6 +17,7 @@ from dslc.program import Constraint, Floats, Program, Variable
 from dslc.runtime import Layer, Solution
 from dslc.status import Status
 
+LEADING = ("instance", "status", "objective")  # the first columns of a row for an instance
 SHOWN = 30  # rows of a table
 BESIDE = 8  # values that fit beside an instance's status
 DECIMALS = 6  # of a value in a table, beyond which an interior-point solution is noise
@@ -119,7 +120,8 @@ def show_one(result: Result, program: Program, every: bool) -> None:
 
 
 def show_many(results: Sequence[Result], program: Program, every: bool) -> None:
-    narrow = sum(int(np.prod(variable.shape)) for variable in _outputs(program)) <= BESIDE
+    few = sum(int(np.prod(variable.shape)) for variable in _outputs(program)) <= BESIDE
+    narrow = few and terminal.fits([*LEADING, *_headings(program)])
     headings = _headings(program) if narrow else []
     rows = []
     for k, result in enumerate(results if every else results[:SHOWN]):
@@ -133,7 +135,7 @@ def show_many(results: Sequence[Result], program: Program, every: bool) -> None:
         if narrow and len(rows) == len(results)
         else "--json or -o FILE.csv gives every value of every instance."
     )
-    terminal.show_table("Instances", ("instance", "status", "objective", *headings), rows, note)
+    terminal.show_table("Instances", (*LEADING, *headings), rows, note)
 
 
 def write_csv(results: Sequence[Result], program: Program, path: Path) -> None:
@@ -141,7 +143,7 @@ def write_csv(results: Sequence[Result], program: Program, path: Path) -> None:
     headings = [f"'{name}" if name.lstrip()[:1] in "=+-@" else name for name in _headings(program)]
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(["instance", "status", "objective", *headings])
+        writer.writerow([*LEADING, *headings])
         for k, result in enumerate(results):
             values: Sequence[object] = result.flat() if result.values else [""] * len(headings)
             writer.writerow([k, result.status, result.objective, *values])

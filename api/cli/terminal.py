@@ -16,6 +16,7 @@ from dslc.errors import InputError
 from dslc.files import replacing
 
 PIPE_WIDTH = 160
+GAP = 3  # between the columns of a table
 
 
 def _console(stderr: bool = False) -> Console:
@@ -44,6 +45,11 @@ def report_error(message: str) -> None:
     text.highlight_regex(r"(?m)^ +(-->|\d* ?\|)", "blue")
     text.highlight_regex(r"(?m)(?<=  \| ) *\^+.*$", "red")
     _console(stderr=True).print(text, soft_wrap=True)
+
+
+def fits(headings: Sequence[str]) -> bool:
+    """Whether a table can show these headings without breaking them."""
+    return sum(len(heading) + GAP for heading in headings) - GAP <= _console().width
 
 
 def show_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]], note: str = "") -> None:

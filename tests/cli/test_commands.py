@@ -29,11 +29,20 @@ def test_version(run):
 
 @pytest.mark.parametrize(
     ("arguments", "absent"),
-    [(["--help"], {"torch", "cvxpy", "sympy"}), (["check", "pricing.dsl"], {"torch"})],
+    [
+        ("--help", {"numpy"}),
+        ("check typo.dsl", {"numpy"}),
+        ("check pricing.dsl", {"torch"}),
+        ("explain battery.dsl", {"torch", "sympy"}),
+        ("explain route.dsl --latex", {"torch", "cvxpy", "pandas"}),
+    ],
 )
 def test_slow_imports_wait_until_they_are_needed(run, arguments, absent):
-    command = [sys.executable, "-X", "importtime", "-m", "dslc", *arguments]
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    Path("typo.dsl").write_text("var flow\nminimize flwo")
+    command = [sys.executable, "-X", "importtime", "-m", "dslc", *arguments.split()]
+    result = subprocess.run(command, capture_output=True, text=True)
+    log = result.stderr
+    assert "did you mean `flow`?" in log if "typo" in arguments else result.returncode == 0
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "typer" in imported
     assert not imported & absent
@@ -70,6 +79,11 @@ def test_an_error_in_the_model_is_underlined_on_the_standard_error(run):
         ("check battery.dsl -D T", 2, "NAME=VALUE"),
         ("check battery.dsl -D T=1 -D T=2", 2, "twice"),
         ("check route.dsl --data nodes.csv", 2, "NAME=nodes.csv"),
+        ("check battery.dsl --data T=48", 2, "write -D T=48"),
+        ("check battery.dsl -D T=1,000", 1, "`T` is one value, but its data has 2"),
+        ("check route.dsl -D N=harbour", 1, 'as in ["harbour"]'),
+        ("solve battery.dsl -p price=prices", 1, "there is no file prices; did you mean `prices.csv`"),
+        ("solve battery.dsl -p price=route.dsl", 1, "not a kind of data file"),
         ("solve battery.dsl", 1, "--param price=FILE"),
         ("solve battery.dsl --param prize=prices.csv", 1, "did you mean `price`"),
         ("solve battery.dsl --param price=tariff.csv", 1, "label"),
@@ -104,6 +118,18 @@ def test_tables_show_labels(run):
     )
     assert "3 instances: 3 optimal" in run("solve battery.dsl -p price=prices.csv").stdout
     assert "--all shows them" in run("solve schedule.dsl --data jobs.json -p tariff.csv").stdout
+
+
+def test_values_stand_beside_their_instances_only_under_whole_headings(run):
+    Path("m.dsl").write_text("set S\nparam c\nvar x[S] in [0, 1]\nmaximize c * sum(x)")
+    assert "x[b]" in run("solve m.dsl -D S=a,b -p c=1,2").stdout
+    output = run(f"solve m.dsl -D S={'a' * 500},b -p c=1,2").stdout
+    assert "x[b]" not in output and "--json or -o FILE.csv" in output
+
+
+def test_one_file_serves_several_names(solved):
+    (result,) = solved("route.dsl --data N,supply=nodes.csv --data E,cost=edges.csv")
+    assert result["objective"] == pytest.approx(8)
 
 
 def test_sets_and_data_can_be_written_out(solved):
@@ -175,6 +201,7 @@ def test_latex_needs_no_data(run):
     ("formula", "latex"),
     [
         ("x - (y - 1)", r"x - \left(y - 1\right)"),
+        ("x @ (y * alpha)", r"x^{\top} \, \left(y \, \alpha\right)"),
         ("-(x + y) * 2", r"\left(- \left(x + y\right)\right) \, 2"),
         ("x - 2 * y / (alpha + 1)", r"x - \frac{2 \cdot y}{\alpha + 1}"),
         ("(x + y) ** 2 - -1", r"{\left(x + y\right)}^{2} - \left(-1\right)"),

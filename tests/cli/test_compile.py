@@ -29,6 +29,22 @@ def test_the_module_is_the_layer(run):
     assert torch.equal(module(price, initial=torch.tensor(1.0)).charge, expected(price, 1.0).charge)
 
 
+def test_a_file_of_the_users_is_replaced_only_if_it_is_named(run):
+    Path("battery.py").write_text("print('mine')")
+    assert "dslc did not write it" in run("compile battery.dsl", status=2).stderr
+    assert Path("battery.py").read_text() == "print('mine')"
+    run("compile battery.dsl -o battery.py")
+    run("compile battery.dsl -D T=3")
+    assert runpy.run_path("battery.py")["Battery"]()(torch.ones(3)).level.shape == (4,)
+
+
+def test_compile_takes_neither_a_models_text_nor_a_saved_layer():
+    with pytest.raises(dslc.ModelError, match="by its path, not its text"):
+        dslc.compile("var x >= 0\nminimize x")
+    with pytest.raises(dslc.ModelError, match=r"open it with dslc\.load"):
+        dslc.compile("battery.safetensors")
+
+
 def test_the_module_trains_without_the_compiler(run):
     run("compile newsvendor.dsl -o shop.py")
     script = """
