@@ -13,7 +13,9 @@ PAGES = ["tutorial", "api", "smoothing", "failures", "saving", "migrating"]
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_the_code_of_a_page_runs_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "examples/models", tmp_path / "models"))
-    blocks = re.findall(r"^```(python|dsl)\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+    blocks = re.findall(
+        r"^```(python|dsl)\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
     assert blocks
     names = {}
     for language, text in blocks:

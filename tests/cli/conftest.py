@@ -16,6 +16,13 @@ def run(tmp_path, monkeypatch):
     """Run a `dslc` command in a copy of the example models, and check its exit status."""
     shutil.copytree(MODELS, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
+    for setting in (
+        "FORCE_COLOR",
+        "TTY_COMPATIBLE",
+        "TTY_INTERACTIVE",
+        "COLUMNS",
+    ):  # these change what rich prints
+        monkeypatch.delenv(setting, raising=False)
 
     def command(line, status=0):
         result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False, prog_name="dslc")

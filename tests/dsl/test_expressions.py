@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dslc.dsl.affine import to_cvxpy
@@ -167,7 +167,7 @@ CONDITIONS += ["n - 1 < i <= n + 1", "k >= j and n + 1 > k", "j <= n <= j + w[i]
 CONDITIONS += ["(i, j) == (n, k)", "i == 0 or k == 3", "i <= n < j", "k > 0 and w[k - 1] == j"]
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=150, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(
     st.permutations(["for n in N", "for (i, j) in E", "for k in N"]),
     st.lists(st.sampled_from(CONDITIONS), max_size=3),
@@ -196,7 +196,8 @@ def test_joins_give_what_nested_loops_give_in_the_same_order(loops, conditions):
 )
 def test_expanding_a_polynomial_keeps_its_value(model_of, objective):
     model = model_of(f"param p[3] >= 0\nparam S[3, 3]\nvar x[3]\nminimize {objective}")
-    values = {"p": RNG.uniform(1, 2, 3), "S": RNG.normal(size=(3, 3)), "x": RNG.normal(size=3)}
+    rng = np.random.default_rng(0)
+    values = {"p": rng.uniform(1, 2, 3), "S": rng.normal(size=(3, 3)), "x": rng.normal(size=3)}
     for leaf in (*model.parameters, *model.variables):
         leaf.value = values[leaf.name()]
     functions = {"quad_form": lambda v, S: v @ S @ v, "sum_squares": lambda v: v @ v, "cumsum": np.cumsum}

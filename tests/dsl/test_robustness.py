@@ -5,7 +5,7 @@ import tracemalloc
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dslc import ModelError
@@ -80,7 +80,7 @@ def mutants(draw):
     return "".join(tokens), DATA.get(name, {})
 
 
-@settings(max_examples=400, derandomize=True, deadline=None)
+@settings(max_examples=400, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(mutant=mutants())
 def test_mutated_and_truncated_models(model_of, mutant):
     text, data = mutant

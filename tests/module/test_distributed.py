@@ -18,13 +18,20 @@ BATCH = 4
 RATE = 0.03  # much more makes descent on such small batches chaotic, and rounding then grows without limit
 # Runs the example, then looks for threads that would abort the process now and then as it exits.
 WATCHED = f"""
-import runpy, sys
+import runpy, sys, time
 from pathlib import Path
 
 sys.path.insert(0, {str(EXAMPLE.parent)!r})
 runpy.run_path({str(EXAMPLE)!r}, run_name="__main__")
-names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
-assert not any("gloo" in name for name in names), names
+for _ in range(600):  # a thread that has been joined is still listed for a moment
+    try:
+        if not any("gloo" in path.read_text() for path in Path("/proc/self/task").glob("*/comm")):
+            break
+    except (FileNotFoundError, ProcessLookupError):
+        pass
+    time.sleep(0.1)
+else:
+    sys.exit("gloo's threads are still there")
 """
 
 

@@ -6,6 +6,7 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 from torch.utils.data import DataLoader
@@ -16,12 +17,23 @@ from dslc.runtime.solver import Mode
 from dslc.runtime.threads import _Crew, in_threads
 from tests.module.cases import Decisions, assert_same, linear, sample, step, threads
 
-PATIENCE = 60  # seconds, after which a test fails rather than hangs
+PATIENCE = 300  # seconds, after which a test fails rather than hangs
 
 
 def before_each_piece(monkeypatch, action) -> None:
     take = Runner._take
     monkeypatch.setattr(Runner, "_take", lambda runner, width: (action(), take(runner, width))[1])
+
+
+@contextmanager
+def no_preemption():
+    """A thread then runs only when the one that holds the GIL lets it go."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(2 * PATIENCE)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
 
 
 @pytest.mark.parametrize("count", [1, 3, 2])
@@ -43,23 +55,27 @@ def test_as_many_threads_work_as_torch_may_use(monkeypatch, count):
 
 
 def test_a_kernel_releases_the_gil():
-    layer, done = linear(), []
+    layer, others = linear(), []
     thetas = layer._theta(layer._batch(sample(20_000), {})).numpy()
 
     def solve():
-        done.append(layer._solver.forward(layer._to_outputs, thetas, Mode(), False))
+        layer._solver.forward(layer._to_outputs, thetas, Mode(), False)
 
-    worker, interval = threading.Thread(target=solve), sys.getswitchinterval()
-    with threads(1):
+    def run_when_let():
+        with gate:
+            others.append(1)
+
+    gate, other = threading.Lock(), threading.Thread(target=run_when_let)
+    with threads(1), no_preemption():
         solve()
-        sys.setswitchinterval(PATIENCE)  # so this thread goes on only if the other lets it
-        try:
-            worker.start()
-            finished_first = len(done) == 2
-        finally:
-            sys.setswitchinterval(interval)
-        worker.join()
-    assert not finished_first and len(done) == 2
+        with gate:
+            other.start()
+        deadline = time.monotonic() + PATIENCE
+        while not others and time.monotonic() < deadline:  # a busy machine may be slow to wake the other
+            solve()
+        ran_meanwhile = bool(others)
+    other.join()
+    assert ran_meanwhile
 
 
 def test_threads_can_share_a_layer_from_its_first_call(make, layer):
@@ -79,24 +95,39 @@ def test_a_used_layer_works_in_a_data_loader(context, target):
     assert_same(list(loader), expected)
 
 
+@pytest.fixture
+def interruptible():
+    """A job that a shell starts in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("count", [1, 2])
-def test_ctrl_c_ends_a_batch_after_the_pieces_in_hand(monkeypatch, count):
+def test_ctrl_c_ends_a_batch_after_the_pieces_in_hand(monkeypatch, interruptible, count):
     layer, inputs, pieces = linear(), sample(8 * 1000), []
     expected = layer(*inputs)
+    all_busy, interrupted = threading.Barrier(count), threading.Event()
 
-    def linger():
+    def interrupt_once_all_are_busy():
         pieces.append(1)
-        time.sleep(0.01)
-        if len(pieces) >= 3 and once.acquire(blocking=False):
+        if interrupted.is_set():
+            return
+        all_busy.wait(PATIENCE)
+        if threading.current_thread() is not threading.main_thread():
+            interrupted.wait(PATIENCE)
+            return
+        try:
             signal.raise_signal(signal.SIGINT)
+        finally:
+            interrupted.set()
 
-    once = threading.Lock()
     monkeypatch.setattr(batching, "PIECE", 1)  # a thousand pieces
-    before_each_piece(monkeypatch, linger)
+    before_each_piece(monkeypatch, interrupt_once_all_are_busy)
     with threads(count):
-        with pytest.raises(KeyboardInterrupt):
+        with no_preemption(), pytest.raises(KeyboardInterrupt):
             layer(*inputs)
-        assert len(pieces) < 100
+        assert len(pieces) == count
         monkeypatch.undo()
         assert_same(layer(*inputs), expected, 0)
 
