@@ -14,7 +14,7 @@ from dslc.dsl.arrays import Array, Axes, check_size, show_axes
 from dslc.dsl.domain import Column, Columns, Domain, join, show, show_row
 from dslc.dsl.frames import Frame, common_length
 from dslc.dsl.source import SourceError, located, plural
-from dslc.dsl.values import as_domain, as_key, is_mask
+from dslc.dsl.values import as_domain, as_key
 from dslc.program import Indices
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def _parts(evaluator: Evaluator, node: s.Node, frame: Frame) -> list[_Part]:
         if isinstance(value, Domain) or (isinstance(value, Array) and value.axes):
             if frame.varies(node):
                 raise SourceError("a list of subscripts cannot depend on an index", "use a slice or a `for`")
-            if isinstance(value, Array) and is_mask(value):
+            if isinstance(value, Array) and len(value.axes) == 1 and value.known("a subscript").dtype == bool:
                 return [_Part(node, mask=value)]
             return [_Part(node, many=as_domain(value))]
         return [_Part(node, column) for column in as_key(value, None)]

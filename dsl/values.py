@@ -32,19 +32,12 @@ def as_key(value: Value, rows: int | None) -> Columns:
     return tuple(np.broadcast_to(array.known("an index or label"), rows) for array in arrays)
 
 
-def is_mask(array: Array) -> bool:
-    """Whether it is a condition on each member of one axis."""
-    return len(array.axes) == 1 and isinstance(array.entries, np.ndarray) and array.entries.dtype == bool
-
-
 def as_domain(value: Value) -> Domain:
-    """A mask gives the members that meet it."""
     if isinstance(value, Domain):
         return value
     array = stack(value) if isinstance(value, tuple) else value
     if array.axes:
-        labels = list_of_labels(array)
-        return array.axes[0].take(labels) if is_mask(array) else Domain.of([labels])
+        return Domain.of([list_of_labels(array)])
     size = int(array.whole("a size")[0])
     if size < 0:
         raise SourceError(f"a size cannot be negative, and this is {size}")

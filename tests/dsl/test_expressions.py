@@ -61,6 +61,7 @@ AS_IN_PYTHON = [
     "x[-1] + x[1:-1]",
     "x[[4, 0, 0]]",
     "x[w > 2]",
+    "sum(x * large for large in w > 2)",
     "x[[True, False, False, True, True]]",
     "M[:, w < 3] * True",
     "x[3:99]",
@@ -121,7 +122,7 @@ def test_value(expression, keyword):
 
 
 @pytest.mark.parametrize(
-    "chosen", ["days > 15", "backwards > 15", "[0, 1, 1] == 1", "{m for m in days > 15}"]
+    "chosen", ["days > 15", "backwards > 15", "[0, 1, 1] == 1", "{m for m in Months if days[m] > 15}"]
 )
 def test_a_condition_selects_by_label_where_labels_are_numbers(model_of, chosen):
     text = """
