@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 
-from dslc.program import Affine, Flags, Floats, Indices, Matrix
+from dslc.program import Flags, Floats, Indices
 
 # In place of a column or a slot of theta: the constant 1.
 ONE = -1
 # Numbers that differ by less than this share of their size differ by rounding.
 ROUNDING = 8 * np.finfo(float).eps
+# Searching for one entry's terms takes as long as counting about this many.
+SEARCH_COST = 16
 
 
 def ranges(starts: Indices, counts: Indices) -> Indices:
@@ -23,21 +25,44 @@ def ranges(starts: Indices, counts: Indices) -> Indices:
     return np.arange(ends[-1] if len(ends) else 0) + (starts - ends + counts).repeat(counts)
 
 
+def add_up(group: Indices, values: Floats, count: int = 0) -> tuple[Floats, Floats]:
+    """The sum of each group's values, and that of their sizes, which tells what is only rounding."""
+    sums, sizes = np.bincount(group, values, count), np.bincount(group, abs(values), count)
+    return np.asarray(sums, float), np.asarray(sizes, float)
+
+
 def groups(*keys: Indices) -> tuple[Indices, Indices]:
     """Sort and merge equal tuples of keys >= -1: an item of each group, and each item's group."""
-    spans = [int(key.max(initial=0)) + 2 for key in keys]
-    if np.prod(spans, dtype=float) < 2.0**62:
-        order = np.ravel_multi_index([key + 1 for key in keys], spans).argsort(kind="stable")
-    else:
-        order = np.lexsort(keys[::-1])
-    new = np.zeros(len(order), bool)
-    new[:1] = True
-    for key in keys:
-        ordered = key[order]
-        new[1:] |= ordered[1:] != ordered[:-1]
-    group = np.empty_like(order)
+    order, new = _sort(keys)
+    items = np.arange(len(new))
+    group = np.empty_like(items)
     group[order] = new.cumsum() - 1
-    return order[new], group
+    return items[order][new], group
+
+
+def _sort(keys: Sequence[Indices]) -> tuple[Indices | slice, Flags]:
+    """The stable order of tuples of keys >= -1, and in that order, which differ from the one before."""
+    count = len(keys[0])
+    new = np.ones(count, bool)
+    spans, bits = [int(key.max(initial=0)) + 2 for key in keys], count.bit_length()
+    if math.prod(spans) << bits >= 2**63:
+        order = np.lexsort(keys[::-1])
+        new[1:] = np.diff([key[order] for key in keys]).any(0)
+        return order, new
+    packed = keys[0].astype(np.int64)
+    for key, span in zip(keys[1:], spans[1:]):
+        packed *= span
+        packed += key
+    if (packed[1:] > packed[:-1]).all():
+        return slice(None), new
+    # Sorting numbers that carry their own positions is several times faster than `argsort`.
+    packed <<= bits
+    packed |= np.arange(count)
+    packed.sort()
+    order = packed & (2**bits - 1)
+    packed >>= bits
+    new[1:] = packed[1:] != packed[:-1]
+    return order, new
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,12 +81,16 @@ class Biaffine:
     @staticmethod
     def of(size: int, entry: Indices, column: Indices, slot: Indices, value: Floats) -> Biaffine:
         """From terms in any order. Those that cancel but for rounding go."""
-        if len(entry) > 1:
-            first, group = groups(entry, column, slot)
-            entry, column, slot = entry[first], column[first], slot[first]
-            sums, sizes = np.bincount(group, value), np.bincount(group, abs(value))
-            value = np.where(abs(sums) < ROUNDING * sizes, 0.0, sums)
-        return Biaffine(size, entry, column, slot, value).nonzero()
+        terms = Biaffine(size, entry, column, slot, value)
+        if len(entry) < 2:
+            return terms.nonzero()
+        order, new = _sort((entry, column, slot))
+        if new.all():
+            return terms.at(order).nonzero()
+        group, value, first = new.cumsum() - 1, value[order], np.arange(len(new))[order][new]
+        sums, sizes = add_up(group, value)
+        sums[abs(sums) < ROUNDING * sizes] = 0.0
+        return Biaffine(size, entry[first], column[first], slot[first], sums).nonzero()
 
     @staticmethod
     def simple(size: int, column: ArrayLike = ONE, slot: ArrayLike = ONE, value: ArrayLike = 1.0) -> Biaffine:
@@ -80,7 +109,8 @@ class Biaffine:
 
     @staticmethod
     def sum(parts: Sequence[Biaffine]) -> Biaffine:
-        return Biaffine.of(parts[0].size, *_terms(parts))
+        filled = [part for part in parts if len(part.entry)] or parts[:1]
+        return filled[0] if len(filled) == 1 else Biaffine.of(parts[0].size, *_terms(filled))
 
     def __add__(self, other: Biaffine) -> Biaffine:
         return Biaffine.sum([self, other])
@@ -97,26 +127,55 @@ class Biaffine:
         value = np.where(scale == 0, 0.0, self.value * scale)
         return Biaffine(self.size, self.entry, self.column, self.slot, value).nonzero()
 
+    def merged(self) -> Biaffine:
+        """Of terms that were put together in any order."""
+        return Biaffine.of(self.size, self.entry, self.column, self.slot, self.value)
+
+    def at(self, terms: Indices | slice) -> Biaffine:
+        return Biaffine(self.size, self.entry[terms], self.column[terms], self.slot[terms], self.value[terms])
+
     def where(self, keep: Flags) -> Biaffine:
         """Only some of the terms."""
-        return Biaffine(self.size, self.entry[keep], self.column[keep], self.slot[keep], self.value[keep])
+        terms = keep.nonzero()[0]
+        return self if len(terms) == len(keep) else self.at(terms)
 
     def nonzero(self) -> Biaffine:
-        return self if self.value.all() else self.where(self.value != 0)
+        return self.where(self.value != 0)
 
     def spans(self, entries: Indices) -> tuple[Indices, Indices]:
         """Where the terms of some entries start, and how many each has."""
-        starts = self.entry.searchsorted(entries)
-        return starts, self.entry.searchsorted(entries, "right") - starts
+        if not len(self.entry) or self.size + len(self.entry) > SEARCH_COST * len(entries):
+            starts = self.entry.searchsorted(entries)
+            return starts, self.entry.searchsorted(entries, "right") - starts
+        counts = np.bincount(self.entry, minlength=self.size)
+        return (counts.cumsum() - counts)[entries], counts[entries]
 
     def take(self, entries: Indices) -> Biaffine:
-        starts, counts = self.spans(entries)
-        at, entry = ranges(starts, counts), np.arange(len(entries)).repeat(counts)
+        if len(entries) == self.size and (entries == np.arange(self.size)).all():
+            return self
+        at, counts = self.spans(entries)
+        entry = np.arange(len(entries))
+        if counts.max(initial=0) > 1:
+            at, entry = ranges(at, counts), entry.repeat(counts)
+        elif not counts.all():
+            entry = counts.nonzero()[0]
+            at = at[entry]
         return Biaffine(len(entries), entry, self.column[at], self.slot[at], self.value[at])
+
+    def of_columns(self, values: Biaffine) -> Biaffine:
+        """The part with columns, where x is `values`. Those terms must hold no slots."""
+        linear = self.where(self.column != ONE)
+        inner = values.take(linear.column)
+        scaled = inner.value * linear.value[inner.entry]
+        return Biaffine.of(self.size, linear.entry[inner.entry], inner.column, inner.slot, scaled)
 
     def sum_into(self, targets: Indices, size: int) -> Biaffine:
         """Add each entry to the entry `targets` of the result."""
         return Biaffine.of(size, targets[self.entry], self.column, self.slot, self.value)
+
+    def transposed(self, columns: int) -> Biaffine:
+        """Of a vector whose terms all have columns: the one whose Jacobian in x is the transpose."""
+        return Biaffine.of(columns, self.column, self.entry, self.slot, self.value)
 
     def total(self) -> Biaffine:
         return self.sum_into(np.zeros(self.size, np.int64), 1)
@@ -134,15 +193,11 @@ class Biaffine:
         linear = self.where(self.column != ONE)
         return Biaffine(columns, linear.column, np.full_like(linear.column, ONE), linear.slot, linear.value)
 
-    def affine(self, slots: int) -> Affine:
-        """Of a vector without columns: its map from [theta, 1]."""
-        return csr_array((self.value, (self.entry, self.slot % (slots + 1))), (self.size, slots + 1))
-
-    def matrix(self, slots: int) -> Matrix:
-        """Of a vector whose terms all have columns: its Jacobian in x."""
-        first, group = groups(self.column, self.entry)
-        values = Biaffine(len(first), group, self.column, self.slot, self.value).affine(slots)
-        return Matrix(self.entry[first], self.column[first], values)
+    def constants(self) -> tuple[Flags, Floats]:
+        """Of a vector without columns: which entries hold no slot, and the constant part of each."""
+        plain, values = self.where(self.slot == ONE), np.zeros(self.size)
+        values[plain.entry] = plain.value
+        return self.count(self.slot != ONE) == 0, values
 
 
 def _terms(parts: Sequence[Biaffine]) -> tuple[Indices, Indices, Indices, Floats]:

@@ -1,23 +1,23 @@
-"""Write a model as a first `Form`, in which every inequality has a slack column and one bound."""
+"""Write a model as a first `Stage`, in which every inequality has a slack column and one bound."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cvxpy as cp
 import numpy as np
-from scipy.sparse import csr_array
 
 from dslc.compiler.biaffine import ONE, Biaffine
 from dslc.compiler.draft import FEW_TERMS, Draft
 from dslc.compiler.expand import Expander
 from dslc.compiler.model import Model
-from dslc.compiler.origins import Origins, Source
-from dslc.compiler.reader import Leaf, Reader, Relation, blame
-from dslc.compiler.stage import Stage
+from dslc.compiler.origins import Origins, Provenance, Source, blame
+from dslc.compiler.reader import Leaf, Reader, Relation
+from dslc.compiler.stage import Curves, Stage, marked
 from dslc.compiler.theta import Theta
-from dslc.program import Bounds, Constraint, Flags, Form, Indices, Terms, Variable
+from dslc.program import Constraint, Flags, Indices, Variable
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Canonical:
     """The first stage, and what a `Program` needs beside its form."""
 
     stage: Stage
+    origins: Provenance
     theta: Theta
     objective: int
     variables: tuple[Variable, ...]
@@ -32,6 +33,7 @@ class Canonical:
 
 
 def canonicalise(model: Model, reader: Reader, variables: Sequence[cp.Variable]) -> Canonical:
+    """Atoms become rows, and inequalities get slacks."""
     draft = Draft(reader.graph)
     expander = Expander(reader.graph, draft)
     declared = [Variable(v.name(), v.shape, model.labels.get(v.id, ())) for v in variables]
@@ -59,18 +61,20 @@ def canonicalise(model: Model, reader: Reader, variables: Sequence[cp.Variable])
         objective = reader.graph.reshape(reader.read(goal.expr), ())
         draft.minimise(expander.expand(objective) * (-1.0 if isinstance(goal, cp.Maximize) else 1.0))
     draft.define_atoms()
-    stage = _assemble(draft, values, _joined(integer), constraints)
-    return Canonical(stage, draft.theta, objective, tuple(declared), tuple(constraints))
+    stage, origins = _assemble(draft, values, _joined(integer), constraints)
+    return Canonical(stage, origins, draft.theta, objective, tuple(declared), tuple(constraints))
 
 
 def _declare(expander: Expander, variable: Variable, leaf: Leaf) -> Indices:
     """Give a variable its columns and limits, and return the columns that are integer."""
     draft, entry = expander.draft, expander.graph.positions(variable.shape)
-    twin = np.minimum(entry, entry.swapaxes(-1, -2)) if leaf.structure else entry
     present = np.flatnonzero(leaf.pattern)
-    own, which = np.unique(twin.ravel()[present], return_inverse=True)
     source = Source("variable", variable.name.__str__, variable.shape, variable.labels)
-    columns = draft.columns(draft.source(source), own).take(which)
+    if leaf.structure:
+        own, which = np.unique(np.minimum(entry, entry.mT).ravel()[present], return_inverse=True)
+        columns = draft.columns(draft.source(source), own).take(which)
+    else:
+        columns = draft.columns(draft.source(source), present)
     expander.vectors[leaf.node] = columns.sum_into(present, entry.size)
     attribute = draft.source(replace(source, kind="attribute"))
     for side, limits in ((1.0, leaf.lower), (-1.0, leaf.upper)):
@@ -101,66 +105,68 @@ def _joined(parts: Sequence[Indices]) -> Indices:
     return np.concatenate([np.zeros(0, np.int64), *parts])
 
 
-def _assemble(draft: Draft, values: Biaffine, integer: Indices, constraints: Sequence[Constraint]) -> Stage:
-    slots, width = draft.theta.size, draft.roles.size
+def _assemble(
+    draft: Draft, values: Biaffine, integer: Indices, constraints: Sequence[Constraint]
+) -> tuple[Stage, Provenance]:
     rows = Biaffine.join([block.vector for block in draft.rows])
     sizes = [block.vector.size for block in draft.rows]
     equality = np.array([block.equality for block in draft.rows], bool).repeat(sizes)
     source = np.array([block.source for block in draft.rows], np.int64).repeat(sizes)
     row_origins = Origins(draft.sources, source, _joined([block.entries for block in draft.rows]))
-    cost = Biaffine.sum(draft.costs)
-    hessian = Biaffine.sum([Biaffine.simple(0), *draft.hessians])
-    curved = _joined([part.columns for part in draft.curves])
-
-    # Placeholders that nothing holds any longer get no column.
-    held = np.zeros(width + 1, bool)
-    held[np.r_[values.column, rows.column, cost.column, hessian.entry, hessian.column, curved]] = True
-    kept, new = np.flatnonzero(held[:-1]), held.cumsum() - 1
     inequalities = np.flatnonzero(~equality)
-    slacks = Biaffine.simple(len(inequalities), len(kept) + np.arange(len(inequalities)))
-    m, n, k = rows.size, len(kept) + slacks.size, slacks.size
+    m, own, k = rows.size, draft.roles.size, len(inequalities)
+    n, slacks = own + k, own + np.arange(k)
+    slack = np.full(m, -1)
+    slack[inequalities] = slacks
 
-    linear = rows.where(rows.column != ONE)
-    entries = replace(linear, column=new[linear.column]) - slacks.sum_into(inequalities, m)
-    counts = [len(part.columns) for part in draft.curves]
-    form = Form(
-        offset=cost.shift().affine(slots),
-        c=cost.coefficients(width).take(kept).sum_into(np.arange(len(kept)), n).affine(slots),
-        Q=replace(hessian, entry=new[hessian.entry], column=new[hessian.column]).matrix(slots),
-        terms=Terms(
-            new[curved],
-            np.array([part.curve for part in draft.curves], np.int64).repeat(counts),
-            np.array([part.power for part in draft.curves], float).repeat(counts),
-            Biaffine.join([part.weights for part in draft.curves]).affine(slots),
-            Biaffine.join([part.shifts for part in draft.curves]).affine(slots),
-        ),
-        A=entries.matrix(slots),
-        b=(-rows.shift() * equality).affine(slots),
+    cost, shift = Biaffine.sum(draft.costs), rows.shift()
+    hessian, curves = Biaffine.sum([Biaffine.simple(0), *draft.hessians]), _curves(draft.curves)
+    # Placeholders that nothing holds any longer get no column.
+    held = marked(n + 1, values.column, rows.column, cost.column, slacks)[:-1]
+    curved = marked(n, hessian.entry, hessian.column, curves.columns)
+    lengths = [math.prod(constraint.shape) for constraint in constraints]
+    stage = Stage(
+        offset=cost.shift(),
+        c=cost.coefficients(n),
+        Q=hessian,
+        curves=curves,
+        curved=curved,
+        integer=marked(n, integer),
+        A=rows.where(rows.column != ONE),
+        slack=slack,
+        b=-shift.where(equality[shift.entry]),
         # a'x + h <= 0 is a'x - s = 0 with -s >= h.
-        bounds=Bounds(slacks.column, -np.ones(k), rows.shift().take(inequalities).affine(slots)),
-        integer=np.isin(np.arange(n), new[integer]),
-        slacks=k,
-    )
-
-    bound_origins = row_origins.take(inequalities)
-    lengths = [int(np.prod(constraint.shape)) for constraint in constraints]
-    return Stage(
-        form,
-        primal=csr_array((values.value, (values.entry, new[values.column])), (values.size, n + 1)),
-        dual=_dual_map(row_origins, equality, lengths, m + k + slots + 1),
+        bounded=slacks,
+        signs=-np.ones(k),
+        limits=shift.take(inequalities),
+        has_row=np.ones(m, bool),
+        has_column=held | curved,
+        has_bound=np.ones(k, bool),
+        fixed=np.zeros(n),
+        primal=values,
+        dual=_dual_map(row_origins, equality, lengths),
         clipped=np.array([not constraint.equality for constraint in constraints], bool).repeat(lengths),
-        rows=row_origins,
-        columns=Origins(draft.sources, draft.source_of[kept], draft.entry_of[kept]) + bound_origins,
-        bounds=bound_origins,
+    )
+    bound_origins, columns = row_origins.take(inequalities), np.arange(own)
+    column_origins = Origins(draft.sources, draft.source_of[columns], draft.entry_of[columns])
+    return stage, (row_origins, column_origins + bound_origins, bound_origins)
+
+
+def _curves(parts: Sequence[Curves]) -> Curves:
+    return Curves(
+        _joined([part.columns for part in parts]),
+        _joined([part.curves for part in parts]),
+        np.concatenate([np.zeros(0), *(part.powers for part in parts)]),
+        Biaffine.join([part.weights for part in parts]),
+        Biaffine.join([part.shifts for part in parts]),
     )
 
 
-def _dual_map(rows: Origins, equality: Flags, lengths: list[int], width: int) -> csr_array:
+def _dual_map(rows: Origins, equality: Flags, lengths: list[int]) -> Biaffine:
     """The dual of an equality is -y, and that of an inequality the sum of its pieces' z."""
     is_constraint = np.array([source.kind == "constraint" for source in rows.sources], bool)
     starts = np.zeros(len(rows.sources), np.int64)
     starts[is_constraint] = np.cumsum([0, *lengths])[:-1]
-    at = np.flatnonzero(is_constraint[rows.source])
     multiplier = np.where(equality, np.arange(len(rows)), len(rows) + (~equality).cumsum() - 1)
-    places = starts[rows.source[at]] + rows.entry[at], multiplier[at]
-    return csr_array((np.where(equality[at], -1.0, 1.0), places), (sum(lengths), width))
+    each = Biaffine.simple(len(rows), multiplier, value=(1.0 - 2 * equality) * is_constraint[rows.source])
+    return each.sum_into(starts[rows.source] + rows.entry, sum(lengths))

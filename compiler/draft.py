@@ -15,11 +15,11 @@ import numpy as np
 
 from dslc.compiler.biaffine import ONE, Biaffine, Ledger, groups
 from dslc.compiler.nodes import EITHER, NEGATIVE, Builder
-from dslc.compiler.origins import Source
-from dslc.compiler.reader import blame
+from dslc.compiler.origins import Source, blame
+from dslc.compiler.stage import Curves
 from dslc.compiler.theta import Theta
 from dslc.errors import ModelError
-from dslc.program import Curve, Flags, Floats, Indices
+from dslc.program import Flags, Floats, Indices
 
 # Substituting an expression may multiply the number of terms by this. Beyond, it gets columns of its own.
 GROWTH = 8
@@ -44,17 +44,6 @@ class Rows:
     equality: bool
     source: int
     entries: Indices
-
-
-@dataclass(frozen=True)
-class Curves:
-    """A part of `Terms`."""
-
-    columns: Indices
-    curve: Curve
-    power: float
-    weights: Biaffine
-    shifts: Biaffine
 
 
 class Draft:

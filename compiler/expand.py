@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,7 +16,7 @@ from dslc.compiler.draft import FEW_TERMS, GROWTH, Draft, Role
 from dslc.compiler.nodes import EITHER, NEGATIVE, POSITIVE, VARIABLES, Builder, postorder
 from dslc.compiler.origins import Source
 from dslc.errors import ModelError
-from dslc.program import Curve, Flags, Indices, Node
+from dslc.program import Curve, Flags, Floats, Indices, Node
 
 LINEAR = {"constant", "reshape", "gather", "concat", "linear", "add", "neg", "sum"}
 # A cumulative sum of at most this length is written out. A longer one is a recurrence on new columns.
@@ -117,9 +118,9 @@ class Expander:
     def _constant(self, node: Node) -> Biaffine:
         if not isinstance(node.data, sp.csr_array):
             return Biaffine.simple(math.prod(node.shape), value=np.asarray(node.data).ravel())
-        entries = node.data.tocoo()
-        at, ones = np.ravel_multi_index(entries.coords, node.shape), np.full(entries.nnz, ONE)
-        return Biaffine.of(math.prod(node.shape), at, ones, ones, entries.data)
+        rows, columns, values = _entries(node.data)
+        ones = np.full(len(rows), ONE)
+        return Biaffine.of(math.prod(node.shape), rows * node.shape[1] + columns, ones, ones, values)
 
     def _reshape(self, node: Node, x: Biaffine) -> Biaffine:
         return x
@@ -142,10 +143,8 @@ class Expander:
         return Biaffine.of(math.prod(node.shape), x.entry // length, x.column, x.slot, x.value)
 
     def _linear(self, node: Node, x: Biaffine) -> Biaffine:
-        matrix = sp.coo_array(node.data)
-        rows, columns = (index.astype(np.int64)[matrix.data != 0] for index in matrix.coords)
-        values = matrix.data[matrix.data != 0]
-        return self.draft.product(np.full_like(rows, ONE), values, x, columns, rows, matrix.shape[0])
+        rows, columns, values = _entries(node.data)
+        return self.draft.product(np.full_like(rows, ONE), values, x, columns, rows, math.prod(node.shape))
 
     def _mul(self, node: Node, *factors: Biaffine) -> Biaffine:
         fixed = self._only_one_varies(node)
@@ -329,6 +328,13 @@ class Expander:
         return smooth.quadratic(
             self.draft, self._source(node), x, entries, definite, direction, g.texts[matrix]
         )
+
+
+def _entries(matrix: Any) -> tuple[Indices, Indices, Floats]:
+    """The rows, columns and values of what is not zero in a CSR matrix."""
+    at = slice(None) if matrix.data.all() else matrix.data != 0
+    rows = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
+    return rows[at], matrix.indices[at].astype(np.int64), matrix.data[at]
 
 
 def _joined(parts: list[Pieces]) -> Pieces:

@@ -6,7 +6,7 @@ from typing import Any
 
 import cvxpy as cp
 
-from dslc.compiler.reader import describe, leaves, stored_value
+from dslc.compiler.trees import describe, leaves, stored_value
 from dslc.errors import ModelError
 from dslc.program import Floats, Labels
 

@@ -70,7 +70,7 @@ def postorder(
             yield item
         else:
             stack.append((item, True))
-            stack.extend((child, False) for child in reversed(list(children(item))))
+            stack += [(child, False) for child in children(item)][::-1]
 
 
 class Builder:
@@ -180,7 +180,7 @@ class Builder:
 
     def linear(self, matrix: sp.sparray, node: int, shape: Shape) -> int:
         """A constant sparse matrix times the flattened node."""
-        return self.add("linear", shape, [node], data=sp.csr_array(matrix, dtype=float))
+        return self.add("linear", shape, [node], data=matrix.tocsr())
 
     def sum_into(self, node: int, targets: Indices, shape: Shape) -> int:
         """Add each entry of the node to the entry `targets` of the result."""

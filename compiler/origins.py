@@ -1,13 +1,15 @@
-"""Which of the user's declarations a row, column or bound came from."""
+"""Which of the user's declarations a row, a column, a bound or an error came from."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 
+from dslc.errors import ModelError
 from dslc.program import Indices, Labels, Shape
 
 # "attribute" is a limit declared on a variable, and "atom" what a function such as `abs` needed.
@@ -65,9 +67,15 @@ class Origins:
     def take(self, positions: Indices) -> Origins:
         return Origins(self.sources, self.source[positions], self.entry[positions])
 
-    def without(self, positions: Indices) -> Origins:
-        return self.take(np.delete(np.arange(len(self)), positions))
 
-    def counts(self) -> list[tuple[Source, int]]:
-        """How many come from each source."""
-        return [(self.sources[k], int(n)) for k, n in zip(*np.unique(self.source, return_counts=True))]
+Provenance: TypeAlias = tuple[Origins, Origins, Origins]  # of the rows, the columns and the bounds
+
+
+@contextmanager
+def blame(culprit: object) -> Iterator[None]:
+    """Name the culprit in any ModelError raised within."""
+    try:
+        yield
+    except ModelError as error:
+        error.culprit = culprit
+        raise

@@ -5,192 +5,177 @@ A pass's docstring is what `dslc explain` says of it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
 
-from dslc.compiler.biaffine import ROUNDING, groups, ranges
-from dslc.compiler.stage import Stage, Step, constants, restrict
-from dslc.program import Affine, Bounds, Flags, Floats, Form, Indices
+from dslc.compiler.biaffine import ONE, ROUNDING, Biaffine, add_up, groups, ranges
+from dslc.compiler.stage import Stage, marked
+from dslc.program import Flags, Floats, Indices
 
-
-@dataclass(frozen=True)
-class Rows:
-    """A form's rows without their slacks' entries."""
-
-    matrix: csr_array  # the constant parts of the entries
-    counts: Indices
-    constant: Flags  # no entry holds a parameter
-    slack: Indices  # the row's slack column, or -1
-
-    @staticmethod
-    def of(form: Form) -> Rows:
-        m, n, A = form.b.shape[0], form.c.shape[0], form.A
-        own = A.columns < n - form.slacks
-        constant, values = constants(A.values)
-        slack = np.full(m, -1)
-        slack[A.rows[~own]] = A.columns[~own]
-        matrix = csr_array((values[own], (A.rows[own], A.columns[own])), (m, n))
-        return Rows(matrix, np.diff(matrix.indptr), np.bincount(A.rows[~constant], minlength=m) == 0, slack)
-
-    def first(self, rows: Indices) -> tuple[Indices, Floats]:
-        """The column and value of the first entry of some rows."""
-        at = self.matrix.indptr[rows]
-        return self.matrix.indices[at].astype(np.int64), self.matrix.data[at]
+MIXER = 0x2545F4914F6CDD1D  # any large odd number
 
 
-def rows_to_bounds(stage: Stage) -> Step | None:
+def rows_to_bounds(stage: Stage) -> Stage | None:
     """An inequality on one column becomes a bound."""
-    rows = Rows.of(stage.form)
-    single = np.flatnonzero((rows.slack >= 0) & rows.constant & (rows.counts == 1))
-    return _replace_slacks(stage.form, rows, single, *rows.first(single)) if len(single) else None
+    single = np.flatnonzero((stage.slack >= 0) & stage.constant & (stage.counts == 1))
+    return _replace_slacks(stage, single, *stage.first(single)) if len(single) else None
 
 
-def share_slacks(stage: Stage) -> Step | None:
+def share_slacks(stage: Stage) -> Stage | None:
     """Inequalities with proportional coefficients share one row."""
-    rows = Rows.of(stage.form)
-    chosen = np.flatnonzero((rows.slack >= 0) & rows.constant & (rows.counts > 1))
+    ranged = (stage.slack >= 0) & stage.constant & (stage.counts > 1)
+    chosen = np.flatnonzero(ranged)
     if len(chosen) < 2:
         return None
-    matrix, counts, lead = rows.matrix[chosen], rows.counts[chosen], rows.first(chosen)[1]
-    starts, ratios = matrix.indptr[:-1].astype(np.int64), matrix.data / lead.repeat(counts)
+    A, counts, lead = stage.A.where(ranged[stage.A.entry]), stage.counts[chosen], stage.first(chosen)[1]
+    starts, ratios = counts.cumsum() - counts, A.value / lead.repeat(counts)
     # Rows meet by a hash of their rounded ratios, and are then compared in full.
-    salt = np.random.default_rng(0).integers(1, 2**62, matrix.shape[1])[matrix.indices]
-    hashes = np.add.reduceat(salt * ratios.astype(np.float32).view(np.int32), starts)
-    first, group = groups(counts.astype(np.int64), hashes & (2**62 - 1))
+    mixed = (A.column << 32 | ratios.astype(np.float32).view(np.uint32)) * MIXER
+    first, group = groups(counts, np.add.reduceat((mixed ^ mixed >> 32) * MIXER, starts) & (2**62 - 1))
+    if len(first) == len(chosen):
+        return None
     twin = first[group]
     across = ranges(starts[twin], counts)
-    equal = (matrix.indices == matrix.indices[across]) & _close(ratios, ratios[across])
+    equal = (A.column == A.column[across]) & _close(ratios, ratios[across])
     same = np.flatnonzero(np.logical_and.reduceat(equal, starts) & (twin != np.arange(len(chosen))))
     if not len(same):
         return None
     keepers = chosen[twin[same]]
-    return _replace_slacks(stage.form, rows, chosen[same], rows.slack[keepers], lead[same] / lead[twin[same]])
+    return _replace_slacks(stage, chosen[same], stage.slack[keepers], lead[same] / lead[twin[same]])
 
 
-def _replace_slacks(form: Form, rows: Rows, gone: Indices, columns: Indices, factors: Floats) -> Step:
+def _replace_slacks(stage: Stage, gone: Indices, columns: Indices, factors: Floats) -> Stage:
     """Remove rows that say slack = factor * column, and move the slacks' bounds to those columns."""
-    m, n, bounds = form.b.shape[0], form.c.shape[0], form.bounds
-    target, factor, row_of = np.arange(n), np.ones(n), np.full(n, -1)
-    target[rows.slack[gone]], factor[rows.slack[gone]] = columns, factors
-    row_of[rows.slack[rows.slack >= 0]] = np.flatnonzero(rows.slack >= 0)
-    to, by = target[bounds.columns], factor[bounds.columns]
-    limits = bounds.limits.copy()
-    limits.data /= abs(by).repeat(np.diff(limits.indptr))
-    moved = replace(form, bounds=Bounds(to, bounds.signs * np.sign(by), limits))
+    m, n, slacks, dual = stage.A.size, stage.c.size, stage.slack[gone], stage.dual
+    target, factor, row_of = np.arange(n), np.ones(n), _row_of_slacks(stage)
+    target[slacks], factor[slacks] = columns, factors
+    to, by = target[stage.bounded], factor[stage.bounded]
 
     # The old z is the new over |factor|, and a removed row's y is the sum of sign * z on its slack.
     # A row that takes the bounds over has so far counted that y as its own.
-    at = np.flatnonzero(to != bounds.columns)
-    share = bounds.signs[at] / abs(by[at])
-    shared = row_of[to[at]] >= 0
-    values = np.r_[1 / abs(by[at]) - 1, share, -(by[at] * share)[shared]]
-    old = np.r_[m + at, row_of[bounds.columns[at]], row_of[to[at]][shared]]
-    dual = csr_array((values, (old, m + np.r_[at, at, at[shared]])), _dual_shape(form))
-    return restrict(moved, rows=gone, columns=rows.slack[gone], dual=dual)
+    sizes = np.concatenate([np.ones(m), abs(by), [1.0]])
+    parts = [replace(dual, value=dual.value / sizes[dual.column])]
+    if marked(len(sizes), dual.column)[:m][stage.slack >= 0].any():
+        at = np.flatnonzero(to != stage.bounded)
+        shares = Biaffine.simple(len(at), m + at, value=stage.signs[at] / abs(by[at]))
+        taken = shares * np.where(row_of[to[at]] < m, -by[at], 0.0)
+        y = shares.sum_into(row_of[stage.bounded[at]], len(sizes)) + taken.sum_into(
+            row_of[to[at]], len(sizes)
+        )
+        parts.append(dual.of_columns(y))
+    limits = replace(stage.limits, value=stage.limits.value / abs(by[stage.limits.entry]))
+    moved = replace(
+        stage, bounded=to, signs=stage.signs * np.sign(by), limits=limits, dual=Biaffine.sum(parts)
+    )
+    return moved.without(rows=gone, columns=slacks)
 
 
-def drop_loose_bounds(stage: Stage) -> Step | None:
+def drop_loose_bounds(stage: Stage) -> Stage | None:
     """Of a column's constant bounds on one side, only the tightest stays."""
-    bounds = stage.form.bounds
-    constant, limits = constants(bounds.limits)
-    at = np.flatnonzero(constant)
-    side = 2 * bounds.columns[at] + (bounds.signs[at] > 0)
+    at, limits = stage.constant_bounds
+    side = 2 * stage.bounded[at] + (stage.signs[at] > 0)
+    rival = np.bincount(side)[side] > 1
+    if not rival.any():
+        return None
+    at, limits, side, m = at[rival], limits[rival], side[rival], stage.A.size
     # Among equals the one that the user can see a dual of stays.
-    seen = np.bincount(stage.dual.indices, minlength=stage.dual.shape[1])[stage.form.b.shape[0] + at] > 0
-    order = np.lexsort((~seen, -limits[at], side))
-    loose = at[order[1:][np.diff(side[order]) == 0]]
-    return restrict(stage.form, bounds=loose) if len(loose) else None
+    seen = marked(m + len(stage.signs) + 1, stage.dual.column)[m + at]
+    order = np.lexsort((~seen, -limits, side))
+    return stage.without(bounds=at[order[1:][np.diff(side[order]) == 0]])
 
 
-def drop_fixed_columns(stage: Stage) -> Step | None:
+def drop_fixed_columns(stage: Stage) -> Stage | None:
     """A column that can take only one value is replaced by it."""
-    form, rows = stage.form, Rows.of(stage.form)
-    m, n, A, bounds = form.b.shape[0], form.c.shape[0], form.A, form.bounds
-    value, (lower, upper) = _pinned_by_bounds(stage)
-    b_constant, b = constants(form.b)
-    single = np.flatnonzero((rows.slack < 0) & rows.constant & (rows.counts == 1) & b_constant)
-    columns, entries = rows.first(single)
-    columns, once = np.unique(columns, return_index=True)
-    fixing_row, entry = np.full(n, -1), np.ones(n)
-    fixing_row[columns], entry[columns] = single[once], entries[once]
-    value[columns] = b[single[once]] / entries[once]
+    m, n, A = stage.A.size, stage.c.size, stage.A
+    pinned, values, lower, upper = _pinned_by_bounds(stage)
+    b_constant, b = stage.b.constants()
+    single = np.flatnonzero((stage.slack < 0) & stage.constant & (stage.counts == 1) & b_constant)
+    if not len(pinned) and not len(single):
+        return None
+    columns, entries = stage.first(single)
+    once = groups(columns)[0]
+    single, columns, entries = single[once], columns[once], entries[once]
+    value = np.full(n, np.nan)
+    value[pinned] = values
+    value[columns] = b[single] / entries
 
-    entry_constant, entry_values = constants(A.values)
-    limit_constant, limits = constants(bounds.limits)
-    reach = bounds.signs * value[bounds.columns]
-    unmet = ~limit_constant | ~((reach >= limits) | _close(reach, limits))
-    fixed = np.isfinite(value) & ~(form.integer & (value != np.round(value)))
-    fixed[np.r_[A.columns[~entry_constant], bounds.columns[unmet]]] = False
-    fixed[np.r_[form.Q.rows, form.Q.columns, form.terms.columns]] = False
+    at, limits = stage.constant_bounds
+    reach, unmet = stage.signs[at] * value[stage.bounded[at]], stage.has_bound.copy()
+    unmet[at] = ~((reach >= limits) | _close(reach, limits))
+    fixed = np.isfinite(value) & ~(stage.integer & (value != np.round(value))) & ~stage.curved
+    fixed[A.column[A.slot != ONE]] = fixed[stage.bounded[unmet]] = False
     if not fixed.any():
         return None
 
-    value = np.where(fixed, value, 0.0)
-    matrix = csr_array((entry_values, (A.rows, A.columns)), (m, n))
-    used, size = matrix @ value, abs(matrix) @ abs(value)
-    # A slack that stays takes the constant in its bounds, so that its row's b remains 0.
-    stays = (rows.slack >= 0) & ~fixed[rows.slack]
-    row_of = np.full(n, m)
-    row_of[rows.slack[stays]] = np.flatnonzero(stays)
-    moved, moved_size = (np.append(x, 0.0)[row_of[bounds.columns]] for x in (used, size))
-    shifted = replace(
-        form,
-        offset=form.offset + csr_array(value[None]) @ form.c,
-        b=_minus(form.b, used * ~stays, size),
-        bounds=replace(bounds, limits=_minus(bounds.limits, bounds.signs * moved, moved_size)),
-    )
-
     # The reduced cost r = c - A'y goes to the row that fixed the column, or as r and -r to its bounds.
-    reduced = hstack([-matrix.T, csr_array((n, len(limits))), form.c], "csr")
-    by_row, by_bounds = np.flatnonzero(fixed & (fixing_row >= 0)), np.flatnonzero(fixed & (fixing_row < 0))
-    shares = np.r_[1 / entry[by_row], np.ones(len(by_bounds)), -np.ones(len(by_bounds))]
-    takers = np.r_[fixing_row[by_row], m + lower[by_bounds], m + upper[by_bounds]]
-    dual = csr_array((shares, (takers, np.r_[by_row, by_bounds, by_bounds])), (reduced.shape[1], n)) @ reduced
-    return restrict(shifted, rows=fixing_row[by_row], columns=np.flatnonzero(fixed), fixed=value, dual=dual)
+    by_row, by_bounds = fixed[columns], fixed[pinned] & ~marked(n, columns)[pinned]
+    takers = np.concatenate([single[by_row], m + lower[by_bounds], m + upper[by_bounds]])
+    givers = np.concatenate([columns[by_row], pinned[by_bounds], pinned[by_bounds]])
+    shares = np.concatenate([1 / entries[by_row], np.repeat([1.0, -1.0], by_bounds.sum())])
+    gifts = Biaffine.simple(len(takers), givers, value=shares).sum_into(takers, m + len(stage.signs))
+    slacks = Biaffine.simple(m, stage.slack, value=-1.0 * ((stage.slack >= 0) & fixed[stage.slack]))
+    A = A.where(fixed[A.column]) + slacks
+    reduced = stage.c.where(fixed[stage.c.entry]) - A.transposed(n)
+    dual = stage.dual + stage.dual.of_columns(gifts).of_columns(reduced)
+
+    value[~fixed] = 0.0
+    used, size = add_up(A.entry, A.value * value[A.column], m + 1)
+    # A slack that stays takes the constant in its bounds, so that its row's b remains 0.
+    stays, row = (stage.slack >= 0) & ~fixed[stage.slack], _row_of_slacks(stage)[stage.bounded]
+    b_left = _minus(stage.b, used[:m] * ~stays, size[:m])
+    limits_left = _minus(stage.limits, stage.signs * used[row], size[row])
+    shifted = replace(stage, b=b_left, limits=limits_left, fixed=stage.fixed + value, dual=dual)
+    return shifted.without(rows=single[by_row], columns=np.flatnonzero(fixed))
 
 
-def _pinned_by_bounds(stage: Stage) -> tuple[Floats, Indices]:
-    """The value of each column whose constant bounds meet, or NaN, and its lower and upper bound.
+def _pinned_by_bounds(stage: Stage) -> tuple[Indices, Floats, Indices, Indices]:
+    """The columns whose constant bounds meet, their values, and their lower and upper bounds.
 
     One of the two will get a negative multiplier. So each must count towards nothing but a positive
     multiple of itself in an inequality's dual, which the final clip puts right.
     """
-    form, dual, bounds = stage.form, stage.dual, stage.form.bounds
-    counts = np.diff(dual.indptr)
-    alone = (stage.clipped & (counts == 1)).repeat(counts) & (dual.data > 0)
-    entangled = np.bincount(dual.indices[~alone], minlength=dual.shape[1])[form.b.shape[0] :]
-    constant, limits = constants(bounds.limits)
-    at = np.flatnonzero(constant & (entangled[: len(limits)] == 0))
-    ends, which = np.full((2, form.c.shape[0]), np.nan), np.zeros((2, form.c.shape[0]), np.int64)
-    place = (bounds.signs[at] < 0).astype(int), bounds.columns[at]
-    ends[place], which[place] = bounds.signs[at] * limits[at], at
-    return np.where(_close(ends[0], ends[1]), ends[0], np.nan), which
+    (at, limits), dual, m = stage.constant_bounds, stage.dual, stage.A.size
+    below, place = stage.signs[at] > 0, np.full(stage.c.size, -1)
+    place[stage.bounded[at[below]]] = np.flatnonzero(below)
+    upper = np.flatnonzero(~below & (place[stage.bounded[at]] >= 0))
+    lower = place[stage.bounded[at[upper]]]
+    meet = _close(limits[lower], -limits[upper])
+    if meet.any():
+        alone = (stage.clipped & (np.bincount(dual.entry, minlength=dual.size) == 1))[dual.entry]
+        entangled = marked(m + len(stage.signs) + 1, dual.column[~alone | (dual.value < 0)])[m + at]
+        meet &= ~entangled[lower] & ~entangled[upper]
+    lower, upper = lower[meet], upper[meet]
+    return stage.bounded[at[lower]], limits[lower], at[lower], at[upper]
 
 
-def drop_empty_rows(stage: Stage) -> Step | None:
+def drop_empty_rows(stage: Stage) -> Stage | None:
     """A row without entries goes if it always holds."""
-    form, rows = stage.form, Rows.of(stage.form)
-    constant, limits = constants(form.bounds.limits)
-    binding = np.isin(rows.slack, form.bounds.columns[~constant | (limits > 0)])
-    empty = np.flatnonzero((rows.counts == 0) & (np.diff(form.b.indptr) == 0) & ~binding)
-    slacks = rows.slack[empty]
-    return restrict(form, rows=empty, columns=slacks[slacks >= 0]) if len(empty) else None
+    empty = stage.has_row & (stage.counts == 0)
+    if not empty.any():
+        return None
+    (at, limits), binding = stage.constant_bounds, stage.has_bound.copy()
+    binding[at] = limits > 0
+    empty &= ~marked(len(empty) + 1, stage.b.entry, _row_of_slacks(stage)[stage.bounded[binding]])[:-1]
+    slacks = stage.slack[empty]
+    return stage.without(rows=np.flatnonzero(empty), columns=slacks[slacks >= 0]) if len(slacks) else None
+
+
+def _row_of_slacks(stage: Stage) -> Indices:
+    """For each slack column its row, and for any other the number of rows."""
+    row_of = np.full(stage.c.size + 1, stage.A.size)
+    row_of[stage.slack] = np.arange(stage.A.size)
+    return row_of[:-1]
 
 
 def _close(a: Floats, b: Floats) -> Flags:
     return abs(a - b) <= ROUNDING * abs(b)
 
 
-def _minus(affine: Affine, amounts: Floats, sizes: Floats) -> Affine:
+def _minus(vector: Biaffine, amounts: Floats, sizes: Floats) -> Biaffine:
     """Subtract constants that are sums of the given sizes. What is left of a cancellation becomes 0."""
-    before = constants(affine)[1]
-    amounts = np.where(abs(before - amounts) <= ROUNDING * sizes * (amounts != 0), before, amounts)
-    last = np.full(len(amounts), affine.shape[1] - 1)
-    return affine - csr_array((amounts, (np.arange(len(amounts)), last)), affine.shape)
-
-
-def _dual_shape(form: Form) -> tuple[int, int]:
-    size = form.b.shape[0] + len(form.bounds.columns) + form.c.shape[1]
-    return size, size
+    if not amounts.any():
+        return vector
+    before = vector.constants()[1]
+    after = np.where(abs(before - amounts) <= ROUNDING * sizes * (amounts != 0), 0.0, before - amounts)
+    return vector.where(vector.slot != ONE) + Biaffine.simple(vector.size, value=after)

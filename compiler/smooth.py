@@ -7,8 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from dslc.compiler.biaffine import ONE, Biaffine
-from dslc.compiler.draft import Curves, Draft, Role
+from dslc.compiler.draft import Draft, Role
 from dslc.compiler.nodes import NEGATIVE, POSITIVE
+from dslc.compiler.stage import Curves
 from dslc.program import Curve, Flags
 
 
@@ -37,9 +38,9 @@ def curve(
         )
         linear = vector.where(vector.column != ONE)
         # w (a x + s)^2 = w a^2 (x + s / a)^2, and a = 1 for the other curves.
-        scale = linear.value
+        scale, kinds, powers = linear.value, np.full(vector.size, kind), np.full(vector.size, float(power))
         draft.curves.append(
-            Curves(linear.column, kind, power, weights * scale**2, vector.shift() * (1 / scale))
+            Curves(linear.column, kinds, powers, weights * scale**2, vector.shift() * (1 / scale))
         )
 
     return draft.placeholders(source, np.arange(argument.size), Role.SMOOTH, define)
@@ -80,7 +81,7 @@ def quadratic(
         first, second = linear.column[i], linear.column[j]
         values = weighted.value * linear.value[i] * linear.value[j] * np.where(first == second, 2, 1)
         upper = np.minimum(first, second), np.maximum(first, second)
-        draft.hessians.append(Biaffine(draft.roles.size, *upper, weighted.slot, values))
+        draft.hessians.append(Biaffine.of(draft.roles.size, *upper, weighted.slot, values))
         if len(shift.entry):
             both = np.tile(weighted.slot, 2), np.tile(weighted.value, 2)
             slope = draft.product(*both, shift, np.r_[j, i], np.r_[i, j], n)

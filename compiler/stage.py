@@ -3,105 +3,97 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array, hstack
 
-from dslc.compiler.origins import Origins
-from dslc.program import Affine, Bounds, Flags, Floats, Form, Indices, Matrix
+from dslc.compiler.biaffine import ONE, Biaffine
+from dslc.program import Flags, Floats, Indices
+
+NONE = np.zeros(0, np.int64)
+
+
+def marked(size: int, *positions: Indices) -> Flags:
+    flags = np.zeros(size, bool)
+    for some in positions:
+        flags[some] = True
+    return flags
 
 
 @dataclass(frozen=True)
-class Step:
-    """What a pass returns: a smaller form, and the way back to the form that it was given."""
+class Curves:
+    """`Terms`, or a part of them."""
 
-    form: Form
-    rows: Indices  # the old position of each new row
     columns: Indices
-    bounds: Indices
-    fixed: Floats  # the value of each old column that was fixed, and otherwise 0
-    dual: csr_array  # the old [y, z, theta, 1] from the new
+    curves: Indices
+    powers: Floats
+    weights: Biaffine
+    shifts: Biaffine
 
 
 @dataclass(frozen=True)
 class Stage:
-    """`primal` and `dual` are as in `Program`, and `clipped` marks the duals of inequalities."""
+    """A `Form` and the maps of a `Program`, in which rows, columns and bounds keep their first numbers.
 
-    form: Form
-    primal: csr_array
-    dual: csr_array
-    clipped: Flags
-    rows: Origins
-    columns: Origins
-    bounds: Origins
-
-    def sizes(self) -> tuple[int, int, int]:
-        return len(self.rows), len(self.columns), len(self.bounds)
-
-    def removed_by(self, step: Step) -> tuple[Origins, Origins, Origins]:
-        return (
-            self.rows.without(step.rows),
-            self.columns.without(step.columns),
-            self.bounds.without(step.bounds),
-        )
-
-    def after(self, step: Step) -> Stage:
-        constant = csr_array((self.primal @ np.append(step.fixed, 1.0))[:, None])
-        return Stage(
-            step.form,
-            hstack([self.primal[:, step.columns], constant], "csr"),
-            self.dual @ step.dual,
-            self.clipped,
-            self.rows.take(step.rows),
-            self.columns.take(step.columns),
-            self.bounds.take(step.bounds),
-        )
-
-
-def restrict(
-    form: Form,
-    rows: Indices | None = None,
-    columns: Indices | None = None,
-    bounds: Indices | None = None,
-    fixed: Floats | None = None,
-    dual: csr_array | None = None,
-) -> Step:
-    """Remove some rows, columns and bounds. A column takes its bounds along, and must not be curved.
-
-    The multipliers of what goes are 0, and `dual`, if given, then corrects the old [y, z, theta, 1].
+    What a pass removes is unmarked, and leaves `A`, `slack` and `dual`. Elsewhere it is to be ignored.
     """
-    m, n, k = form.b.shape[0], form.c.shape[0], len(form.bounds.columns)
-    has_row, has_column, has_bound = np.ones(m, bool), np.ones(n, bool), np.ones(k, bool)
-    for flags, gone in ((has_row, rows), (has_column, columns), (has_bound, bounds)):
-        if gone is not None:
-            flags[gone] = False
-    new_row, new_column = has_row.cumsum() - 1, has_column.cumsum() - 1
-    rows, columns = np.flatnonzero(has_row), np.flatnonzero(has_column)
-    bounds = np.flatnonzero(has_bound & has_column[form.bounds.columns])
-    bounds = bounds[form.bounds.columns[bounds].argsort(kind="stable")]
-    A, Q, old = form.A, form.Q, form.bounds
-    entries = np.flatnonzero(has_row[A.rows] & has_column[A.columns])
-    smaller = Form(
-        offset=form.offset,
-        c=form.c[columns],
-        Q=Matrix(new_column[Q.rows], new_column[Q.columns], Q.values),
-        terms=replace(form.terms, columns=new_column[form.terms.columns]),
-        A=Matrix(new_row[A.rows[entries]], new_column[A.columns[entries]], A.values[entries]),
-        b=form.b[rows],
-        bounds=Bounds(new_column[old.columns[bounds]], old.signs[bounds], old.limits[bounds]),
-        integer=form.integer[columns],
-        slacks=int(has_column[n - form.slacks :].sum()),
-    )
-    size = m + k + form.c.shape[1]
-    kept = np.r_[rows, m + bounds, m + k : size]
-    selection = csc_array((np.ones(len(kept)), kept, np.arange(len(kept) + 1)), (size, len(kept))).tocsr()
-    way_back = selection if dual is None else selection + dual @ selection
-    return Step(smaller, rows, columns, bounds, np.zeros(n) if fixed is None else fixed, way_back)
 
+    offset: Biaffine
+    c: Biaffine
+    Q: Biaffine  # entry i and column j stand for Q[i, j], with i <= j
+    curves: Curves
+    curved: Flags  # the columns that are in either
+    integer: Flags
+    A: Biaffine  # the rows without their slacks
+    slack: Indices  # each row's slack column, or -1
+    b: Biaffine
+    bounded: Indices  # each bound's column
+    signs: Floats
+    limits: Biaffine
+    has_row: Flags
+    has_column: Flags
+    has_bound: Flags
+    fixed: Floats  # the value of each column that was fixed, and otherwise 0
+    primal: Biaffine
+    dual: Biaffine  # its columns are the multipliers [y, z]
+    clipped: Flags  # the duals of inequalities
 
-def constants(affine: Affine) -> tuple[Flags, Floats]:
-    """Which numbers hold no parameter, and the constant part of each."""
-    row = np.arange(affine.shape[0]).repeat(np.diff(affine.indptr))
-    last = affine.indices == affine.shape[1] - 1
-    constant = np.bincount(row[~last], minlength=affine.shape[0]) == 0
-    return constant, np.bincount(row[last], affine.data[last], affine.shape[0]).astype(float)
+    @cached_property
+    def counts(self) -> Indices:
+        """How many terms each row has."""
+        return np.bincount(self.A.entry, minlength=self.A.size)
+
+    @cached_property
+    def constant(self) -> Flags:
+        """The rows whose coefficients hold no parameter."""
+        return self.A.count(self.A.slot != ONE) == 0
+
+    @cached_property
+    def constant_bounds(self) -> tuple[Indices, Floats]:
+        """The bounds that hold no parameter, and their limits."""
+        constant, limits = self.limits.constants()
+        at = np.flatnonzero(constant & self.has_bound)
+        return at, limits[at]
+
+    def first(self, rows: Indices) -> tuple[Indices, Floats]:
+        """The column and value of the first term of some rows."""
+        at = self.counts.cumsum()[rows] - self.counts[rows]
+        return self.A.column[at], self.A.value[at]
+
+    def marks(self) -> tuple[Flags, Flags, Flags]:
+        return self.has_row, self.has_column, self.has_bound
+
+    def without(self, rows: Indices = NONE, columns: Indices = NONE, bounds: Indices = NONE) -> Stage:
+        """The multipliers of what goes become 0. A column takes its bounds along."""
+        has_row, has_column, has_bound = (flags.copy() for flags in self.marks())
+        has_row[rows] = has_column[columns] = has_bound[bounds] = False
+        has_bound &= has_column[self.bounded]
+        return replace(
+            self,
+            A=self.A.where(has_row[self.A.entry] & has_column[self.A.column]),
+            slack=np.where(has_row & np.append(has_column, False)[self.slack], self.slack, -1),
+            dual=self.dual.where(np.concatenate([has_row, has_bound, [True]])[self.dual.column]),
+            has_row=has_row,
+            has_column=has_column,
+            has_bound=has_bound,
+        )

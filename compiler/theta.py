@@ -64,7 +64,7 @@ class Theta:
         both = (terms.slot != ONE) & (slots != ONE)
         plain = Biaffine(terms.size, terms.entry, terms.column, np.maximum(terms.slot, slots), terms.value)
         if not both.any():
-            return Biaffine.sum([plain])
+            return plain.merged()
         g, pairs, count = self.graph, terms.where(both), int(both.sum())
         first, group = groups(pairs.entry, pairs.column)
         names = " * ".join(self._name(factor[0]) for factor in (slots[both], pairs.slot))
@@ -75,7 +75,7 @@ class Theta:
         product = g.linear(sums, g.each("mul", *factors), (len(first),))
         new = self.lift(product, _sum_signs(group, signs, len(first)))
         lifted = Biaffine(terms.size, pairs.entry[first], pairs.column[first], new.slot, new.value)
-        return Biaffine.sum([plain.where(~both), lifted])
+        return plain.where(~both).merged() + lifted
 
     def require_psd(self, node: int, text: str) -> None:
         self._conditions.append(Condition(node, "psd", text))

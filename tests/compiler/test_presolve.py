@@ -92,6 +92,36 @@ def test_each_component_of_a_large_network_loses_one_row():
     assert size(compiled(cp.Minimize(cp.sum(flow)), [network @ flow == supply]))[0] == 2 * side**2 - 2
 
 
+def independent_rows(A, point):
+    """How many rows are left of A x = A point."""
+    x = cp.Variable(A.shape[1])
+    return size(compiled(cp.Minimize(cp.sum_squares(x)), [sp.csr_array(A) @ x == A @ point]))[0]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_network_with_gains_keeps_as_many_rows_as_its_rank(seed):
+    """Two rings, shuffled. One in which the gains multiply to 1 has a dependent row, and any other none."""
+    rng = np.random.default_rng(seed)
+    rings = [np.eye(n) + rng.choice([-1, 1, -2]) * np.roll(np.eye(n), 1, 0) for n in rng.integers(3, 12, 2)]
+    A = sp.block_diag(rings).toarray()
+    A = rng.permutation(A * rng.uniform(0.2, 5, len(A)) * rng.uniform(0.2, 5, (len(A), 1)))
+    assert independent_rows(A, rng.normal(size=len(A))) == np.linalg.matrix_rank(A)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_general_matrix_keeps_as_many_rows_as_its_rank(seed):
+    rng = np.random.default_rng(seed)
+    A = rng.normal(size=(9, 6)) @ (rng.normal(size=(6, 14)) * (rng.random((6, 14)) < 0.6))
+    A = np.vstack([A, np.eye(3, 14, 2) - np.eye(3, 14, 3)])
+    assert independent_rows(A, rng.normal(size=14)) == np.linalg.matrix_rank(A)
+
+
+@pytest.mark.parametrize("band", [[1, -1], [1, -2], [1, 0.3, -0.2]])
+def test_a_chain_too_long_to_follow_keeps_every_row(band):
+    A = sp.diags_array(band, offsets=range(len(band)), shape=(3000, 2999 + len(band)), dtype=float)
+    assert independent_rows(A, np.ones(A.shape[1])) == 3000
+
+
 def assert_duals_are_optimal(objective, constraints):
     """Duals need not be unique, so check that their Lagrangian's minimum is the optimum."""
     model = from_cvxpy(cp.Problem(objective, constraints))

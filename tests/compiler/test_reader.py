@@ -1,4 +1,4 @@
-"""What the reader assumes of CVXPY. If one of these fails after an upgrade, `reader.py` must follow."""
+"""What the reader assumes of CVXPY. If one of these fails after an upgrade, the reader must follow."""
 
 import inspect
 
@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.atom import Atom
 
-from dslc.compiler import reader
+from dslc.compiler import atoms, reader, trees
 
 # Base classes, what CVXPY makes only while solving, and atoms that hold whole problems.
 NOT_READ = {
@@ -20,8 +20,8 @@ def subclasses(cls):
 
 
 def test_every_atom_is_known_by_name():
-    source = inspect.getsource(reader)
-    names = {reader._kind(cls) for cls in subclasses(Atom) if cls.__module__.startswith("cvxpy.atoms")}
+    source = inspect.getsource(reader) + inspect.getsource(atoms)
+    names = {trees.kind_of(cls) for cls in subclasses(Atom) if cls.__module__.startswith("cvxpy.atoms")}
     assert {name for name in names if f'"{name}"' not in source} <= NOT_READ
 
 
@@ -29,7 +29,7 @@ def test_only_the_listed_atoms_keep_an_expression_outside_their_arguments():
     x, p = cp.Variable(2, pos=True), cp.Parameter(nonneg=True)
     for atom in (cp.power(x, p), cp.huber(x, p), cp.huber(x, p, t=2), cp.gmatmul(cp.Parameter((2, 2)), x)):
         assert not any(argument.parameters() for argument in atom.args)
-        assert [leaf.id for leaf in reader.leaves([atom])[0]] == [leaf.id for leaf in atom.parameters()]
+        assert [leaf.id for leaf in trees.leaves([atom])[0]] == [leaf.id for leaf in atom.parameters()]
 
 
 def test_ids_count_upwards_and_a_constraint_holds_its_smaller_side_first():
@@ -47,6 +47,6 @@ def test_attributes_are_stored_as_expected():
 
 def test_expressions_are_described_in_the_users_words():
     x, w = cp.Variable(3, name="x"), cp.Parameter(name="w")
-    assert reader.describe(cp.sum_squares(x - w)) == "sum_squares(x - w)"
-    assert reader.describe(cp.sqrt(x)) == "power(x, 0.5)"
-    assert len(reader.describe(np.ones((90, 3)) @ x)) <= 100
+    assert trees.describe(cp.sum_squares(x - w)) == "sum_squares(x - w)"
+    assert trees.describe(cp.sqrt(x)) == "power(x, 0.5)"
+    assert len(trees.describe(np.ones((90, 3)) @ x)) <= 100
