@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from dataclasses import dataclass, fields, is_dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -78,21 +79,26 @@ def _pack(value: Any) -> dict[str, NDArray[Any]]:
     return tensors
 
 
+_name = cache(str)  # NumPy is slow to name a type
+
+
 def _digest(tensors: dict[str, NDArray[Any]]) -> str:
     digest = hashlib.sha256()
     for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name}{tensor.dtype}{tensor.shape}".encode())
-        digest.update(tensor.tobytes())
+        digest.update(f"{name}{_name(tensor.dtype)}{tensor.shape}".encode())
+        digest.update(tensor.data)
     return digest.hexdigest()
 
 
 def _encode(value: Any, tensors: dict[str, NDArray[Any]]) -> Any:
     """Tuples become lists, and all else that JSON lacks becomes {kind: content}."""
+    if value is None or type(value) in (str, int, bool):
+        return value
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray):
         name = str(len(tensors))
-        tensors[name] = np.array(value, order="C")
+        tensors[name] = np.asarray(value, order="C")
         return {"tensor": name}
     if isinstance(value, csr_array):
         return {"csr": _encode((value.data, value.indices, value.indptr, value.shape), tensors)}

@@ -55,12 +55,15 @@ class Layer(torch.nn.Module):
         self._output_rows, self._outputs = self._results.rows, self._results.outputs
         self._solver = Solver(form, max(program.primal.shape[0], len(self._output_rows)))
         self._integers = IntegerSolver(form, self._solver) if form.integer.any() else None
-        self._to_outputs = Map.of(program.primal[self._output_rows])
+        to_variables, everything = Map.of(program.primal), tuple(range(len(program.variables)))
+        self._to_outputs = (
+            to_variables if program.outputs == everything else Map.of(program.primal[self._output_rows])
+        )
         self._relaxed = Continuous(f"{key}/relaxed", self._solver, self._to_outputs)
         self._exact = (
             Integral(f"{key}/exact", self._integers, program.primal)
             if self._integers
-            else Continuous(f"{key}/exact", self._solver, Map.of(program.primal), duals=True)
+            else Continuous(f"{key}/exact", self._solver, to_variables, duals=True)
         )
         self._entries = program.primal.shape[0]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,13 +11,14 @@ from scipy.sparse.linalg import spilu
 from dslc.errors import ModelError
 from dslc.program import Flags, Indices
 from dslc.runtime.kernels import symbolic
-from dslc.runtime.kernels.jit import bind
+from dslc.runtime.kernels.jit import call
 from dslc.runtime.kernels.ldl import Pattern, Sources
 from dslc.runtime.kernels.memory import Index, index
 
 MAX_ENTRIES = 200_000_000  # of the factor
 STABILITY_PRICE = 1.3  # how many times the entries a stabler order may have
 BYTES_PER_ENTRY = 70  # at the peak, while the pattern is worked out
+FEW_PRODUCTS = 32  # in PP' for each entry of P, which take no longer than a search for equal columns
 
 
 def refuse_if_huge(entries: float) -> None:
@@ -28,116 +30,131 @@ def refuse_if_huge(entries: float) -> None:
         )
 
 
+class Columns(NamedTuple):
+    """The pattern of a sparse matrix."""
+
+    starts: Index
+    rows: Index
+
+    def owners(self) -> Indices:
+        """The column of each entry."""
+        return np.arange(len(self.starts) - 1).repeat(np.diff(self.starts))
+
+
 @dataclass(frozen=True)
 class Analysis:
     pattern: Pattern
-    positions: Indices  # of each unknown in the order of elimination
-    keys: Indices  # column * size + row for each entry of L, which is increasing
     entries: Indices  # the order in which the factorisation needs the entries of P
+    L: Columns
+    positions: Index  # of each unknown in the order of elimination
 
     def slots(self, a: Indices, b: Indices) -> Index:
         """Where the factor keeps the entries that join the unknowns a and b."""
-        a, b = self.positions[a], self.positions[b]
-        return index(np.searchsorted(self.keys, np.minimum(a, b) * len(self.positions) + np.maximum(a, b)))
+        if not len(a):
+            return index(a)
+        ends, size = self.positions[np.array([a, b])], np.int64(len(self.positions))
+        return index(np.searchsorted(self.L.owners() * size + self.L.rows, ends.min(0) * size + ends.max(0)))
 
 
-def analyse(
-    M: sparse.sparray, P: sparse.csc_array, used: Flags, positive: int, late: Sequence[Flags]
-) -> Analysis:
+def analyse(size: int, M: Indices, P: Columns, used: Flags, positive: int, late: Sequence[Flags]) -> Analysis:
     """Plan the factor of M + M' + P W P', where W is zero except at the `used` columns.
 
-    Each of `late` marks unknowns that are better pivots after the rest. The first cheap one is heeded.
+    `M` has the row and the column of each entry, in two columns. Each of `late` marks unknowns that are
+    better pivots after the rest. The first cheap one is heeded.
     """
-    graph = sparse.csr_array(M + M.T + _product_pattern(P[:, np.flatnonzero(used)]))
-    size = graph.shape[0]
+    columns = index(np.flatnonzero(used))
+    graph = _graph(size, M, P, columns)
     tree = _Tree.of(graph, _minimum_degree(graph), MAX_ENTRIES)
     refuse_if_huge(tree.entries)
     allowed = min(int(STABILITY_PRICE * tree.entries) + size, MAX_ENTRIES)
     for delayed in late:
         stabler = _Tree.of(graph, tree.order[np.argsort(delayed[tree.order], kind="stable")], allowed)
         if stabler.entries <= allowed:
-            return _lay_out(stabler, P, used, positive)
-    return _lay_out(tree, P, used, positive)
+            tree = stabler
+            break
+
+    L = Columns(starts_of(tree.counts), np.empty(int(tree.entries), np.int32))
+    spare = np.empty_like(tree.parent), L.starts[:-1].copy()
+    call(symbolic.list_entries, *graph, tree.order, tree.positions, tree.parent, *spare, L.rows)
+    moved = tree.positions.take(P.rows)
+    entries = np.argsort(P.owners() * size + moved, kind="stable")
+    lower = _sources(tree, L, np.arange(size, dtype=np.int32))
+    product = _sources(tree, Columns(P.starts, moved[entries]), columns)
+    return Analysis(Pattern(tree.order, lower, product, positive), entries, L, tree.positions)
 
 
-def _product_pattern(P: sparse.csc_array) -> sparse.sparray:
-    """That of PP'. Columns with the same rows count once, so a dense P takes linear time."""
-    tags = np.random.default_rng(0).integers(2**64, size=P.shape[0], dtype=np.uint64)
-    sums = np.cumsum(np.append(np.uint64(0), tags[P.indices]))
-    distinct = P[:, np.unique(np.diff(sums[P.indptr]), return_index=True)[1]]
-    refuse_if_huge(min((np.diff(distinct.indptr).astype(float) ** 2).sum(), float(P.shape[0]) ** 2) / 2)
-    return distinct @ distinct.T
+def starts_of(counts: Index | Indices) -> Index:
+    starts = np.zeros(len(counts) + 1, np.int32)
+    counts.cumsum(out=starts[1:])
+    return starts
 
 
-def _minimum_degree(graph: sparse.csr_array) -> Indices:
+def _transposed(size: int, matrix: Columns, used: Index) -> tuple[Columns, Index]:
+    """Some columns by row, and where each entry came from."""
+    starts, (columns, entries) = np.zeros(size + 2, np.int32), np.empty((2, len(matrix.rows)), np.int32)
+    call(symbolic.transpose, *matrix, used, starts, columns, entries)
+    return Columns(starts[:-1], columns[: starts[-1]]), entries[: starts[-1]]
+
+
+def _graph(size: int, M: Indices, P: Columns, used: Index) -> Columns:
+    """The pattern of I + M + M' + PP'. An entry of M joins two unknowns just as a column of two would."""
+    lengths = np.diff(P.starts).astype(float)
+    if lengths[used] @ lengths[used] > FEW_PRODUCTS * len(P.rows):
+        # Columns with the same rows count once, so a dense P takes linear time.
+        tags = np.random.default_rng(0).integers(2**64, size=size, dtype=np.uint64)
+        sums = np.cumsum(np.append(np.uint64(0), tags[P.rows]))
+        used = used[np.unique(np.diff(sums[P.starts])[used], return_index=True)[1]]
+    products = min(lengths[used] @ lengths[used], float(size) ** 2)
+    refuse_if_huge(products / 2)
+    pairs = np.arange(len(M), dtype=np.int32)
+    cliques = Columns(np.append(P.starts, len(P.rows) + 2 * pairs + 2), index(np.append(P.rows, index(M))))
+    by_row = _transposed(size, cliques, np.append(used, len(lengths) + pairs))[0]
+    starts, rows = np.zeros(size + 1, np.int32), np.empty(size + M.size + int(products), np.int32)
+    call(symbolic.connect, *cliques, *by_row, np.full(size, -1, np.int32), starts[1:], rows)
+    # Transposing a symmetric pattern sorts it.
+    return _transposed(size, Columns(starts, rows[: starts[-1]]), np.arange(size, dtype=np.int32))[0]
+
+
+def _minimum_degree(graph: Columns) -> Index:
     """SuperLU's multiple minimum degree order. Dense rows would make it slow, and come last anyway."""
-    degrees = np.diff(graph.indptr)
+    degrees = np.diff(graph.starts)
     dense = degrees > max(10 * np.sqrt(len(degrees)), 16)
-    light = np.flatnonzero(~dense)
+    light, heavy = np.flatnonzero(~dense), np.flatnonzero(dense)
     if len(light):
         # An incomplete factorisation that drops everything is the cheapest way to get at the order.
-        matrix = sparse.csc_array(graph[light][:, light] * 1e-9 + sparse.eye_array(len(light)))
+        matrix = sparse.csc_array((1.0 * (graph.rows == graph.owners()), graph.rows, graph.starts))
+        matrix = matrix[:, light][light] if len(heavy) else matrix
         options = {"SymmetricMode": True, "Equil": False, "RowPerm": "NOROWPERM"}
         factor = spilu(
             matrix, 1.0, 1.0, "basic", "MMD_AT_PLUS_A", 0.0, relax=1, panel_size=1, options=options
         )
-        light = light[np.argsort(factor.perm_c)]
-    return np.concatenate([light, np.flatnonzero(dense)[np.argsort(degrees[dense], kind="stable")]])
+        light[factor.perm_c] = light.copy()
+    return index(np.concatenate([light, heavy[np.argsort(degrees[heavy], kind="stable")]]))
 
 
 @dataclass(frozen=True)
 class _Tree:
     """The elimination tree of an order. If the factor passes the limit, `entries` is an estimate."""
 
-    order: Indices
-    starts: Index
-    neighbours: Index
+    order: Index
+    positions: Index  # of each unknown in that order
     parent: Index
     counts: Index
     entries: float
 
     @classmethod
-    def of(cls, graph: sparse.csr_array, order: Indices, limit: int) -> "_Tree":
-        lower = sparse.tril(graph[order][:, order], -1, format="csr")
-        starts, neighbours = index(lower.indptr), index(lower.indices)
-        parent, seen, counts = np.zeros((3, len(order)), dtype=np.int32)
-        arguments = starts, neighbours, limit, parent, seen, counts
-        done = bind(symbolic.count_entries, *arguments)(*arguments)
+    def of(cls, graph: Columns, order: Index, limit: int) -> "_Tree":
+        positions, parent, seen, counts = np.zeros((4, len(order)), dtype=np.int32)
+        positions[order] = np.arange(len(order))
+        done = call(symbolic.count_entries, *graph, order, positions, limit, parent, seen, counts)
         # Rows past the limit are taken to be as long as the last one that was counted.
         rest = (len(order) - done - 1) * np.count_nonzero(seen[:done] == done) if done < len(order) else 0
-        return cls(order, starts, neighbours, parent, counts, float(counts.sum(dtype=np.int64) + rest))
+        return cls(order, positions, parent, counts, float(counts.sum(dtype=np.int64) + rest))
 
 
-def _lay_out(tree: _Tree, P: sparse.csc_array, used: Flags, positive: int) -> Analysis:
-    size, positions = len(tree.order), np.argsort(tree.order)
-    starts = index(np.concatenate([[0], np.cumsum(tree.counts)]))
-    rows = np.zeros(starts[-1], dtype=np.int32)
-    listing = tree.starts, tree.neighbours, tree.parent, np.zeros_like(tree.parent), starts[:-1].copy(), rows
-    bind(symbolic.list_entries, *listing)(*listing)
-
-    moved = sparse.csc_array(
-        (np.arange(P.nnz), positions[P.indices], P.indptr), shape=P.shape
-    ).sorted_indices()
-    lower = _sources(tree, starts, rows, np.ones(size, dtype=bool))
-    product = _sources(tree, index(moved.indptr), index(moved.indices), used)
-    keys = np.repeat(np.arange(size), tree.counts) * size + rows
-    return Analysis(Pattern(index(tree.order), lower, product, positive), positions, keys, moved.data)
-
-
-def _sources(tree: _Tree, starts: Index, rows: Index, used: Flags) -> Sources:
-    size, chosen = len(tree.order), np.flatnonzero(used)
-    by_columns = sparse.csc_array(
-        (np.arange(len(rows), dtype=np.int32), rows, starts), shape=(size, len(used))
-    )
-    by_rows = by_columns[:, chosen].tocsr()
-    row_starts, columns, entries = index(by_rows.indptr), index(chosen[by_rows.indices]), index(by_rows.data)
-    bundled = np.zeros_like(entries)
-    marking = starts, rows, tree.counts, row_starts, columns, entries, bundled
-    bind(symbolic.mark_bundles, *marking)(*marking)
-    owners = np.repeat(np.arange(size), np.diff(row_starts))
-    bundles_first = np.argsort(2 * owners - bundled, kind="stable")
-    single_starts = index(row_starts[:-1] + np.bincount(owners, bundled, size))
-    unknowns = index(tree.order[rows])
-    return Sources(
-        starts, unknowns, row_starts, single_starts, columns[bundles_first], entries[bundles_first]
-    )
+def _sources(tree: _Tree, matrix: Columns, used: Index) -> Sources:
+    by_row, entries = _transposed(len(tree.order), matrix, used)
+    single_starts, spare = np.empty_like(tree.order), np.full((3, len(matrix.starts)), -1, np.int32)
+    call(symbolic.bundle, *matrix, tree.counts, *by_row, entries, single_starts, spare)
+    unknowns = tree.order.take(matrix.rows)
+    return Sources(matrix.starts, unknowns, by_row.starts, single_starts, by_row.rows, entries)

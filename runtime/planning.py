@@ -5,14 +5,14 @@ from dataclasses import fields, replace
 import numpy as np
 from scipy import sparse
 
-from dslc.program import Affine, Flags, Form, Indices
-from dslc.runtime.kernels.jit import bind
+from dslc.program import Affine, Flags, Form
+from dslc.runtime.kernels.jit import call
 from dslc.runtime.kernels.layout import Data, Pair, Plan, Point, Scalars, Work
 from dslc.runtime.kernels.ldl import Factor
-from dslc.runtime.kernels.memory import Vector, index, vector
+from dslc.runtime.kernels.memory import Index, Vector, index, vector
 from dslc.runtime.kernels.scaling import equilibrate
 from dslc.runtime.kernels.vectors import Map, constant_part
-from dslc.runtime.ordering import analyse
+from dslc.runtime.ordering import Columns, analyse, starts_of
 
 SHORT_COLUMN = 40  # a column with no more entries than this is never dense
 
@@ -34,7 +34,7 @@ def is_linear(form: Form) -> bool:
 def make_plan(form: Form) -> Plan:
     columns, rows = form.c.shape[0], form.b.shape[0]
     A, Q, terms, bounds = form.A, form.Q, form.terms, form.bounds
-    column_starts = np.searchsorted(A.columns, np.arange(columns + 1))
+    column_starts = starts_of(np.bincount(A.columns, minlength=columns))
 
     coupled = np.zeros(columns, dtype=bool)
     off_diagonal = Q.rows != Q.columns
@@ -45,21 +45,24 @@ def make_plan(form: Form) -> Plan:
     # The Newton system's unknowns are the rows, then the kept columns.
     size, in_kept = rows + np.count_nonzero(kept), kept[A.columns]
     q_a, q_b = unknowns[Q.rows[off_diagonal]], unknowns[Q.columns[off_diagonal]]
-    joined = np.append(A.rows[in_kept], q_a), np.append(unknowns[A.columns[in_kept]], q_b)
-    M = sparse.csr_array((np.ones(len(joined[0]), dtype=bool), joined), shape=(size, size))
-    P = sparse.csc_array((np.ones(len(A.rows), dtype=bool), A.rows, column_starts), shape=(size, columns))
+    M = np.column_stack([np.append(A.rows[in_kept], q_a), np.append(unknowns[A.columns[in_kept]], q_b)])
     # A row is a small pivot until its kept columns are gone, and a zero one if it has no others.
-    bare = np.bincount(A.rows[~in_kept], minlength=rows) == 0
+    exposed = np.bincount(A.rows[in_kept], minlength=rows)
+    bare = exposed == np.bincount(A.rows, minlength=rows)
     late = [np.concatenate([chosen, ~coupled[kept]]) for chosen in (np.ones(rows, dtype=bool), bare)]
-    analysis = analyse(M, P, ~kept, rows, late if coupled.any() else [])
-    A = replace(A, rows=A.rows[analysis.entries], values=A.values[analysis.entries])
+    analysis = analyse(
+        size, M, Columns(column_starts, index(A.rows)), ~kept, rows, late if coupled.any() else []
+    )
+    a_rows, varying = A.rows[analysis.entries], varies(A.values)
+    # In the order of the fields of `Data`.
+    data = [form.offset, form.c, Q.values, terms.weights, terms.shifts, form.b, bounds.limits]
     q_slots = np.full(len(Q.rows), -1, dtype=np.int32)
     q_slots[off_diagonal] = analysis.slots(q_a, q_b)
 
     plan = Plan(
-        column_starts=index(column_starts),
-        rows=index(A.rows),
-        bound_starts=index(np.searchsorted(bounds.columns, np.arange(columns + 1))),
+        column_starts=column_starts,
+        rows=index(a_rows),
+        bound_starts=starts_of(np.bincount(bounds.columns, minlength=columns)),
         signs=np.ascontiguousarray(bounds.signs, dtype=float),
         q_rows=index(Q.rows),
         q_columns=index(Q.columns),
@@ -67,51 +70,35 @@ def make_plan(form: Form) -> Plan:
         curves=index(terms.curves),
         powers=np.ascontiguousarray(terms.powers, dtype=float),
         slacks=form.slacks,
-        varying_matrix=varies(A.values),
+        varying_matrix=varying,
         varying_set=set_varies(form),
         data_count=sum(int(np.count_nonzero(np.diff(part.indptr))) for part in (form.b, bounds.limits)),
-        data=Map.of(sparse.vstack(_data_parts(replace(form, A=A)), format="csr")),
-        matrix=np.zeros(0) if varies(A.values) else constant_part(A.values),
+        data=Map.of(sparse.vstack([*data, A.values[analysis.entries]] if varying else data, format="csr")),
+        matrix=np.zeros(0) if varying else constant_part(A.values)[analysis.entries],
         column_units=np.ones(columns),
         row_units=np.ones(rows),
         unknowns=index(unknowns),
-        exposed_rows=index(np.bincount(A.rows[in_kept], minlength=rows) > 0),
-        a_slots=analysis.slots(A.rows[in_kept], unknowns[A.columns[in_kept]]),
+        exposed_rows=index(exposed > 0),
+        a_slots=analysis.slots(a_rows[in_kept], unknowns[A.columns[in_kept]]),
         q_slots=q_slots,
         pattern=analysis.pattern,
     )
-    if not plan.varying_matrix:
-        work = make_work(plan, 1, 0)
-        bind(equilibrate, plan, work)(plan.address, work.address)
+    if not varying:
+        call(equilibrate, plan, plan.matrix, plan.column_units, plan.row_units, *np.empty((2, rows)))
     return plan
 
 
-def _dense_columns(lengths: Indices, rows: int) -> Flags:
+def _dense_columns(lengths: Index, rows: int) -> Flags:
     """The few long columns that would fill the normal equations, if taking them out leaves less to do."""
-    descending = np.sort(lengths)[::-1].astype(float)
-    long = descending[descending > SHORT_COLUMN]
-    if not len(long):
+    if lengths.max(initial=0) <= SHORT_COLUMN:
         return np.zeros(len(lengths), dtype=bool)
+    descending = np.sort(lengths)[::-1].astype(float)
     # With the k longest kept, the next one's clique and the k form a dense block.
-    k = np.arange(len(long) + 1)
+    k = np.arange(np.count_nonzero(lengths > SHORT_COLUMN) + 1)
     clique = np.append(descending, 0.0)[k]
     work = (clique + k) ** 3 / 3 + np.minimum(k, rows) ** 2 * rows
     best = int(np.argmin(work))
     return lengths > clique[best] if work[best] < work[0] / 4 else np.zeros(len(lengths), dtype=bool)
-
-
-def _data_parts(form: Form) -> list[Affine]:
-    """In the order of the fields of `Data`."""
-    parts = [
-        form.offset,
-        form.c,
-        form.Q.values,
-        form.terms.weights,
-        form.terms.shifts,
-        form.b,
-        form.bounds.limits,
-    ]
-    return [*parts, form.A.values] if varies(form.A.values) else parts
 
 
 def _split(whole: Vector, *lengths: int) -> list[Vector]:

@@ -50,6 +50,16 @@ def bind(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
     return _compile(function, tuple(kinds))
 
 
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Run a kernel that is only ever given arguments of the same types."""
+    if function not in _BOUND:
+        _BOUND[function] = bind(function, *arguments)
+    return _BOUND[function](*(value.address if isinstance(value, Block) else value for value in arguments))
+
+
+_BOUND: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
 @cache
 def _compile(function: FunctionType, signature: tuple[Any, ...]) -> Callable[..., Any]:
     # numba names its cache files after the function and watches only that function's source file. A name

@@ -29,25 +29,25 @@ def mean(total: Real, count: Real) -> Real:
 
 
 @kernel
-def equilibrate(p: Plan, w: Work) -> None:
+def equilibrate(
+    p: Plan, A: Vector, column_units: Vector, row_units: Vector, totals: Vector, counts: Vector
+) -> None:
     """Choose units in which the entries of each row and column of A have a geometric mean near 1."""
-    A, columns = w.data.A, len(w.column_units) - p.slacks
-    totals, counts = w.error.y, w.correction.y
-    fill(w.column_units, 1.0)
+    fill(column_units, 1.0)
     for _ in range(BALANCING_PASSES):
         fill(totals, 0.0)
         fill(counts, 0.0)
-        for j in range(columns):
+        for j in range(len(column_units) - p.slacks):
             for e in range(p.column_starts[j], p.column_starts[j + 1]):
                 i = p.rows[e]
-                totals[i], counts[i] = tally(totals[i], counts[i], A[e] * w.column_units[j])
+                totals[i], counts[i] = tally(totals[i], counts[i], A[e] * column_units[j])
         for i in range(len(totals)):
-            w.row_units[i] = mean(totals[i], counts[i])
-        for j in range(len(w.column_units)):
-            total = count = 0.0 * w.column_units[j]
+            row_units[i] = mean(totals[i], counts[i])
+        for j in range(len(column_units)):
+            total = count = 0.0 * column_units[j]
             for e in range(p.column_starts[j], p.column_starts[j + 1]):
-                total, count = tally(total, count, A[e] / w.row_units[p.rows[e]])
-            w.column_units[j] = 1.0 / mean(total, count)
+                total, count = tally(total, count, A[e] / row_units[p.rows[e]])
+            column_units[j] = 1.0 / mean(total, count)
 
 
 @kernel
@@ -62,7 +62,7 @@ def _steady(units: Vector, steady: Vector) -> None:
 def equilibrate_instance(p: Plan, w: Work) -> None:
     """Units that all instances share were chosen along with the plan."""
     if p.varying_matrix:
-        equilibrate(p, w)
+        equilibrate(p, w.data.A, w.column_units, w.row_units, w.error.y, w.correction.y)
         _steady(w.column_units, w.steady_column_units)
         _steady(w.row_units, w.steady_row_units)
 
