@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,12 +43,33 @@ def open_model(source: str, defines: list[str] | None, files: list[str] | None) 
     data = _unique(_files(files or []), "--data") | _unique(_defines(defines or []), "-D")
     if not source.lower().endswith(SAVED):
         trace = trace_located(read_model(source, data))
-        return Opened(source, trace.program, trace)
+        return Opened(source, _named_apart(trace.program), trace)
     if data:
         raise typer.BadParameter("a saved layer holds its data already", param_hint="-D or --data")
     from dslc import storage
 
-    return Opened(source, storage.read(source).program, None)
+    return Opened(source, _named_apart(storage.read(source).program), None)
+
+
+def _named_apart(program: Program) -> Program:
+    """CVXPY lets a name repeat, but the commands go by name. The second `x` becomes `x_2`."""
+
+    def renamed(items: tuple[Any, ...]) -> tuple[Any, ...]:
+        given, seen, result = {item.name for item in items}, Counter[str](), []
+        for item in items:
+            name = item.name
+            seen[name] += 1
+            while seen[item.name] > 1 and (name := f"{item.name}_{seen[item.name]}") in given:
+                seen[item.name] += 1
+            result.append(replace(item, name=name))
+        return tuple(result)
+
+    return replace(
+        program,
+        parameters=renamed(program.parameters),
+        variables=renamed(program.variables),
+        constraints=renamed(program.constraints),
+    )
 
 
 def _unique(pairs: Iterable[tuple[str, object]], option: str) -> dict[str, object]:

@@ -44,9 +44,9 @@ class Result:
         return [value for array in (self.values or {}).values() for value in array.ravel().tolist()]
 
 
-def solve_all(layer: Layer, instances: Instances) -> list[Result]:
+def solve_all(layer: Layer, program: Program, instances: Instances) -> list[Result]:
     results: list[Result] = []
-    step = 1 if layer.program.form.integer.any() else 16
+    step = 1 if program.form.integer.any() else 16
     with terminal.progress_bar() as bar:
         task = bar.add_task("solving", total=instances.count, visible=instances.count > 1)
         while (start := len(results)) < instances.count:
@@ -54,11 +54,10 @@ def solve_all(layer: Layer, instances: Instances) -> list[Result]:
             chosen = slice(start, start + step) if instances.count > 1 else 0
             try:
                 solution = layer.solve(*(values[chosen] for values in instances.values))
-            except InputError as error:
-                raise InputError(
-                    f"{error} (counting from instance {start})" if start else str(error)
-                ) from None
-            results += _split(solution, layer.program)
+            except InputError:
+                layer.solve(*instances.values)  # this is refused too, and counts instances as the file does
+                raise
+            results += _split(solution, program)
             bar.update(task, completed=len(results))
             step *= 2 if time.monotonic() - began < STEP_SECONDS else 1
     return results

@@ -46,7 +46,7 @@ def solve(
     from dslc.cli import results
 
     layer = opened.layer(None, **({} if time_limit is None else {"time_limit": time_limit}))
-    solved = results.solve_all(layer, instances)
+    solved = results.solve_all(layer, opened.program, instances)
     if output:
         with terminal.writing(output) as scratch:
             results.write_csv(solved, opened.program, scratch)

@@ -145,6 +145,13 @@ def test_a_long_batch_keeps_its_order_and_shares_single_values(solved):
     assert [result["values"]["level"][0] for result in results] == pytest.approx([3, 3, 3])
 
 
+def test_a_bad_value_late_in_a_batch_is_numbered_from_its_start(run):
+    demand = np.ones((100, 3))
+    demand[70, 1] = -1
+    np.save("demand.npy", demand)
+    assert run("solve newsvendor.dsl -p demand.npy", 1).stderr.endswith("entry [1] is -1 in instance 70\n")
+
+
 def test_a_progress_bar_shows_in_a_terminal_only(run, monkeypatch):
     assert run("solve battery.dsl -p price=prices.csv").stderr == ""
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
@@ -178,6 +185,17 @@ def test_a_python_file_gives_a_problem_or_a_function(run, solved):
     assert "model.py:8 raised ZeroDivisionError" in run("check model.py:broken", 1).stderr
     assert "model.py:problem" in run("check model.py:other", 1).stderr
     assert "the model itself" in run("compile model.py:problem", 2).stderr
+
+
+def test_names_that_cvxpy_repeats_are_told_apart(solved):
+    Path("twice.py").write_text(
+        "import cvxpy as cp\n"
+        "xs = [cp.Variable(name=name) for name in ('x', 'x', 'x_2')]\n"
+        "ps = [cp.Parameter(name='p') for _ in xs]\n"
+        "problem = cp.Problem(cp.Minimize(sum(xs)), [x >= p for x, p in zip(xs, ps)])\n"
+    )
+    (result,) = solved("twice.py -p p=1 -p p_2=2 -p p_3=3")
+    assert result["values"] == pytest.approx({"x": 1, "x_3": 2, "x_2": 3})
 
 
 def test_explain_traces_rows_slacks_and_presolve(run):
