@@ -22,9 +22,8 @@ from dslc.program import Constraint, Flags, Indices, Variable
 
 @dataclass(frozen=True)
 class Canonical:
-    """The first stage, and what a `Program` needs beside its form."""
+    """What a `Program` and its trace need beside the stages."""
 
-    stage: Stage
     origins: Provenance
     theta: Theta
     objective: int
@@ -32,7 +31,7 @@ class Canonical:
     constraints: tuple[Constraint, ...]
 
 
-def canonicalise(model: Model, reader: Reader, variables: Sequence[cp.Variable]) -> Canonical:
+def canonicalise(model: Model, reader: Reader, variables: Sequence[cp.Variable]) -> tuple[Stage, Canonical]:
     """Atoms become rows, and inequalities get slacks."""
     draft = Draft(reader.graph)
     expander = Expander(reader.graph, draft)
@@ -61,8 +60,9 @@ def canonicalise(model: Model, reader: Reader, variables: Sequence[cp.Variable])
         objective = reader.graph.reshape(reader.read(goal.expr), ())
         draft.minimise(expander.expand(objective) * (-1.0 if isinstance(goal, cp.Maximize) else 1.0))
     draft.define_atoms()
+    expander.vectors.clear()  # a lower peak of memory is also faster
     stage, origins = _assemble(draft, values, _joined(integer), constraints)
-    return Canonical(stage, origins, draft.theta, objective, tuple(declared), tuple(constraints))
+    return stage, Canonical(origins, draft.theta, objective, tuple(declared), tuple(constraints))
 
 
 def _declare(expander: Expander, variable: Variable, leaf: Leaf) -> Indices:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import TypeAlias
 
 import cvxpy as cp
@@ -25,13 +26,13 @@ from dslc.compiler.presolve import (
 from dslc.compiler.reader import Reader
 from dslc.compiler.stage import Stage
 from dslc.compiler.trees import leaves
-from dslc.program import Floats, Parameter, Program
+from dslc.program import Flags, Floats, Parameter, Program
 
 PRESOLVE = (rows_to_bounds, share_slacks, drop_loose_bounds, drop_fixed_columns, drop_empty_rows)
 # Fixing a column can give every pass more to do. A chain of such columns is followed only this far.
 ROUNDS = 6
 
-Step: TypeAlias = tuple[Callable[..., object], Stage]  # a pass, and what it left
+Step: TypeAlias = tuple[Callable[..., object], tuple[Flags, ...]]  # a pass, and the marks that it left
 
 
 @dataclass(frozen=True)
@@ -69,26 +70,26 @@ def lower(model: Model) -> Program:
 
 def trace(model: Model) -> Trace:
     """`lower`, with an account of how."""
-    program, origins, steps = _lower(model)
-    passes, before = [], steps[0][1]
-    for rewrite, stage in steps:
-        rows, columns, bounds = (int(marks.sum()) for marks in stage.marks())
-        gone = (np.flatnonzero(old & ~new) for old, new in zip(before.marks(), stage.marks()))
-        removed = map(Origins.take, origins, gone)
+    program, origins, steps, last = _lower(model)
+    passes = []
+    for (_, before), (rewrite, after) in pairwise([steps[0], *steps]):
+        rows, columns, bounds = (int(marks.sum()) for marks in after)
+        removed = (some.take(np.flatnonzero(old & ~new)) for some, old, new in zip(origins, before, after))
         passes.append(Pass(rewrite.__name__, rewrite.__doc__ or "", rows, columns, bounds, *removed))
-        before = stage
-    return Trace(program, tuple(passes), *map(Origins.take, origins, survivors(stage)))
+    return Trace(program, tuple(passes), *map(Origins.take, origins, survivors(last)))
 
 
 @np.errstate(all="ignore")  # infinities and NaNs are looked for, and reported in the user's terms
-def _lower(model: Model) -> tuple[Program, Provenance, list[Step]]:
+def _lower(model: Model) -> tuple[Program, Provenance, list[Step], Stage]:
     # A variable's bounds may hold parameters.
     limits = [*model.problem.constraints, *leaves([model.problem.objective])[1], *model.variables]
     constraining, variables = leaves(limits)
     reader = Reader(model.parameters, variables)
-    canonical = canonicalise(model, reader, variables)
-    steps = _presolve(canonical.stage)
-    form, primal, dual, inputs = package(steps[-1][1], canonical.theta)
+    stage, canonical = canonicalise(model, reader, variables)
+    steps: list[Step] = [(canonicalise, stage.marks())]
+    for rewrite, stage in _presolve(stage):  # noqa: B020
+        steps.append((rewrite, stage.marks()))
+    form, primal, dual, inputs = package(stage, canonical.theta)
 
     ids, place = {p.id for p in constraining}, {variable.id: k for k, variable in enumerate(variables)}
     parameters = tuple(_parameter(model, reader, p, p.id in ids) for p in model.parameters)
@@ -110,23 +111,21 @@ def _lower(model: Model) -> tuple[Program, Provenance, list[Step]]:
         primal=primal,
         dual=dual,
     )
-    return program, canonical.origins, steps
+    return program, canonical.origins, steps, stage
 
 
-def _presolve(first: Stage) -> list[Step]:
-    steps: list[Step] = [(canonicalise, first)]
-
-    def run(rewrite: Callable[[Stage], Stage | None]) -> bool:
-        if stage := rewrite(steps[-1][1]):
-            steps.append((rewrite, stage))
-        return stage is not None
-
+def _presolve(stage: Stage) -> Iterator[tuple[Callable[[Stage], Stage | None], Stage]]:
+    """Each pass that finds something, and what it leaves."""
     for _ in range(ROUNDS):
-        changed = [rewrite for rewrite in PRESOLVE if run(rewrite)]
-        if drop_fixed_columns not in changed:
+        fixed = False
+        for rewrite in PRESOLVE:
+            if smaller := rewrite(stage):
+                stage, fixed = smaller, fixed or rewrite is drop_fixed_columns
+                yield rewrite, stage
+        if not fixed:
             break
-    run(drop_dependent_rows)
-    return steps
+    if smaller := drop_dependent_rows(stage):
+        yield drop_dependent_rows, smaller
 
 
 def _parameter(model: Model, reader: Reader, parameter: cp.Parameter, constrains: bool) -> Parameter:

@@ -24,13 +24,16 @@ def rows_to_bounds(stage: Stage) -> Stage | None:
 
 def share_slacks(stage: Stage) -> Stage | None:
     """Inequalities with proportional coefficients share one row."""
-    ranged = (stage.slack >= 0) & stage.constant & (stage.counts > 1)
-    chosen = np.flatnonzero(ranged)
-    if len(chosen) < 2:
+    A, chosen = stage.A, np.flatnonzero((stage.slack >= 0) & stage.constant & (stage.counts > 1))
+    # Most rows differ from all others in their length, or in their first or last column.
+    counts, ends = stage.counts[chosen], stage.counts.cumsum()[chosen]
+    group = groups(counts, A.column[ends - counts], A.column[ends - 1])[1]
+    chosen = chosen[np.bincount(group)[group] > 1]
+    if not len(chosen):
         return None
-    A, counts, lead = stage.A.where(ranged[stage.A.entry]), stage.counts[chosen], stage.first(chosen)[1]
+    A, counts, lead = A.where(marked(A.size, chosen)[A.entry]), stage.counts[chosen], stage.first(chosen)[1]
     starts, ratios = counts.cumsum() - counts, A.value / lead.repeat(counts)
-    # Rows meet by a hash of their rounded ratios, and are then compared in full.
+    # The rest meet by a hash of their rounded ratios, and are then compared in full.
     mixed = (A.column << 32 | ratios.astype(np.float32).view(np.uint32)) * MIXER
     first, group = groups(counts, np.add.reduceat((mixed ^ mixed >> 32) * MIXER, starts) & (2**62 - 1))
     if len(first) == len(chosen):
@@ -108,25 +111,25 @@ def drop_fixed_columns(stage: Stage) -> Stage | None:
     if not fixed.any():
         return None
 
-    # The reduced cost r = c - A'y goes to the row that fixed the column, or as r and -r to its bounds.
-    by_row, by_bounds = fixed[columns], fixed[pinned] & ~marked(n, columns)[pinned]
-    takers = np.concatenate([single[by_row], m + lower[by_bounds], m + upper[by_bounds]])
-    givers = np.concatenate([columns[by_row], pinned[by_bounds], pinned[by_bounds]])
-    shares = np.concatenate([1 / entries[by_row], np.repeat([1.0, -1.0], by_bounds.sum())])
-    gifts = Biaffine.simple(len(takers), givers, value=shares).sum_into(takers, m + len(stage.signs))
+    value[~fixed] = 0.0
     slacks = Biaffine.simple(m, stage.slack, value=-1.0 * ((stage.slack >= 0) & fixed[stage.slack]))
     A = A.where(fixed[A.column]) + slacks
-    reduced = stage.c.where(fixed[stage.c.entry]) - A.transposed(n)
-    dual = stage.dual + stage.dual.of_columns(gifts).of_columns(reduced)
-
-    value[~fixed] = 0.0
     used, size = add_up(A.entry, A.value * value[A.column], m + 1)
     # A slack that stays takes the constant in its bounds, so that its row's b remains 0.
     stays, row = (stage.slack >= 0) & ~fixed[stage.slack], _row_of_slacks(stage)[stage.bounded]
     b_left = _minus(stage.b, used[:m] * ~stays, size[:m])
     limits_left = _minus(stage.limits, stage.signs * used[row], size[row])
-    shifted = replace(stage, b=b_left, limits=limits_left, fixed=stage.fixed + value, dual=dual)
-    return shifted.without(rows=single[by_row], columns=np.flatnonzero(fixed))
+    by_row, by_bounds = fixed[columns], fixed[pinned] & ~marked(n, columns)[pinned]
+    left = stage.without(rows=single[by_row], columns=np.flatnonzero(fixed))
+
+    # The reduced cost r = c - A'y goes to the row that fixed the column, or as r and -r to its bounds.
+    takers = np.concatenate([single[by_row], m + lower[by_bounds], m + upper[by_bounds]])
+    givers = np.concatenate([columns[by_row], pinned[by_bounds], pinned[by_bounds]])
+    shares = np.concatenate([1 / entries[by_row], np.repeat([1.0, -1.0], by_bounds.sum())])
+    gifts = Biaffine.simple(len(takers), givers, value=shares).sum_into(takers, m + len(stage.signs))
+    reduced = stage.c.where(fixed[stage.c.entry]) - A.where(left.has_row[A.entry]).transposed(n)
+    dual = left.dual + stage.dual.of_columns(gifts).of_columns(reduced)
+    return replace(left, b=b_left, limits=limits_left, fixed=stage.fixed + value, dual=dual)
 
 
 def _pinned_by_bounds(stage: Stage) -> tuple[Indices, Floats, Indices, Indices]:

@@ -83,7 +83,7 @@ def make_plan(form: Form) -> Plan:
         q_slots=q_slots,
         pattern=analysis.pattern,
     )
-    if not varying:
+    if (abs(plan.matrix) != 1).any():  # or else the units are right, or each instance has its own
         call(equilibrate, plan, plan.matrix, plan.column_units, plan.row_units, *np.empty((2, rows)))
     return plan
 
