@@ -6,9 +6,8 @@ A linear model predicts costs that are a polynomial of the features, so it fits 
 Every method gets the same data, epochs and learning rates to choose from on the validation samples.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from importlib.util import find_spec
 from itertools import product
 
@@ -73,19 +72,17 @@ def generate(size: int, degree: int, samples: int, seed: int) -> tuple[Tensor, T
 def methods(task: Task, layer: dslc.Layer, costs: Tensor, peers: bool) -> Iterator[tuple[str, Loss]]:
     optimum = task.best(costs)
 
-    def young(predicted: Tensor, batch: Tensor, smoothing: float | None = None) -> Tensor:
-        return fenchel_young(layer, predicted, optimum=optimum[batch], smoothing=smoothing)
+    def against_optimum(loss: Callable[..., Tensor], **options: bool) -> Loss:
+        return lambda predicted, batch: loss(
+            layer, predicted, costs[batch], optimum=optimum[batch], **options
+        )
 
     yield "two-stage", lambda predicted, batch: (predicted - costs[batch]) ** 2
     if peers:
         yield from pyepo_methods(task, costs, optimum)
     yield "HSD", lambda predicted, batch: task.sign * layer.objective(layer(predicted), costs[batch])
-    yield "fenchel_young", young
-    yield "the same at 0.7", partial(young, smoothing=0.7)
-    yield (
-        "spo_plus",
-        lambda predicted, batch: spo_plus(layer, predicted, costs[batch], optimum=optimum[batch], relax=True),
-    )
+    yield "fenchel_young", against_optimum(fenchel_young)
+    yield "spo_plus", against_optimum(spo_plus, relax=True)
 
 
 def pyepo_methods(task: Task, costs: Tensor, optimum: Tensor) -> Iterator[tuple[str, Loss]]:

@@ -4,6 +4,7 @@ f(w, p) is the objective as a cost, so the negative of one that is maximised, an
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import inf, log
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -20,10 +21,11 @@ from dslc.runtime.layer import Layer
 from dslc.runtime.planning import is_linear, varies
 from dslc.runtime.results import Solution, split
 from dslc.runtime.settings import Number
-from dslc.runtime.solver import MU, STATUS, Mode
-from dslc.runtime.solves import Continuous
+from dslc.runtime.solver import MU, RISE, STATUS, Mode
+from dslc.runtime.solves import AtMu, Continuous
 
 NOISE = 1e-10  # an objective below this share of 1, or of parameters that are smaller, counts as 0
+AT_A_VERTEX = log(1e6)  # the barrier is infinite there, and counts as if each slack had shrunk a millionfold
 
 
 def regret(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, relative: bool = False) -> Tensor:
@@ -64,7 +66,7 @@ def spo_plus(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, re
     pair.require_costs("spo_plus")
     tilted = pair.theta(pair.true).lerp(pair.theta(pair.predicted), 2.0)
     with torch.no_grad():
-        best, rival = pair.optimum(relax), pair.solve(tilted.detach(), Mode() if relax else None)
+        best, rival = pair.optimum(relax), pair.solve(tilted.detach(), relax)
     if pair.is_plain:
         return pair.result(pair.linear_gap(tilted, best, rival))
     predicted_gap, true_gap = (pair.cost(p, best) - pair.cost(p, rival) for p in (pair.predicted, pair.true))
@@ -74,11 +76,12 @@ def spo_plus(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, re
 def fenchel_young(
     layer: Layer, predicted: Any, true: Any = None, *, optimum: Any = None, smoothing: float | None = None
 ) -> Tensor:
-    """A loss whose gradient in the costs is the true optimum less the smoothed decision for `predicted`.
+    """A convex loss whose gradient in the costs is the true optimum less a smoothed decision for `predicted`.
 
-    Its value is how far the true optimum's predicted cost lies above the smoothed solve's dual bound.
-    `true` may be left out if `optimum` is given, so it can learn from decisions alone. `smoothing` defaults
-    to the layer's, or if that is 0 for a linear model, to the HSD target's default.
+    That decision is on the central path, at a barrier weight of `smoothing` times the size of the true
+    costs. So the size of the predictions says how sure they are. `true` may be left out if `optimum` is
+    given, to learn from decisions alone, and the predictions' own size then sets the weight. `smoothing`
+    defaults to the layer's, or if that is 0 for a linear model, to the HSD target's default.
     """
     if true is None and optimum is None:
         raise InputError("fenchel_young needs the `true` parameters, or their `optimum`")
@@ -89,12 +92,13 @@ def fenchel_young(
     bounds = len(form.bounds.columns)
     smoothing = Number().named("smoothing").check(smoothing) if bounds else 0.0
     with torch.no_grad():
-        best, smoothed = (
-            pair.optimum(relax=False),
-            pair.solve(pair.theta(pair.predicted), Mode(smoothing or 0.0)),
-        )
-    duality_gap = bounds * smoothed.mu if smoothing else 0.0
-    return pair.result(pair.cost(pair.predicted, best) - pair.cost(pair.predicted, smoothed) + duality_gap)
+        best, theta = pair.optimum(relax=False), pair.theta(pair.predicted).detach()
+        if smoothing:
+            rival, mu, rise = pair.smooth(theta, smoothing)
+            barrier_gap = mu * (bounds * AT_A_VERTEX - rise)
+        else:
+            rival, barrier_gap = pair.solve(theta, relax=True), 0.0
+    return pair.result(pair.cost(pair.predicted, best) - pair.cost(pair.predicted, rival) + barrier_gap)
 
 
 def require_costs(program: Program, method: str) -> None:
@@ -124,15 +128,21 @@ def _is_plain(program: Program) -> bool:
 class _Point(NamedTuple):
     variables: Sequence[Tensor | None]
     failed: Tensor | None  # None if a failure would have raised
-    mu: Any = None
 
 
 class _Prepared(NamedTuple):
     """What the losses work out once for each layer."""
 
     relaxation: Continuous  # gives every variable, as the objective may need more than the layer returns
+    at_mu: AtMu
     beyond_costs: list[int]
     plain: bool  # the objective is theta times the one variable
+
+    @classmethod
+    def of(cls, layer: Layer) -> "_Prepared":
+        program, key, solving = layer.program, layer._key, (layer._solver, Map.of(layer.program.primal))
+        routines = Continuous(f"{key}/variables", *solving), AtMu(f"{key}/at mu", *solving)
+        return cls(*routines, beyond_costs(program), _is_plain(program))
 
 
 _PREPARED: WeakKeyDictionary[Layer, _Prepared] = WeakKeyDictionary()
@@ -143,11 +153,11 @@ class _Pair:
 
     def __init__(self, layer: Layer, predicted: Any, true: Any, optimum: Any) -> None:
         if not isinstance(layer, Layer):
-            raise InputError(f"a loss takes a compiled layer first, not this {type(layer).__name__}")
+            hint = ". Pass its `.layer`" if isinstance(getattr(layer, "layer", None), Layer) else ""
+            raise InputError(f"a loss takes a compiled layer first, not this {type(layer).__name__}{hint}")
         self._layer, declared = layer, layer.program.parameters
         if layer not in _PREPARED:
-            relaxation = Continuous(f"{layer._key}/variables", layer._solver, Map.of(layer.program.primal))
-            _PREPARED[layer] = _Prepared(relaxation, beyond_costs(layer.program), _is_plain(layer.program))
+            _PREPARED[layer] = _Prepared.of(layer)
         self._prepared = _PREPARED[layer]
         self.is_plain = self._prepared.plain and layer.on_failure == "raise"
 
@@ -181,23 +191,28 @@ class _Pair:
     def theta(self, parameters: list[Tensor]) -> Tensor:
         return self._layer._theta(self._batch._replace(values=parameters))
 
-    def solve(self, theta: Tensor, relaxed: Mode | None = None) -> _Point:
-        """The exact optimum, or where the mode `relaxed` stops."""
-        layer, program = self._layer, self._layer.program
-        if relaxed is None and layer._integers:
-            flat, states = layer._solve_exactly(theta, self._batch.rounding)
-        else:
-            mode = (relaxed or Mode())._replace(rounding=self._batch.rounding)
-            flat, states = run(self._prepared.relaxation, mode, theta)
-        status = states[:, STATUS]
-        variables = split(layer._report(status, self._batch, flat), program.variables)
-        failed = status != 0 if layer.on_failure == "nan" else None
-        return _Point(variables, failed, None if relaxed is None else states[:, MU])
+    def solve(self, theta: Tensor, relax: bool = False) -> _Point:
+        """The exact optimum."""
+        if self._layer._integers and not relax:
+            return self._point(*self._layer._solve_exactly(theta, self._batch.rounding))
+        return self._point(*run(self._prepared.relaxation, Mode(rounding=self._batch.rounding), theta))
+
+    def smooth(self, theta: Tensor, smoothing: float) -> tuple[_Point, Tensor, Tensor]:
+        """The point of the path at the mu that the true costs set, that mu, and the barrier's rise there."""
+        mode, true = Mode(smoothing, rounding=self._batch.rounding), self.theta(self.true).detach()
+        mu = smoothing * run(self._prepared.relaxation, mode._replace(smoothing=inf), true)[1][:, MU]
+        flat, states = run(self._prepared.at_mu, mode, theta, mu[:, None])
+        return self._point(flat, states), mu, states[:, RISE]
+
+    def _point(self, flat: Tensor, states: Tensor) -> _Point:
+        layer, status = self._layer, states[:, STATUS]
+        variables = split(layer._report(status, self._batch, flat), layer.program.variables)
+        return _Point(variables, status != 0 if layer.on_failure == "nan" else None)
 
     def optimum(self, relax: bool) -> _Point:
         program = self._layer.program
         if not self._known:
-            return self.solve(self.theta(self.true), Mode() if relax else None)
+            return self.solve(self.theta(self.true), relax)
         known, failed = dict(zip(program.outputs, self._known)), None
         if self._layer.on_failure == "nan":
             rows = [value[..., None].flatten(1).expand(self._batch.size, -1) for value in self._known]

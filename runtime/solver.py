@@ -18,7 +18,8 @@ from dslc.status import Status
 
 # The columns of a table of states, which begins with the fields of `Scalars`.
 _COLUMNS = [field.name for field in fields(Scalars) if field.name != "everything"]
-STATUS, ITERATIONS, OBJECTIVE, MU = map(_COLUMNS.index, ("status", "iterations", "objective", "mu"))
+STATUS, ITERATIONS, OBJECTIVE = map(_COLUMNS.index, ("status", "iterations", "objective"))
+MU, RISE = map(_COLUMNS.index, ("mu", "rise"))
 SCALARS = len(_COLUMNS)
 TYPICAL_ITERATIONS = 8
 
@@ -62,12 +63,18 @@ class Solver:
     def state_length(self, smoothed: bool) -> int:
         return self._smoothed_columns if smoothed else self._exact_columns
 
-    def forward(self, recovery: Map, thetas: Table, mode: Mode, keep: bool) -> tuple[Table, Table]:
-        """The outputs, NaN where an instance fails, and the states. Those are for `backward` if `keep`."""
+    def forward(
+        self, recovery: Map, thetas: Table, mode: Mode, keep: bool, mus: Table | None = None
+    ) -> tuple[Table, Table]:
+        """The outputs, NaN where an instance fails, and the states. Those are for `backward` if `keep`.
+
+        A column of `mus` says where on the path each smoothed solve stops. It then has no `backward`.
+        """
         batch, centre = len(thetas), self._centre_for(recovery, thetas, mode)
         columns = self.state_length(mode.smoothing > 0) if keep else SCALARS
         outputs, states = new_table(thetas, batch, len(recovery.constant)), new_table(thetas, batch, columns)
-        arguments = recovery, thetas, centre, mode.smoothing, mode.cutoff, mode.rounding, outputs, states
+        stop = mode.smoothing, mode.cutoff, mode.rounding, new_table(thetas, batch, 0) if mus is None else mus
+        arguments = recovery, thetas, centre, *stop, outputs, states
         self._runner.run(passes.forward, batch, TYPICAL_ITERATIONS * self._effort, *arguments)
         return outputs, states
 
@@ -101,7 +108,7 @@ class Solver:
             return self._centre
         some = np.array(thetas[:2].tolist())  # as many as select the batch's own version of the kernel
         outputs, states = np.empty((len(some), 0)), np.empty((len(some), self._centre_columns.stop))
-        arguments = recovery, some, np.zeros(0), np.inf, 0.0, 0.0, outputs, states
+        arguments = recovery, some, np.zeros(0), np.inf, 0.0, 0.0, outputs, outputs, states
         self._runner.run(passes.forward, len(some), self._effort, *arguments)
         if states[0, STATUS] == Status.OPTIMAL:
             self._centre = states[0, self._centre_columns].copy()

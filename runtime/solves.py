@@ -71,6 +71,17 @@ class Continuous(Routine):
         return as_tensor(self._solver.tangent(self._linear, *tables), theta)
 
 
+class AtMu(Continuous):
+    """The point of the path at the mu in a second table. It is for detached tables, and has no derivative."""
+
+    operators = define("solve_at", 2)
+
+    def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
+        (theta, mus), settings = call
+        tables = self._solver.forward(self._recovery, as_table(theta), Mode(*settings), keep, as_table(mus))
+        return as_tensor(tables[0], theta), as_tensor(tables[1], theta)
+
+
 class Integral(Routine):
     """It has no derivative. The settings are the time limit, or 0 for none, the gap and the rounding."""
 

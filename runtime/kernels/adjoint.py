@@ -8,11 +8,13 @@ from dslc.runtime.kernels.jit import inline, kernel
 from dslc.runtime.kernels.kkt import factor_for_derivatives, factor_system, refine, solve_system
 from dslc.runtime.kernels.lanes import Mask, Real, larger, some, where
 from dslc.runtime.kernels.layout import STIFF, Plan, Work
+from dslc.runtime.kernels.level import along_path
 from dslc.runtime.kernels.memory import Vector, real
 from dslc.runtime.kernels.newton import find_direction, linearise
 from dslc.runtime.kernels.objective import curve, evaluate, is_curved
 from dslc.runtime.kernels.smoothing import (
     centre_damping,
+    damped_product,
     factor_at_centre,
     is_pinned,
     restore_pins,
@@ -39,12 +41,18 @@ def differentiate_optimum(p: Plan, w: Work, active: Mask, vertex: bool) -> None:
 
 @kernel
 def differentiate_smoothed(p: Plan, w: Work, active: Mask) -> None:
-    """Through the point on the path, then through mu, the norm, the centre and the damping in turn."""
+    """Through the point on the path, then through mu, the level or the norm, the centre and the damping."""
     scalars, point, slope = w.scalars, w.point, w.slope
     restore_pins(p, w)
     evaluate(p, w, True)
     linearise(p, w)
-    _solve_adjoint(p, w, True, active & factor_system(p, w, True))
+    careful, levelled = active & factor_system(p, w, True), active & (scalars.level[0] > 0.0)
+    by_rise = real(w.theta, 0.0)
+    if some(levelled):  # mu makes up for any change in the rise, and then `by_log_mu` comes to 0
+        give = along_path(p, w, careful, scalars.mu[0], w.step)
+        by_rise = where(levelled, dot(w.spare.x, w.step.x) / give, 0.0)
+        _seed_barrier(w, by_rise)
+    _solve_adjoint(p, w, True, careful)
     _add_objective(p, w, w.step.x, real(w.theta, -1.0))
     by_log_damping = -scalars.damping[0] * damped_product(p, w, w.step.x, point.x)
     by_log_mu = by_log_damping  # this damping is mu / R^2
@@ -71,11 +79,19 @@ def differentiate_smoothed(p: Plan, w: Work, active: Mask) -> None:
         if p.varying_matrix:
             for e in range(p.column_starts[j], p.column_starts[j + 1]):
                 w.data_gradient.A[e] += 2.0 * by_squared_norm * slope.y[p.rows[e]] * slope.x[j]
+    _seed_barrier(w, -by_rise)
     _solve_adjoint(p, w, False, careful)
     _add_limits(p, w)
     _add_rows(p, w)
     moved = damped_product(p, w, w.step.x, point.x) + by_squared_norm * damped_product(p, w, slope.x, slope.x)
     _add_radius(p, w, by_log_damping - scalars.damping[0] * moved)
+
+
+@kernel
+def _seed_barrier(w: Work, factor: Real) -> None:
+    """On the path the barrier is the sum of log z, less a term in mu."""
+    for k in range(len(w.point.z)):
+        w.spare.z[k] += where(is_pinned(w, k), 0.0, factor / w.point.z[k])
 
 
 @kernel
@@ -204,14 +220,6 @@ def add_hessian_product(p: Plan, w: Work, v: Vector, factor: Real, target: Vecto
         j = p.term_columns[k]
         second = curve(p.curves[k], p.powers[k], w.point.x[j] + w.data.shifts[k])[2]
         target[j] += factor * w.data.weights[k] * second * v[j]
-
-
-@kernel
-def damped_product(p: Plan, w: Work, a: Vector, b: Vector) -> Real:
-    total = real(a, 0.0)
-    for j in range(len(a) - p.slacks):
-        total += a[j] * b[j] * (1.0 / (w.steady_column_units[j] * w.steady_column_units[j]))
-    return total
 
 
 @kernel

@@ -101,6 +101,8 @@ class Scalars(Block):
     damping: Vector  # this and the rest belong to smoothing.py
     norm: Vector
     mu: Vector
+    level: Vector  # the barrier's rise that mu was steered to, or 0 if mu came from the norm
+    rise: Vector  # only where mu was given
 
 
 @dataclass(frozen=True)

@@ -42,19 +42,24 @@ def forward(
     smoothing: float,
     cutoff: float,
     rounding: float,
+    mus: Table,
     outputs: Table,
     states: Table,
 ) -> None:
-    """`centre` is the feasible set's, if all instances share it and it is known. Otherwise it is empty."""
+    """`centre` is the feasible set's, if all instances share it and it is known. Otherwise it is empty.
+
+    If `mus` has a column, a smoothed solve stops there.
+    """
     for row in range(first, last, w.width):
         load(p, w, rows(thetas, row, w.theta))
-        status = _solve(p, w, centre, smoothing)
+        mu = rows(mus, row, w.theta)[0] if mus.shape[1] else real(w.theta, 0.0)
+        status = _solve(p, w, centre, smoothing, mu)
         doubtful = (status == INFEASIBLE) | (status == NOT_CONVERGED)
         if rounding > 0.0 and p.varying_set and some(doubtful):
             forgive_rounding(p, w, doubtful, rounding)
             release_pins(w)
             w.scalars.iterations[0] = 0.0
-            status = _solve(p, w, centre, smoothing)  # the other lanes come to the same result again
+            status = _solve(p, w, centre, smoothing, mu)  # the other lanes come to the same result again
             apply(p.data, w.theta, w.data.everything)
         active = status == OPTIMAL
         if cutoff > 0.0:  # an early iterate cannot tell whether there is an optimum, so that came first
@@ -145,7 +150,7 @@ def _resume(p: Plan, w: Work, theta: Vector, centre: Numbers, state: Vector) -> 
 
 
 @kernel
-def _solve(p: Plan, w: Work, centre: Numbers, smoothing: float) -> Real:
+def _solve(p: Plan, w: Work, centre: Numbers, smoothing: float, mu: Real) -> Real:
     status = real(w.theta, OPTIMAL)
     for k in range(len(w.limits)):
         status = where(w.limits[k] < NO_LIMIT, status, INFEASIBLE)
@@ -156,10 +161,8 @@ def _solve(p: Plan, w: Work, centre: Numbers, smoothing: float) -> Real:
         copy(centre, w.centre.everything)
     else:
         status = where(active, find_centre(p, w, active), status)
-    if smoothing == math.inf:  # the centre is all that is wanted
-        return status
     active = status == OPTIMAL
-    return where(active, solve_smoothly(p, w, active, smoothing), status)
+    return where(active, solve_smoothly(p, w, active, smoothing, mu), status)
 
 
 @kernel

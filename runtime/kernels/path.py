@@ -6,6 +6,7 @@ from dslc.runtime.kernels.jit import kernel
 from dslc.runtime.kernels.kkt import factor_system
 from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.kernels.layout import Plan, Work
+from dslc.runtime.kernels.level import steer
 from dslc.runtime.kernels.memory import real
 from dslc.runtime.kernels.newton import advance, find_direction, linearise
 from dslc.runtime.kernels.objective import evaluate, is_curved, trusted_step
@@ -20,14 +21,15 @@ NO_INTERIOR = 1e-7  # if every step is blocked until this share of a residual is
 
 
 @kernel
-def follow_path(p: Plan, w: Work, costed: bool, active: Mask, mu: Real, hasty: bool) -> Mask:
+def follow_path(p: Plan, w: Work, costed: bool, active: Mask, least: Real, most: Real, hasty: bool) -> Mask:
     """Iterate from the current point. Tells which instances arrived, and copies those to `w.best`.
 
+    Unless `least` and `most` are equal, the scalar `mu` is steered between them towards its `level`.
     A `hasty` run takes bolder steps, and gives up as soon as the point seems not to exist.
     """
     curved = costed and is_curved(p)
-    arrived = settled = active & ~active
-    left = real(w.theta, 1.0)
+    arrived = settled = near = active & ~active
+    left = one = real(w.theta, 1.0)
     for iteration in range(HASTY_ITERATIONS if hasty else PATIENT_ITERATIONS):
         if curved or iteration == 0 or some(w.scalars.damping[0] > 0.0):
             evaluate(p, w, costed)
@@ -40,46 +42,48 @@ def follow_path(p: Plan, w: Work, costed: bool, active: Mask, mu: Real, hasty: b
             break
 
         w.scalars.iterations[0] += where(active, 1.0, 0.0)
-        aim = larger(mu, SHRINK * gap / max(len(w.point.s), 1))
-        move, primal, dual = _corrected_direction(p, w, costed, active, aim, hasty)
+        careful, lowest = active & factor_system(p, w, costed), SHRINK * gap / max(len(w.point.s), 1)
+        aim, steered = larger(w.scalars.mu[0], lowest), active & near & (least < most)
+        _aim_at(w, aim)
+        primal, dual = find_direction(p, w, costed, careful, one, one, w.step)
+        if some(steered):
+            found = steer(p, w, steered, careful, aim, larger(least, lowest), most)
+            aim = where(steered, found[0], aim)
+            primal, dual = where(steered, found[1], primal), where(steered, found[2], dual)
+            w.scalars.mu[0] = where(steered, aim, w.scalars.mu[0])
+        move = larger(larger(primal, dual), _aim_at(w, aim) / aim)
+
+        # The second-order term misleads where the step is cut short, and must leave the aim positive.
+        bold = 1.0 / (larger(0.4 * primal, 1.0) * larger(0.4 * dual, 1.0))
+        trust = bold if hasty else where(move < 0.5, one, 0.0)
+        for k in range(len(w.target)):
+            w.target[k] -= smaller(trust * w.step.s[k] * w.step.z[k], 0.5 * aim)
+        primal, dual = find_direction(p, w, costed, careful, one, one, w.step)
         if curved:
             primal = dual = larger(larger(primal, dual), trusted_step(p, w))
-            move = larger(move, _bend(p, w, mu))
+            move = larger(move, _bend(p, w, aim))
         primal, dual = 1.0 / larger(primal / STEP_FRACTION, 1.0), 1.0 / larger(dual / STEP_FRACTION, 1.0)
         advance(w, active, primal, dual)
-        settled = active & (move < SETTLED) & (aim == mu)
+        settled = active & (move < SETTLED) & (steered | (least == most))
+        near = smaller(primal, dual) == 1.0  # after a short step the rise is a poor guide
         active &= (move < math.inf) & (gap < math.inf)
-        if (
-            hasty
-        ):  # without a cost only the primal side can lack an interior, and from the centre only the dual
+        if hasty:
+            # Without a cost only the primal side can lack an interior, and from the centre only the dual.
             length = dual if costed else primal
-            left *= where(aim == mu, 1.0 - length, 1.0)
+            left *= where(aim > lowest, 1.0 - length, 1.0)
             active &= ((left == 0.0) | (left > NO_INTERIOR)) & (length > NO_INTERIOR)
     copy_where(arrived, w.point.everything, w.best.everything)
     return arrived
 
 
 @kernel
-def _corrected_direction(
-    p: Plan, w: Work, costed: bool, active: Mask, aim: Real, hasty: bool
-) -> tuple[Real, Real, Real]:
-    """Set `w.step`. Returns its size relative to s and z, and what blocks its primal and dual parts."""
-    point, step, one = w.point, w.step, real(w.theta, 1.0)
-    careful = active & factor_system(p, w, costed)
-    off_centre = 0.0 * one
-    for k in range(len(point.s)):
-        w.target[k] = aim - point.s[k] * point.z[k]
-        off_centre = larger(off_centre, abs(w.target[k]))
-    primal, dual = find_direction(p, w, costed, careful, one, one, step)
-    move = larger(larger(primal, dual), off_centre / aim)
-
-    # The second-order term misleads where the step is cut short, and must leave the aim positive.
-    bold = 1.0 / (larger(0.4 * primal, 1.0) * larger(0.4 * dual, 1.0))
-    trust = bold if hasty else where(move < 0.5, one, 0.0)
-    for k in range(len(point.s)):
-        w.target[k] -= smaller(trust * step.s[k] * step.z[k], 0.5 * aim)
-    primal, dual = find_direction(p, w, costed, careful, one, one, step)
-    return move, primal, dual
+def _aim_at(w: Work, aim: Real) -> Real:
+    """Set the target for s * z = aim, and return its largest entry."""
+    largest = 0.0 * aim
+    for k in range(len(w.target)):
+        w.target[k] = aim - w.point.s[k] * w.point.z[k]
+        largest = larger(largest, abs(w.target[k]))
+    return largest
 
 
 @kernel

@@ -1,4 +1,7 @@
-"""The point of the central path where s * z = mu, with mu = smoothing * norm / sqrt(number of bounds).
+"""The point of the central path where s * z = mu.
+
+mu falls until the barrier has risen from the centre by the level, dimension * (DEPTH / smoothing)^2, but no
+lower than smoothing * norm / sqrt(number of bounds). That keeps a gradient where few bounds feel the cost.
 
 `norm` is the dual Dikin norm of the gradient at the centre of the feasible set: how far the objective
 can move inside the barrier's unit ellipsoid there. It scales with the cost and ignores what the rows fix.
@@ -15,7 +18,8 @@ from dslc.runtime.kernels.jit import inline, kernel
 from dslc.runtime.kernels.kkt import factor_system, refine, solve_system
 from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.kernels.layout import FAR, NO_LIMIT, STIFF, Plan, Work
-from dslc.runtime.kernels.memory import real
+from dslc.runtime.kernels.level import measure_rise
+from dslc.runtime.kernels.memory import Vector, real
 from dslc.runtime.kernels.newton import linearise
 from dslc.runtime.kernels.objective import evaluate
 from dslc.runtime.kernels.path import follow_path
@@ -24,6 +28,8 @@ from dslc.runtime.kernels.start import start_near_rows
 from dslc.runtime.kernels.termination import NOT_CONVERGED, OPTIMAL
 from dslc.runtime.kernels.vectors import copy, fill
 
+DEPTH = 0.135  # at this smoothing the level is 1 for each dimension
+RANGE = 30.0  # the level may raise mu to this many times its least
 FIRST_MU = 3.0  # the smoothing at which the centre is near enough to the path to start from
 FLAT = 1e-9  # a norm below this share of the gradient's own is rounding: the rows fix the objective
 VANISHED = 1e3  # a pivot within this factor of its floor belongs to a dependent row
@@ -52,13 +58,22 @@ def centre_damping(p: Plan, w: Work) -> Real:
 
 
 @kernel
+def damped_product(p: Plan, w: Work, a: Vector, b: Vector) -> Real:
+    total = real(a, 0.0)
+    for j in range(len(a) - p.slacks):
+        total += a[j] * b[j] * (1.0 / (w.steady_column_units[j] * w.steady_column_units[j]))
+    return total
+
+
+@kernel
 def find_centre(p: Plan, w: Work, active: Mask) -> Real:
     """Set `w.centre` and the pins. Returns the status."""
     status, one = real(w.theta, OPTIMAL), real(w.theta, 1.0)
     for attempt in range(2):
         start_near_rows(p, w, False)
         w.scalars.damping[0] = centre_damping(p, w)
-        active &= ~follow_path(p, w, False, active, one, attempt == 0)
+        w.scalars.mu[0] = one
+        active &= ~follow_path(p, w, False, active, one, one, attempt == 0)
         if attempt > 0 or not some(active):
             break
         status = where(active, solve_exactly(p, w, False, active), status)
@@ -108,31 +123,43 @@ def factor_at_centre(p: Plan, w: Work) -> Mask:
 
 
 @kernel
-def solve_smoothly(p: Plan, w: Work, active: Mask, smoothing: float) -> Real:
-    """From `w.centre`, solve into `w.best` and return the status."""
+def solve_smoothly(p: Plan, w: Work, active: Mask, smoothing: float, given_mu: Real) -> Real:
+    """From `w.centre`, solve into `w.best` and return the status. A positive `given_mu` is used as it is."""
     scalars, point, centre = w.scalars, w.point, w.centre
     regularised = factor_at_centre(p, w)
     size, damping = scalars.size[0], scalars.damping[0]
     scalars.damping[0] = 0.0
-    typical = _measure_norm(p, w, active & regularised) / math.sqrt(max(len(point.s), 1))
-    mu = scalars.mu[0] = smoothing * typical
-    first_mu = larger(mu, FIRST_MU * typical)
+    dimension = smaller(_measure_norm(p, w, active & regularised), len(point.s))
+    typical = scalars.mu[0] = scalars.norm[0] / math.sqrt(max(len(point.s), 1))
+    if smoothing == math.inf:  # the centre and this mu are all that is wanted
+        return real(w.theta, OPTIMAL)
+    least = where(given_mu > 0.0, given_mu, smoothing * typical)
+    level = scalars.level[0] = where(given_mu > 0.0, 0.0, dimension * (DEPTH / smoothing) ** 2)
+    most = where(level > 0.0, RANGE * least, least)
+    guess = scalars.norm[0] / math.sqrt(2.0 * level)  # near the centre the rise is (norm / mu)^2 / 2
+    scalars.mu[0] = larger(least, smaller(most, guess))
 
     status, damped = real(w.theta, OPTIMAL), real(w.theta, 0.0)
     for attempt in range(2):
+        first_mu = larger(scalars.mu[0], FIRST_MU * typical)
         copy(centre.x, point.x)
         for i in range(len(point.y)):
             point.y[i] = first_mu * centre.y[i] - w.slope.y[i]
         for k in range(len(point.s)):
             point.s[k], point.z[k] = centre.s[k], first_mu * centre.z[k]
         scalars.size[0], scalars.price[0], scalars.damping[0] = size, typical / size, damped
-        active &= ~follow_path(p, w, True, active, mu, attempt == 0)
+        active &= ~follow_path(p, w, True, active, least, most, attempt == 0)
         if attempt > 0 or not some(active):
             break
         # There is no path if the problem is unbounded, or if a ray costs nothing. Damping cures the latter.
         status = where(active, _status_without_pins(p, w, active), status)
         active &= status == OPTIMAL
-        damped = where(active, mu * damping, 0.0)
+        damped, most = where(active, least * damping, 0.0), where(active, least, most)
+        scalars.mu[0] = where(active, least, scalars.mu[0])
+    scalars.level[0] = where((least < scalars.mu[0]) & (scalars.mu[0] < most), level, 0.0)
+    if some(given_mu > 0.0):
+        copy(w.best.everything, point.everything)
+        scalars.rise[0] = measure_rise(w) + 0.5 * damped / least * damped_product(p, w, point.x, point.x)
     return where(active, NOT_CONVERGED, status)
 
 
@@ -154,7 +181,10 @@ def release_pins(w: Work) -> None:
 
 @kernel
 def _measure_norm(p: Plan, w: Work, careful: Mask) -> Real:
-    """Set `norm`, and `slope` to the Newton direction for the gradient. norm^2 has the gradient 2 slope.x."""
+    """Set `norm`, and `slope` to the Newton direction for the gradient. norm^2 has the gradient 2 slope.x.
+
+    Returns the dimension of the feasible set, or 0 where a level would leave no gradient.
+    """
     slope = w.slope
     evaluate(p, w, True)
     copy(w.gradient, w.right.x)
@@ -168,14 +198,15 @@ def _measure_norm(p: Plan, w: Work, careful: Mask) -> Real:
         whole += where(w.pins[j] > 0.0, 0.0, w.gradient[j] * w.gradient[j] * w.inverse[j])
     flat = (within <= FLAT * FLAT * whole) | (whole == 0.0)
     # On a segment the norm would leave only the cost's sign, and no gradient. So it too ignores the rows.
-    rowless = flat | (_dimension(w) == 1.0)
+    dimension = _dimension(w)
+    rowless = flat | (dimension == 1.0)
     if some(rowless):
         for j in range(len(slope.x)):
             slope.x[j] = where(rowless, where(flat, 0.0, w.gradient[j] * w.inverse[j]), slope.x[j])
         for i in range(len(slope.y)):
             slope.y[i] = where(rowless, 0.0, slope.y[i])
     w.scalars.norm[0] = math.sqrt(where(rowless, where(whole > 0.0, whole, 1.0), within))
-    return w.scalars.norm[0]
+    return where(rowless, 0.0, larger(dimension, 0.0))
 
 
 @kernel

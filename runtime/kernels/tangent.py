@@ -3,16 +3,23 @@
 The direction is held in `w.data_gradient`, and the answer in `w.step`.
 """
 
-from dslc.runtime.kernels.adjoint import add_hessian_product, damped_product, limit_stiffness
+from dslc.runtime.kernels.adjoint import add_hessian_product, limit_stiffness
 from dslc.runtime.kernels.jit import kernel
 from dslc.runtime.kernels.kkt import factor_for_derivatives, factor_system, refine, solve_system
 from dslc.runtime.kernels.lanes import Mask, Real, some
 from dslc.runtime.kernels.layout import Plan, Work
+from dslc.runtime.kernels.level import along_path
 from dslc.runtime.kernels.memory import Vector, real
 from dslc.runtime.kernels.newton import linearise
 from dslc.runtime.kernels.objective import curve, evaluate, is_curved
-from dslc.runtime.kernels.smoothing import centre_damping, factor_at_centre, restore_pins, shaping_limit
-from dslc.runtime.kernels.vectors import copy, dot, fill
+from dslc.runtime.kernels.smoothing import (
+    centre_damping,
+    damped_product,
+    factor_at_centre,
+    restore_pins,
+    shaping_limit,
+)
+from dslc.runtime.kernels.vectors import add_where, copy, dot, fill
 
 
 @kernel
@@ -29,15 +36,16 @@ def move_optimum(p: Plan, w: Work, active: Mask) -> None:
 
 @kernel
 def move_smoothed(p: Plan, w: Work, active: Mask) -> None:
-    """Through the centre, the norm and mu, and then the point on the path."""
+    """Through the centre, the norm and mu to the point, which then slides along the path to its level."""
     scalars, point, slope, step, zero = w.scalars, w.point, w.slope, w.step, real(w.theta, 0.0)
-    squared_norm = log_damping = zero
+    squared_norm = log_damping = at_centre = zero
     if p.varying_set or is_curved(p):
         size, price, damping = scalars.size[0], scalars.price[0], scalars.damping[0]
         careful = active & factor_at_centre(p, w)
         log_damping = _radius_change(p, w)
         fill(w.right.x, 0.0)
         _move(p, w, False, careful, zero, log_damping)
+        at_centre = _barrier_change(p, w)
         squared_norm = _norm_change(p, w) - scalars.damping[0] * log_damping * damped_product(
             p, w, slope.x, slope.x
         )
@@ -52,6 +60,20 @@ def move_smoothed(p: Plan, w: Work, active: Mask) -> None:
     careful = active & factor_system(p, w, True)
     _gradient_change(p, w, w.right.x)
     _move(p, w, True, careful, log_mu, log_mu + log_damping)
+    levelled = active & (scalars.level[0] > 0.0)
+    if some(levelled):
+        give = along_path(p, w, careful, scalars.mu[0], w.spare)
+        add_where(levelled, (_barrier_change(p, w) - at_centre) / give, w.spare.x, step.x)
+
+
+@kernel
+def _barrier_change(p: Plan, w: Work) -> Real:
+    """As x moves by `w.step` and the limits by theirs."""
+    total = real(w.theta, 0.0)
+    for j in range(len(w.point.x)):
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            total += (w.data_gradient.h[k] - p.signs[k] * w.step.x[j]) / w.point.s[k]
+    return total
 
 
 @kernel

@@ -35,6 +35,27 @@ def test_the_smoothed_point_is_on_the_central_path():
     np.testing.assert_allclose(ratios, ratios[0], rtol=1e-7)
 
 
+@pytest.mark.parametrize("smoothing", [0.15, 0.3, 1.0])
+def test_the_smoothed_point_costs_least_within_a_level_of_the_barrier(smoothing):
+    w, dimension = cp.Variable(7), 7 - len(A)
+    cp.Problem(cp.Maximize(cp.sum(cp.log(w)) - cp.sum_squares(w) / (2 * np.mean(B**2))), [A @ w == B]).solve()
+    floor = np.log(w.value).sum() - dimension * (0.135 / smoothing) ** 2
+    cp.Problem(cp.Minimize(COST.numpy() @ w), [A @ w == B, cp.sum(cp.log(w)) >= floor]).solve()
+    np.testing.assert_allclose(standard_lp(smoothing=smoothing)(COST), w.value, atol=1e-3)
+
+
+def test_the_best_prediction_is_the_true_cost():
+    layer = standard_lp()
+    slopes = jacobian(lambda predicted: COST @ layer(predicted), COST)
+    assert slopes.abs().max() < 1e-9 < 0.01 < jacobian(layer, COST).abs().max()
+
+
+def test_a_cost_on_few_of_many_variables_keeps_its_gradient():
+    x, c = cp.Variable(200, bounds=[0, 1]), cp.Parameter(2)
+    layer, inputs = dslc.compile(cp.Problem(cp.Minimize(c @ x[:2]))), inputs_for(2)
+    assert jacobian(layer, *inputs).abs().max() > 1e-3 and gradcheck(lambda c: layer(c)[:3], inputs)
+
+
 def test_adding_a_row_to_the_cost_changes_nothing():
     layer = standard_lp()
     assert_close(layer(COST + torch.tensor(np.array([1e4, -30, 7]) @ A)), layer(COST), atol=1e-8, rtol=0)
@@ -80,7 +101,7 @@ def test_a_ray_that_costs_nothing_does_not_carry_the_decision_away():
 
 
 @pytest.mark.parametrize("quadratic", [False, True])
-@pytest.mark.parametrize("smoothing", [0.0, 0.4])
+@pytest.mark.parametrize("smoothing", [0.0, 0.03, 0.4])
 def test_gradients_reach_every_parameter(quadratic, smoothing):
     x, c, G, h, cap, total = cp.Variable(4), *(cp.Parameter(shape) for shape in (4, (3, 4), 3, 4, ()))
     Q = cp.Parameter((4, 4), PSD=True)

@@ -126,25 +126,34 @@ def test_spo_plus_works_on_the_costs_whatever_makes_them():
 
 
 @pytest.mark.parametrize("maximise", [True, False])
-def test_fenchel_young_pulls_the_smoothed_decision_to_the_optimum(maximise):
+def test_fenchel_young_is_positive_and_its_gradient_is_its_slope(maximise):
     layer, (predicted, true) = knapsack(maximise), draw(16, 4)
     loss = fenchel_young(layer, predicted, true)
-    assert_close(gradient(loss, predicted), (layer(predicted) - best(values_of(true))) @ MIX)
-    assert (loss >= regret(layer, true, predicted)).all()
+    assert (loss > regret(layer, true, predicted)).all()
+    assert torch.autograd.gradcheck(lambda signal: fenchel_young(layer, signal, true), predicted, atol=1e-4)
     sharp = fenchel_young(layer, predicted, true, smoothing=0)
-    assert_close(fenchel_young(layer, predicted, true, smoothing=1e-6), sharp, atol=1e-4, rtol=0)
-    assert_close(fenchel_young(knapsack(target="projectnet"), predicted, optimum=best(values_of(true))), loss)
+    assert_close(fenchel_young(layer, predicted, true, smoothing=1e-8), sharp, atol=1e-4, rtol=0)
+    assert_close(fenchel_young(knapsack(target="projectnet"), predicted, true), loss)
+
+
+def test_fenchel_young_has_the_slope_of_its_value_beside_a_ray_that_costs_nothing():
+    x, idle, cost = cp.Variable(3, bounds=[0, 1]), cp.Variable(nonneg=True), cp.Parameter(3)
+    layer = dslc.compile(cp.Problem(cp.Minimize(cost @ x), [cp.sum(x) <= idle]))
+    predicted, true = draw(4, 3)
+    assert torch.autograd.gradcheck(lambda cost: fenchel_young(layer, cost, true), predicted)
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1e3])
-def test_fenchel_young_is_the_optimum_s_reduced_cost(scale):
-    """On the simplex, the central path has x = mu / (cost - y), which gives the dual y."""
-    layer, (predicted, true) = simplex(), draw(8, 3)
-    cost = scale * predicted.detach()
-    x = layer(cost, 1.0)
-    y = (x[:, 0] * cost[:, 0] - x[:, 1] * cost[:, 1]) / (x[:, 0] - x[:, 1])
-    expected = cost[range(8), true.argmin(1)] - y
-    assert_close(fenchel_young(layer, (cost, 1.0), (true, 1.0)), expected, rtol=1e-5, atol=0)
+@pytest.mark.parametrize("costs_known", [True, False])
+def test_fenchel_young_pulls_a_point_of_the_path_to_the_optimum(scale, costs_known):
+    """On the simplex the path has cost = y + mu / x, and the centre's Hessian is 3^2 + 1 / R^2 = 10."""
+    layer, (predicted, true) = simplex(), (scale * value for value in draw(8, 3))
+    optimum = torch.eye(3).double()[true.argmin(1)]
+    loss = fenchel_young(layer, (predicted, 1.0), (true, 1.0) if costs_known else None, optimum=optimum)
+    x = optimum - gradient(loss, predicted)
+    mu = 0.3 * (true if costs_known else predicted).std(1, correction=0, keepdim=True) / 10**0.5
+    assert_close(x.sum(1), torch.ones(8).double())
+    assert (predicted - mu / x).std(1).max() < 1e-6 * scale
 
 
 def test_fenchel_young_of_a_quadratic_model_needs_no_smoothing():

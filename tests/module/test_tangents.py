@@ -24,7 +24,9 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("options", [{"smoothing": 0}, {"smoothing": 0.3}, {"cutoff": 0.1}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"smoothing": 0}, {"smoothing": 0.03}, {"smoothing": 0.3}, {"cutoff": 0.1}], ids=str
+)
 @pytest.mark.parametrize("name", MODELS)
 def test_a_tangent_is_the_jacobian_times_the_direction(name, options):
     objective, constraints = MODELS[name]
