@@ -141,7 +141,7 @@ def compare(
 
 def main(arguments: list[str] | None = None) -> Results:
     options = parser(__doc__)
-    options.add_argument("--seeds", type=int, default=3)
+    options.add_argument("--seeds", type=int, default=20)
     options = options.parse_args(arguments)
     tasks = {"path": shortest_path(), "knapsack": knapsack(10 if options.quick else 32)}
     degrees, size = ([6], (1, 384, 6)) if options.quick else (range(1, 7), (options.seeds, 1000, 10))

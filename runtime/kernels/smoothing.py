@@ -28,7 +28,7 @@ from dslc.runtime.kernels.start import start_near_rows
 from dslc.runtime.kernels.termination import NOT_CONVERGED, OPTIMAL
 from dslc.runtime.kernels.vectors import copy, fill
 
-DEPTH = 0.135  # at this smoothing the level is 1 for each dimension
+DEPTH = 0.14  # at this smoothing the level is 1 for each dimension
 RANGE = 30.0  # the level may raise mu to this many times its least
 FIRST_MU = 3.0  # the smoothing at which the centre is near enough to the path to start from
 FLAT = 1e-9  # a norm below this share of the gradient's own is rounding: the rows fix the objective

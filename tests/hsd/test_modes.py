@@ -39,7 +39,7 @@ def test_the_smoothed_point_is_on_the_central_path():
 def test_the_smoothed_point_costs_least_within_a_level_of_the_barrier(smoothing):
     w, dimension = cp.Variable(7), 7 - len(A)
     cp.Problem(cp.Maximize(cp.sum(cp.log(w)) - cp.sum_squares(w) / (2 * np.mean(B**2))), [A @ w == B]).solve()
-    floor = np.log(w.value).sum() - dimension * (0.135 / smoothing) ** 2
+    floor = np.log(w.value).sum() - dimension * (0.14 / smoothing) ** 2
     cp.Problem(cp.Minimize(COST.numpy() @ w), [A @ w == B, cp.sum(cp.log(w)) >= floor]).solve()
     np.testing.assert_allclose(standard_lp(smoothing=smoothing)(COST), w.value, atol=1e-3)
 
