@@ -12,7 +12,7 @@ from dslc.errors import ModelError
 from dslc.program import Flags, Indices
 from dslc.runtime.kernels import symbolic
 from dslc.runtime.kernels.jit import call
-from dslc.runtime.kernels.ldl import Pattern, Sources
+from dslc.runtime.kernels.ldl import KINDS, Pattern, Sources
 from dslc.runtime.kernels.memory import Index, index
 
 MAX_ENTRIES = 200_000_000  # of the factor
@@ -78,9 +78,11 @@ def analyse(size: int, M: Indices, P: Columns, used: Flags, positive: int, late:
     call(symbolic.list_entries, *graph, tree.order, tree.positions, tree.parent, *spare, L.rows)
     moved = tree.positions.take(P.rows)
     entries = np.argsort(P.owners() * size + moved, kind="stable")
-    lower = _sources(tree, L, np.arange(size, dtype=np.int32))
-    product = _sources(tree, Columns(P.starts, moved[entries]), columns)
-    return Analysis(Pattern(tree.order, lower, product, positive), entries, L, tree.positions)
+    panels = np.empty(size + 1, np.int32)
+    panels = panels[: call(symbolic.find_panels, tree.parent, tree.counts, panels) + 1]
+    lower = _sources(tree, panels, L, np.arange(size, dtype=np.int32))
+    product = _sources(tree, panels, Columns(P.starts, moved[entries]), columns)
+    return Analysis(Pattern(tree.order, panels, lower, product, positive), entries, L, tree.positions)
 
 
 def starts_of(counts: Index | Indices) -> Index:
@@ -152,9 +154,9 @@ class _Tree:
         return cls(order, positions, parent, counts, float(counts.sum(dtype=np.int64) + rest))
 
 
-def _sources(tree: _Tree, matrix: Columns, used: Index) -> Sources:
-    by_row, entries = _transposed(len(tree.order), matrix, used)
-    single_starts, spare = np.empty_like(tree.order), np.full((3, len(matrix.starts)), -1, np.int32)
-    call(symbolic.bundle, *matrix, tree.counts, *by_row, entries, single_starts, spare)
-    unknowns = tree.order.take(matrix.rows)
-    return Sources(matrix.starts, unknowns, by_row.starts, single_starts, by_row.rows, entries)
+def _sources(tree: _Tree, panels: Index, matrix: Columns, used: Index) -> Sources:
+    size = len(tree.order)
+    by_row, entries = _transposed(size, matrix, used)
+    updates, spare = np.empty(KINDS * size + 1, np.int32), np.full((6, len(matrix.starts)), -1, np.int32)
+    count = call(symbolic.list_updates, *matrix, tree.counts, panels, *by_row, entries, updates, spare)
+    return Sources(matrix.starts, tree.order.take(matrix.rows), updates, by_row.rows[:count], entries[:count])

@@ -8,7 +8,7 @@ from scipy import sparse
 from dslc.program import Affine, Flags, Form
 from dslc.runtime.kernels.jit import call
 from dslc.runtime.kernels.layout import Data, Pair, Plan, Point, Scalars, Work
-from dslc.runtime.kernels.ldl import Factor
+from dslc.runtime.kernels.ldl import BUNDLE, Factor
 from dslc.runtime.kernels.memory import Index, Vector, index, vector
 from dslc.runtime.kernels.scaling import equilibrate
 from dslc.runtime.kernels.vectors import Map, constant_part
@@ -64,8 +64,10 @@ def make_plan(form: Form) -> Plan:
         rows=index(a_rows),
         bound_starts=starts_of(np.bincount(bounds.columns, minlength=columns)),
         signs=np.ascontiguousarray(bounds.signs, dtype=float),
+        q_starts=starts_of(np.bincount(Q.columns)),
         q_rows=index(Q.rows),
         q_columns=index(Q.columns),
+        q_diagonal=index(np.flatnonzero(~off_diagonal)),
         term_columns=index(terms.columns),
         curves=index(terms.curves),
         powers=np.ascontiguousarray(terms.powers, dtype=float),
@@ -152,7 +154,9 @@ def make_work(plan: Plan, width: int, inputs: int, outputs: int = 0) -> Work:
         diagonal=new(n),
         inverse=new(n),
         row_damping=new(m),
-        factor=Factor(new(len(plan.pattern.lower.unknowns)), *(new(unknowns) for _ in range(5))),
+        factor=Factor(
+            new(len(plan.pattern.lower.unknowns)), *(new(unknowns) for _ in range(4)), new(BUNDLE * unknowns)
+        ),
         reduced=new(unknowns),
         right=pair(new(n + m)),
         error=pair(new(n + m)),

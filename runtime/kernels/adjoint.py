@@ -11,7 +11,7 @@ from dslc.runtime.kernels.layout import STIFF, Plan, Work
 from dslc.runtime.kernels.level import along_path
 from dslc.runtime.kernels.memory import Vector, real
 from dslc.runtime.kernels.newton import find_direction, linearise
-from dslc.runtime.kernels.objective import curve, evaluate, is_curved
+from dslc.runtime.kernels.objective import add_q_product, curve, evaluate, is_curved
 from dslc.runtime.kernels.smoothing import (
     centre_damping,
     damped_product,
@@ -211,11 +211,7 @@ def _add_objective(p: Plan, w: Work, v: Vector, factor: Real) -> None:
 @kernel
 def add_hessian_product(p: Plan, w: Work, v: Vector, factor: Real, target: Vector) -> None:
     """target += factor * Hv."""
-    for e in range(len(p.q_rows)):
-        i, j = p.q_rows[e], p.q_columns[e]
-        target[i] += factor * w.data.Q[e] * v[j]
-        if i != j:
-            target[j] += factor * w.data.Q[e] * v[i]
+    add_q_product(p, w.data.Q, v, factor, True, target)
     for k in range(len(p.term_columns)):
         j = p.term_columns[k]
         second = curve(p.curves[k], p.powers[k], w.point.x[j] + w.data.shifts[k])[2]

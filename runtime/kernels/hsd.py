@@ -7,7 +7,7 @@ from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.kernels.layout import Plan, Work
 from dslc.runtime.kernels.memory import real
 from dslc.runtime.kernels.newton import linearise
-from dslc.runtime.kernels.objective import evaluate, is_curved, value
+from dslc.runtime.kernels.objective import evaluate, is_curved
 from dslc.runtime.kernels.start import start_embedding, start_plainly
 from dslc.runtime.kernels.termination import (
     ACCEPTABLE,
@@ -23,7 +23,7 @@ from dslc.runtime.kernels.termination import (
     objective_scale,
     residual_error,
 )
-from dslc.runtime.kernels.vectors import copy_where
+from dslc.runtime.kernels.vectors import copy_where, dot
 
 MAX_ITERATIONS = 200
 PATIENCE, FINAL_PATIENCE = 12.0, 3.0  # iterations without progress, before and after an acceptable point
@@ -72,11 +72,11 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
     scalars, zero = w.scalars, real(w.theta, 0.0)
     status, tau, careful, free = zero + NOT_CONVERGED, zero + 1.0, active & wary, active
     best_error = least_mu = least_true_mu = zero + 1e300
-    best_proof = last_mu = idle = zero
+    best_proof = last_mu = idle = curved = zero
     for iteration in range(MAX_ITERATIONS):
         if iteration == 0 or (costed and is_curved(p)):
-            evaluate(p, w, costed)
-        gap, objective = linearise(p, w), value(p, w) if costed else zero
+            curved = evaluate(p, w, costed)
+        gap, objective = linearise(p, w), dot(w.data.c, w.point.x) + curved if costed else zero
         mu, scale = (gap + scalars.kappa[0]) / (len(w.point.s) + 1), objective_scale(w, costed, objective)
         idle += 1.0
 

@@ -11,7 +11,8 @@ from dslc.runtime.kernels.jit import kernel
 from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.kernels.layout import Pair, Plan, Work
 from dslc.runtime.kernels.ldl import factorise, substitute
-from dslc.runtime.kernels.memory import Vector
+from dslc.runtime.kernels.memory import Vector, real
+from dslc.runtime.kernels.objective import add_q_product
 from dslc.runtime.kernels.vectors import copy, copy_where, fill
 
 # A column's diagonal, or a row's pivot beside a kept column, is raised to this share of its natural size.
@@ -145,10 +146,7 @@ def _measure_error(p: Plan, w: Work, costed: bool, dx: Vector, dy: Vector) -> Re
             error.y[p.rows[e]] -= A[e] * dx[j]
         error.x[j] = total
     if costed:
-        for e in range(len(p.q_slots)):
-            if p.q_slots[e] >= 0:
-                error.x[p.q_rows[e]] -= w.data.Q[e] * dx[p.q_columns[e]]
-                error.x[p.q_columns[e]] -= w.data.Q[e] * dx[p.q_rows[e]]
+        add_q_product(p, w.data.Q, dx, real(dx, -1.0), False, error.x)
     return _magnitude(w, error)
 
 

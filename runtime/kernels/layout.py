@@ -28,8 +28,10 @@ class Plan(Block):
     rows: Index
     bound_starts: Index  # B by columns
     signs: Numbers
-    q_rows: Index  # the upper triangle of Q
+    q_starts: Index  # the upper triangle of Q by columns
+    q_rows: Index
     q_columns: Index
+    q_diagonal: Index  # the entries on its diagonal
     term_columns: Index
     curves: Index
     powers: Numbers

@@ -6,6 +6,7 @@ the depth of the calls. Here an inner kernel is compiled alone, and only an entr
 
 from typing import Any
 
+from llvmlite.binding import Linkage
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -31,6 +32,13 @@ class _EntryLibrary(JITCodeLibrary):
     def add_linking_library(self, library: Any) -> None:
         for needed in (library, *getattr(library, "callees", ())):
             super().add_linking_library(needed)
+
+    def _optimize_final_module(self) -> None:
+        """Hide its copies of the inner kernels, or the engine would call the slower originals instead."""
+        super()._optimize_final_module()
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
 
 
 class InnerCompiler(Compiler):

@@ -6,7 +6,8 @@ from dslc.program import Curve
 from dslc.runtime.kernels.jit import kernel
 from dslc.runtime.kernels.lanes import Real, larger, smaller, where
 from dslc.runtime.kernels.layout import Plan, Work
-from dslc.runtime.kernels.vectors import copy, fill
+from dslc.runtime.kernels.memory import Vector, real
+from dslc.runtime.kernels.vectors import copy, dot, fill
 
 SQUARE, EXP, SOFTPLUS, NEG_LOG, NEG_ENTROPY, POWER = (int(curve) for curve in Curve)
 LEAST_ARGUMENT = 1e-60  # keeps slopes finite where the constraints force an argument to 0
@@ -41,48 +42,47 @@ def is_curved(p: Plan) -> bool:
 
 
 @kernel
-def evaluate(p: Plan, w: Work, costed: bool) -> None:
-    """Set `gradient` and `curvature` at the current point. Unless `costed`, the user's objective is left out.
+def add_q_product(p: Plan, Q: Vector, v: Vector, factor: Real, diagonal: bool, target: Vector) -> None:
+    """target += factor * Qv, with or without Q's diagonal."""
+    for j in range(len(p.q_starts) - 1):
+        end, scaled, total = p.q_starts[j + 1], factor * v[j], 0.0 * factor
+        if end > p.q_starts[j] and p.q_rows[end - 1] == j:
+            end -= 1
+            total = Q[end] * v[j] if diagonal else total
+        for e in range(p.q_starts[j], end):
+            total += Q[e] * v[p.q_rows[e]]
+            target[p.q_rows[e]] += Q[e] * scaled
+        target[j] += factor * total
 
-    The pins, and the damping of smoothing.py, count as part of the objective.
+
+@kernel
+def evaluate(p: Plan, w: Work, costed: bool) -> Real:
+    """Set `gradient` and `curvature` at the current point. Returns f there, less its linear part.
+
+    The pins, and the damping of smoothing.py, count towards those two. Unless `costed`, nothing else does.
     """
-    x, data = w.point.x, w.data
+    x, data, curved = w.point.x, w.data, real(w.theta, 0.0)
     copy(w.pins, w.curvature)
+    fill(w.gradient, 0.0)
     if costed:
-        copy(data.c, w.gradient)
-        for e in range(len(p.q_rows)):
-            i, j = p.q_rows[e], p.q_columns[e]
-            w.gradient[i] += data.Q[e] * x[j]
-            if i == j:
-                w.curvature[j] += data.Q[e]
-            else:
-                w.gradient[j] += data.Q[e] * x[i]
+        if len(p.q_rows):
+            add_q_product(p, data.Q, x, real(x, 1.0), True, w.gradient)
+            curved = 0.5 * dot(x, w.gradient)
+        for k in range(len(p.q_diagonal)):
+            w.curvature[p.q_rows[p.q_diagonal[k]]] += data.Q[p.q_diagonal[k]]
+        for j in range(len(x)):
+            w.gradient[j] += data.c[j]
         for k in range(len(p.term_columns)):
             j = p.term_columns[k]
-            _, first, second = curve(p.curves[k], p.powers[k], x[j] + data.shifts[k])
+            term, first, second = curve(p.curves[k], p.powers[k], x[j] + data.shifts[k])
+            curved += data.weights[k] * term
             w.gradient[j] += data.weights[k] * first
             w.curvature[j] += data.weights[k] * second
-    else:
-        fill(w.gradient, 0.0)
     for j in range(len(x) - p.slacks):
         pull = w.scalars.damping[0] * (1.0 / (w.steady_column_units[j] * w.steady_column_units[j]))
         w.gradient[j] += pull * x[j]
         w.curvature[j] += pull
-
-
-@kernel
-def value(p: Plan, w: Work) -> Real:
-    """f at the current point, without the offset."""
-    x, data = w.point.x, w.data
-    total = 0.0
-    for j in range(len(x)):
-        total += data.c[j] * x[j]
-    for e in range(len(p.q_rows)):
-        i, j = p.q_rows[e], p.q_columns[e]
-        total += (0.5 if i == j else 1.0) * data.Q[e] * x[i] * x[j]
-    for k in range(len(p.term_columns)):
-        total += data.weights[k] * curve(p.curves[k], p.powers[k], x[p.term_columns[k]] + data.shifts[k])[0]
-    return total
+    return curved
 
 
 @kernel

@@ -4,7 +4,7 @@ A pattern is a pair of arrays: where each column starts, and the row of each ent
 unknown's place in `order`, the order of elimination, and the rows and columns of L are such places.
 """
 
-from dslc.runtime.kernels.ldl import BUNDLE
+from dslc.runtime.kernels.ldl import BLOCKS, BUNDLE, BUNDLES, KINDS, SINGLES
 from dslc.runtime.kernels.memory import Index
 
 
@@ -93,42 +93,75 @@ def list_entries(
                 column = parent[column]
 
 
-def bundle(
+def find_panels(parent: Index, counts: Index, panels: Index) -> int:
+    """A panel is a column, or BUNDLE successive ones with the same rows. Returns how many there are."""
+    count = column = 0
+    while column < len(parent):
+        panels[count], last = column, column
+        while (
+            last < column + BUNDLE - 1 and parent[last] == last + 1 and counts[last] == counts[last + 1] + 1
+        ):
+            last += 1
+        count, column = count + 1, last + 1 if last == column + BUNDLE - 1 else column + 1
+    panels[count] = column
+    return count
+
+
+def list_updates(
     starts: Index,
     rows: Index,
     counts: Index,
+    panels: Index,
     row_starts: Index,
     columns: Index,
     entries: Index,
-    single_starts: Index,
+    updates: Index,
     spare: Index,
-) -> None:
-    """In each row, put first the runs of BUNDLE entries whose columns have the same rows from there on.
+) -> int:
+    """Sort each row's entries by their kind of update, less those that a block covers. Returns their number.
 
-    `counts` has the lengths of the columns of L. `spare` has three rows of -1, with a place for each column.
+    `counts` has the lengths of the columns of L. `spare` has six rows of -1, with a place for each column.
     """
-    for row in range(len(single_starts)):
-        bundled, singles, run, before, length = row_starts[row], 0, 0, 0, 0
-        for u in range(row_starts[row], row_starts[row + 1]):
-            column, entry = columns[u], entries[u]
-            same = run > 0 and starts[column + 1] - entry == length
-            length = starts[column + 1] - entry
-            # Columns that matched in an earlier row still do, as do two with every row that they could.
-            if same and spare[0, column] != before and length <= counts[row]:
-                other = starts[before + 1] - length
-                for i in range(length):
-                    if rows[entry + i] != rows[other + i]:
-                        same = False
-                        break
-            if same:
-                spare[0, column] = before
-            spare[1, singles], spare[2, singles] = column, entry
-            singles, run, before = singles + 1, run + 1 if same else 1, column
-            if run == BUNDLE:
+    matched, covered, total = (
+        4,
+        5,
+        0,
+    )  # rows of `spare`. The others hold bundles and singles for a while.
+    for number in range(len(panels) - 1):
+        first, last = panels[number], panels[number + 1] - 1
+        for row in range(first, last + 1):
+            updates[KINDS * row + BLOCKS] = total
+            bundled, singles, run, before, length = 0, 0, 0, 0, 0
+            for u in range(row_starts[row], row_starts[row + 1]):
+                column, entry = columns[u], entries[u]
+                if row > first and spare[covered, column] == first:
+                    continue
+                same = run > 0 and starts[column + 1] - entry == length
+                length = starts[column + 1] - entry
+                # Columns that matched in an earlier row still do, as do two with every row that they could.
+                if same and spare[matched, column] != before and length <= counts[row]:
+                    other = starts[before + 1] - length
+                    for i in range(length):
+                        if rows[entry + i] != rows[other + i]:
+                            same = False
+                            break
+                if same:
+                    spare[matched, column] = before
+                spare[2, singles], spare[3, singles] = column, entry
+                singles, run, before = singles + 1, run + 1 if same else 1, column
+                if run < BUNDLE:
+                    continue
                 singles, run = singles - BUNDLE, 0
-                for i in range(BUNDLE):
-                    columns[bundled + i], entries[bundled + i] = spare[1, singles + i], spare[2, singles + i]
-                bundled += BUNDLE
-        single_starts[row] = bundled
-        for i in range(singles):
-            columns[bundled + i], entries[bundled + i] = spare[1, i], spare[2, i]
+                block = row == first < last and length >= BUNDLE and rows[entry + BUNDLE - 1] == last
+                for i in range(singles, singles + BUNDLE):
+                    if block:
+                        columns[total], entries[total] = spare[2, i], spare[3, i]
+                        spare[covered, spare[2, i]], total = first, total + 1
+                    else:
+                        spare[0, bundled], spare[1, bundled], bundled = spare[2, i], spare[3, i], bundled + 1
+            for kind, held, count in ((BUNDLES, 0, bundled), (SINGLES, 2, singles)):
+                updates[KINDS * row + kind] = total
+                for i in range(count):
+                    columns[total], entries[total], total = spare[held, i], spare[held + 1, i], total + 1
+    updates[len(updates) - 1] = total
+    return total

@@ -11,7 +11,7 @@ from dslc.runtime.kernels.layout import Plan, Work
 from dslc.runtime.kernels.level import along_path
 from dslc.runtime.kernels.memory import Vector, real
 from dslc.runtime.kernels.newton import linearise
-from dslc.runtime.kernels.objective import curve, evaluate, is_curved
+from dslc.runtime.kernels.objective import add_q_product, curve, evaluate, is_curved
 from dslc.runtime.kernels.smoothing import (
     centre_damping,
     damped_product,
@@ -107,11 +107,7 @@ def _gradient_change(p: Plan, w: Work, target: Vector) -> None:
     """How g changes while the current point stays."""
     x, data, change = w.point.x, w.data, w.data_gradient
     copy(change.c, target)
-    for e in range(len(p.q_rows)):
-        i, j = p.q_rows[e], p.q_columns[e]
-        target[i] += change.Q[e] * x[j]
-        if i != j:
-            target[j] += change.Q[e] * x[i]
+    add_q_product(p, change.Q, x, real(x, 1.0), True, target)
     for k in range(len(p.term_columns)):
         j = p.term_columns[k]
         _, first, second = curve(p.curves[k], p.powers[k], x[j] + data.shifts[k])

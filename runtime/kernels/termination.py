@@ -6,7 +6,7 @@ from dslc.runtime.kernels.jit import kernel
 from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, where
 from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
 from dslc.runtime.kernels.memory import Vector, real
-from dslc.runtime.kernels.objective import NEG_ENTROPY, NEG_LOG, POWER, SOFTPLUS, SQUARE
+from dslc.runtime.kernels.objective import NEG_ENTROPY, NEG_LOG, POWER, SOFTPLUS, SQUARE, add_q_product
 from dslc.runtime.kernels.vectors import dot, fill
 from dslc.status import Status
 
@@ -159,14 +159,10 @@ def unboundedness_proof(p: Plan, w: Work, x: Vector) -> Real:
 
     # The ray must also keep out of every direction in which the objective bends upwards, however gently.
     rising = 0.0 * gain
-    for e in range(len(p.q_rows)):
-        i, j = p.q_rows[e], p.q_columns[e]
-        bent[i] += data.Q[e] * x[j]
-        bent[j] += data.Q[e] * x[i] if i != j else 0.0 * gain
-    for e in range(len(p.q_rows)):
-        j = p.q_columns[e]
-        if p.q_rows[e] == j:
-            rising = larger(rising, abs(bent[j]) / (data.Q[e] * w.column_units[j]))
+    add_q_product(p, data.Q, x, real(x, 1.0), True, bent)
+    for k in range(len(p.q_diagonal)):
+        e = p.q_diagonal[k]
+        rising = larger(rising, abs(bent[p.q_rows[e]]) / (data.Q[e] * w.column_units[p.q_rows[e]]))
     for k in range(len(p.term_columns)):
         j, kind = p.term_columns[k], p.curves[k]
         move = where(data.weights[k] > 0.0, x[j] / w.column_units[j], 0.0)
