@@ -21,7 +21,7 @@ from dslc.runtime.kernels.layout import FAR, NO_LIMIT, STIFF, Plan, Work
 from dslc.runtime.kernels.level import measure_rise
 from dslc.runtime.kernels.memory import Vector, real
 from dslc.runtime.kernels.newton import linearise
-from dslc.runtime.kernels.objective import evaluate
+from dslc.runtime.kernels.objective import evaluate, is_curved
 from dslc.runtime.kernels.path import follow_path
 from dslc.runtime.kernels.scaling import measure_size
 from dslc.runtime.kernels.start import start_near_rows
@@ -30,7 +30,9 @@ from dslc.runtime.kernels.vectors import copy, fill
 
 DEPTH = 0.14  # at this smoothing the level is 1 for each dimension
 RANGE = 30.0  # the level may raise mu to this many times its least
-FIRST_MU = 3.0  # the smoothing at which the centre is near enough to the path to start from
+# At these multiples of norm / sqrt(number of bounds), the centre, or a step from it, is near the path.
+FIRST_MU, STRIDE_MU = 3.0, 1.5
+STRIDE = 0.7  # that step goes at most this share of the way to the boundary
 FLAT = 1e-9  # a norm below this share of the gradient's own is rounding: the rows fix the objective
 VANISHED = 1e3  # a pivot within this factor of its floor belongs to a dependent row
 PINNED = 1e-2  # at a solution for no cost, a bound whose s / z is below this is tight on the whole set
@@ -125,7 +127,7 @@ def factor_at_centre(p: Plan, w: Work) -> Mask:
 @kernel
 def solve_smoothly(p: Plan, w: Work, active: Mask, smoothing: float, given_mu: Real) -> Real:
     """From `w.centre`, solve into `w.best` and return the status. A positive `given_mu` is used as it is."""
-    scalars, point, centre = w.scalars, w.point, w.centre
+    scalars, point = w.scalars, w.point
     regularised = factor_at_centre(p, w)
     size, damping = scalars.size[0], scalars.damping[0]
     scalars.damping[0] = 0.0
@@ -141,12 +143,8 @@ def solve_smoothly(p: Plan, w: Work, active: Mask, smoothing: float, given_mu: R
 
     status, damped = real(w.theta, OPTIMAL), real(w.theta, 0.0)
     for attempt in range(2):
-        first_mu = larger(scalars.mu[0], FIRST_MU * typical)
-        copy(centre.x, point.x)
-        for i in range(len(point.y)):
-            point.y[i] = first_mu * centre.y[i] - w.slope.y[i]
-        for k in range(len(point.s)):
-            point.s[k], point.z[k] = centre.s[k], first_mu * centre.z[k]
+        stride = attempt == 0 and not is_curved(p)
+        _leave_centre(p, w, larger(scalars.mu[0], (STRIDE_MU if stride else FIRST_MU) * typical), stride)
         scalars.size[0], scalars.price[0], scalars.damping[0] = size, typical / size, damped
         active &= ~follow_path(p, w, True, active, least, most, attempt == 0)
         if attempt > 0 or not some(active):
@@ -161,6 +159,24 @@ def solve_smoothly(p: Plan, w: Work, active: Mask, smoothing: float, given_mu: R
         copy(w.best.everything, point.everything)
         scalars.rise[0] = measure_rise(w) + 0.5 * damped / least * damped_product(p, w, point.x, point.x)
     return where(active, NOT_CONVERGED, status)
+
+
+@kernel
+def _leave_centre(p: Plan, w: Work, mu: Real, stride: bool) -> None:
+    """Start for mu from the centre. With `stride`, take the Newton step there, for which `slope` serves."""
+    point, centre, slope, blocking = w.point, w.centre, w.slope, mu
+    for i in range(len(point.y)):
+        point.y[i] = mu * centre.y[i] - slope.y[i]
+    for j in range(len(point.x)):
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            fall = w.target[k] = (p.signs[k] if stride else 0.0) * slope.x[j] * centre.z[k]
+            blocking = larger(blocking, fall * (1.0 / STRIDE))
+            point.z[k] = centre.z[k] * where(fall > 0.0, mu + fall, mu * (mu / (mu - fall)))
+    length = (1.0 if stride else 0.0) / blocking
+    for j in range(len(point.x)):
+        point.x[j] = centre.x[j] - length * slope.x[j]
+    for k in range(len(point.s)):
+        point.s[k] = centre.s[k] * (1.0 - length * w.target[k])
 
 
 @kernel
