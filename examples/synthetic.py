@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import product
+from operator import itemgetter
 
 import cvxpy as cp
 import numpy as np
@@ -119,23 +120,20 @@ def pyepo_methods(task: Task, costs: Tensor, optimum: Tensor) -> Iterator[tuple[
 def compare(
     task: Task, layer: dslc.Layer, degree: int, seeds: int, samples: int, epochs: int
 ) -> dict[str, float]:
-    """Each seed draws its own data. The first one's validation samples choose the learning rates."""
-    rates, regrets = {}, {}
+    """Each seed draws its own data, and each method takes the rate that does best on its validation part."""
+    regrets = {}
     for seed in range(seeds):
         features, costs = (
             part.split(samples) for part in generate(task.decisions.shape[1], degree, 3 * samples, seed)
         )
         for name, loss in methods(task, layer, costs[0], find_spec("pyepo") is not None):
-            models = {}
-            for rate in [rates[name]] if seed else RATES:
+            scores = []
+            for rate in RATES:
                 torch.manual_seed(seed)
-                models[rate] = torch.nn.Linear(FEATURES, costs[0].shape[1])
-                train(models[rate], features[0], loss, rate, epochs)
-            if not seed:
-                rates[name] = min(
-                    (task.regret(model(features[1]), costs[1]), rate) for rate, model in models.items()
-                )[1]
-            regrets.setdefault(name, []).append(task.regret(models[rates[name]](features[2]), costs[2]))
+                model = torch.nn.Linear(FEATURES, costs[0].shape[1])
+                train(model, features[0], loss, rate, epochs)
+                scores.append([task.regret(model(features[part]), costs[part]) for part in (1, 2)])
+            regrets.setdefault(name, []).append(min(scores, key=itemgetter(0))[1])
     return {name: np.mean(values) for name, values in regrets.items()}
 
 
