@@ -1,6 +1,8 @@
-"""Every feature, through Python, an emitted module and the command, at several batch sizes.
+"""Every feature, through Python, an emitted module and the command, on every model and at four batch sizes.
 
-python -m benchmarks.interfaces [--model grid5] [--data FOLDER]
+    python -m benchmarks.interfaces [--data FOLDER] [--suite standard small large new] [--only grid5 ...]
+
+A cell is empty where the feature does not take the model, fails, or would take more than a few seconds.
 """
 
 import os
@@ -9,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import cvxpy as cp
@@ -16,19 +19,23 @@ import numpy as np
 import torch
 
 import dslc
-from benchmarks.models import Workload, workloads
-from benchmarks.timing import median_seconds, parser, show, training_step
+from benchmarks.models import Workload
+from benchmarks.other_models import suites
+from benchmarks.timing import median_seconds, parser, progress, show, training_step
 from dslc import losses
 
 BATCHES = (1, 7, 64, 1024)
+PATIENCE = 2.0  # seconds
+COMMAND = "`dslc solve`"
 FIRST_CALL = """
 import time, torch
 started = time.perf_counter()
 import dslc
-layer = dslc.load("model.safetensors")
-layer(*(torch.full((8, *p.shape), 1.0) for p in layer.program.parameters))
+dslc.load("model.safetensors")(*torch.load("inputs.pt"))
 print(time.perf_counter() - started)
 """
+
+Feature = Callable[[list[torch.Tensor]], Callable[[], object]]  # makes a task of a batch
 
 
 def run(folder: Path, *arguments: str, **environment: str) -> str:
@@ -38,10 +45,12 @@ def run(folder: Path, *arguments: str, **environment: str) -> str:
     )
 
 
-def features(
-    workload: Workload, folder: Path
-) -> dict[str, Callable[[list[torch.Tensor]], Callable[[], object]]]:
-    """For each feature, what makes a task of a batch. The model's first parameter must be its cost."""
+def sample(workload: Workload, batch: int) -> list[torch.Tensor]:
+    return [torch.tensor(value) for value in workload.sample(np.random.default_rng(1), batch)]
+
+
+def features(workload: Workload, folder: Path) -> dict[str, Feature]:
+    """The losses predict the model's first parameter, and the integers are its first variable."""
     model = workload.problem, workload.parameters, workload.variables
     smoothed, exact = dslc.compile(*model), dslc.compile(*model, smoothing=0)
     net = dslc.compile(*model, target="projectnet")
@@ -49,7 +58,7 @@ def features(
     tied = cp.Problem(
         workload.problem.objective, [*workload.problem.constraints, whole == workload.variables[0]]
     )
-    integer = dslc.compile(tied, workload.parameters, whole).eval()
+    integer = dslc.compile(tied, workload.parameters, whole, time_limit=PATIENCE).eval()
     smoothed.save(folder / "model.safetensors")
     run(folder, "-m", "dslc", "compile", "model.safetensors", "-o", "emitted.py")
     (emitted,) = (
@@ -57,12 +66,12 @@ def features(
         if isinstance(kind, type) and issubclass(kind, torch.nn.Module)
     )  # fmt: skip
 
-    def loss(function: Callable[..., torch.Tensor]) -> Callable[[list[torch.Tensor]], Callable[[], object]]:
+    def loss(function: Callable[..., torch.Tensor]) -> Feature:
         def task(inputs: list[torch.Tensor]) -> Callable[[], object]:
             (cost, *known), optimum = inputs, smoothed.solve(*inputs).values
             return training_step(
                 lambda guess: function(smoothed, (guess, *known), tuple(inputs), optimum=optimum),
-                [cost.flip(-1)],
+                [cost.flip(-1) * 1.1],
             )
 
         return task
@@ -79,12 +88,12 @@ def features(
         return lambda: run(folder, "-m", "dslc", "solve", "model.safetensors", "--json", *options)
 
     return {
-        "smoothed": lambda inputs: training_step(smoothed, inputs),
-        "smoothed, emitted module": lambda inputs: training_step(emitted, inputs),
+        "training": lambda inputs: training_step(smoothed, inputs),
+        "emitted": lambda inputs: training_step(emitted, inputs),
         "exact": lambda inputs: training_step(exact, inputs),
-        "`solve` (forward)": lambda inputs: lambda: exact.solve(*inputs),
-        "`dslc solve` (whole process)": command,
-        "integer `eval()` (forward)": lambda inputs: lambda: integer(*inputs),
+        "`solve`": lambda inputs: lambda: exact.solve(*inputs),
+        COMMAND: command,
+        "integer": lambda inputs: lambda: integer(*inputs),
         "ProjectNet": lambda inputs: training_step(net, inputs),
         "`project`": project,
         "`regret`": loss(losses.regret),
@@ -93,35 +102,53 @@ def features(
     }
 
 
+def by_batch(workload: Workload, feature: Feature, whole_process: bool) -> list[float | None]:
+    """Milliseconds at each batch size, for as long as the feature works and is expected to end in time."""
+    times: list[float] = []
+    with suppress(dslc.Error):
+        for before, batch in zip((1, *BATCHES), BATCHES):
+            work = times[-1] - (times[0] if whole_process else 0.0) if times else 0.0
+            if work * batch / max(before, 4) > 2 * PATIENCE:
+                break
+            task = feature(sample(workload, batch))
+            if batch < 8 and not whole_process:
+                task()  # this may compile a kernel
+            times.append(median_seconds(task, 0.05, patience=0.0 if whole_process else 0.1))
+    return [*(1e3 * seconds for seconds in times), *[None] * (len(BATCHES) - len(times))]
+
+
+def once(workload: Workload, folder: Path) -> dict[str, float]:
+    saved, model = folder / "model.safetensors", (workload.problem, workload.parameters, workload.variables)
+    layer = dslc.load(saved)
+    torch.save(sample(workload, 8), folder / "inputs.pt")
+    seconds = {
+        "compile": median_seconds(lambda: dslc.compile(*model), 0.1),
+        "save": median_seconds(lambda: layer.save(saved), 0.1),
+        "load": median_seconds(lambda: dslc.load(saved), 0.1),
+        "first call": float(run(folder, "-c", FIRST_CALL)),
+    }
+    return {name: 1e3 * value for name, value in seconds.items()}
+
+
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument(
-        "--model", default="grid5", help="a standard model whose first parameter is its cost"
-    )
+    arguments.add_argument("--suite", nargs="+", choices=suites(), default=list(suites()))
+    arguments.add_argument("--only", nargs="+", help="the names of some models")
     options = arguments.parse_args()
-    workload = workloads(options.data)[options.model]()
-    batches = [[torch.tensor(v) for v in workload.sample(np.random.default_rng(1), size)] for size in BATCHES]
-    with tempfile.TemporaryDirectory() as name:
-        folder, rows = Path(name), []
-        for feature, task in features(workload, folder).items():
-            tasks = [task(inputs) for inputs in batches]
-            for warm_up in tasks[:2]:
-                warm_up()
-            rows.append([feature, *(1e3 * median_seconds(each, 0.2) for each in tasks)])
-        show(f"{options.model}: ms for forward plus backward, by batch", ["", *map(str, BATCHES)], rows)
-
-        saved = folder / "model.safetensors"
-        layer = dslc.load(saved)
-        once = {
-            "compile": median_seconds(lambda: dslc.compile(workload.problem), 0.2),
-            "save": median_seconds(lambda: layer.save(saved), 0.2),
-            "load": median_seconds(lambda: dslc.load(saved), 0.2),
-            "import, load and first call": min(float(run(folder, "-c", FIRST_CALL)) for _ in range(3)),
-            "the same with an empty kernel cache": float(
-                run(folder, "-c", FIRST_CALL, NUMBA_CACHE_DIR=str(folder / "cache"))
-            ),
-        }
-        show("ms, once", list(once), [[1e3 * seconds for seconds in once.values()]])
+    chosen = [pair for suite in options.suite for pair in suites(options.data)[suite].items()]
+    repeated, single = [], []
+    with tempfile.TemporaryDirectory() as path:
+        folder = Path(path)
+        for name, build in progress([pair for pair in chosen if pair[0] in (options.only or pair)]):
+            tasks = features(workload := build(), folder)
+            repeated.append((name, [by_batch(workload, task, key == COMMAND) for key, task in tasks.items()]))
+            single.append((name, once(workload, folder)))
+        cold = float(run(folder, "-c", FIRST_CALL, NUMBA_CACHE_DIR=str(folder / "cache")))
+    for i, batch in enumerate(BATCHES):
+        rows = [[name, *(times[i] for times in row)] for name, row in repeated]
+        show(f"## Batch {batch:,}", ["model", *tasks], rows)
+    show("## Once", ["model", *single[0][1]], [[name, *times.values()] for name, times in single])
+    print(f"\nWith an empty kernel cache, the first call of {name} takes {cold:.1f} s.")
 
 
 if __name__ == "__main__":

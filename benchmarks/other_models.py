@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
@@ -53,15 +54,19 @@ def staffing(shifts: int = 168, length: int = 8) -> Workload:
 
 
 def _families(*sizes: int) -> dict[str, Callable[[], Workload]]:
-    def energy(tasks: int) -> Workload:
-        return models.energy(models.generated_load(tasks))
+    def tasks(count: int) -> Workload:
+        return models.energy(models.generated_load(count))
 
     builders = models.grid, models.grid, models.terrain, models.knapsack, models.matching, models.newsvendor
-    builders += energy, models.battery, models.portfolio, models.control
+    builders += tasks, models.battery, models.portfolio, models.control
     return {f"{build.__name__}{size}": partial(build, size) for build, size in zip(builders, sizes)}
 
 
-# The standard families with about a tenth, and ten times, as many variables.
-SMALL = _families(2, 10, 4, 10, 16, 10, 1, 10, 5, 2)
-LARGE = _families(15, 95, 37, 1000, 158, 1000, 100, 960, 500, 200)
-NEW = {build.__name__: build for build in (production, covariance, transport, denoising, staffing)}
+def suites(data: Path | None = None) -> dict[str, dict[str, Callable[[], Workload]]]:
+    """`small` and `large` are the standard families with about a tenth, and ten times, as many variables."""
+    return {
+        "standard": models.workloads(data),
+        "small": _families(2, 10, 4, 10, 16, 10, 1, 10, 5, 2),
+        "large": _families(15, 95, 37, 1000, 158, 1000, 100, 960, 500, 200),
+        "new": {build.__name__: build for build in (production, covariance, transport, denoising, staffing)},
+    }

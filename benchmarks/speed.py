@@ -13,17 +13,14 @@ from statistics import geometric_mean
 import numpy as np
 import torch
 from cvxpylayers.torch import CvxpyLayer
-from rich.console import Console
-from rich.progress import track
 
 import dslc
-from benchmarks import other_models
-from benchmarks.models import Workload, workloads
-from benchmarks.timing import median_seconds, parser, show, training_step
+from benchmarks.models import Workload
+from benchmarks.other_models import suites
+from benchmarks.timing import median_seconds, parser, progress, show, training_step
 
 AGREEMENT = 1e-5  # between objectives; the peer's default tolerances allow no less
 PATIENCE = 5.0  # seconds: a longer run of the peer is timed once
-SUITES = {"small": other_models.SMALL, "large": other_models.LARGE, "new": other_models.NEW}
 
 
 def check_agreement(workload: Workload, inputs: list[torch.Tensor]) -> None:
@@ -74,18 +71,16 @@ def plot(rows: list[list], title: str, path: Path) -> None:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--batch", type=int, nargs="+", default=[1, 64])
-    arguments.add_argument("--suite", choices=["standard", *SUITES], default="standard")
+    arguments.add_argument("--suite", choices=suites(), default="standard")
     arguments.add_argument("--only", nargs="+", help="the names of some models")
     arguments.add_argument("--plot", type=Path, help="where to draw the last batch size")
     options = arguments.parse_args()
-    suite = SUITES.get(options.suite) or workloads(options.data)
+    suite = suites(options.data)[options.suite]
     models = {name: build for name, build in suite.items() if name in (options.only or [name])}
     warnings.filterwarnings("ignore", module="moreau|cvxpylayers")
     for batch in options.batch:
         rows = []
-        for name, build in track(
-            models.items(), console=Console(stderr=True), transient=True, auto_refresh=False
-        ):
+        for name, build in progress(models.items()):
             peer, training, exact = measure(build(), batch)
             rows.append([name, 1e3 * peer, 1e3 * training, 1e3 * exact, peer / training, peer / exact])
         rows.append(["geometric mean", "", "", "", *(geometric_mean(row[i] for row in rows) for i in (4, 5))])

@@ -5,10 +5,13 @@ import math
 import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import torch
+from rich.console import Console
+from rich.progress import track
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -20,6 +23,11 @@ def parser(description: str | None) -> argparse.ArgumentParser:
         "--data", type=Path, default=os.environ.get("DSLC_DATA"), help="the reference data's folder"
     )
     return result
+
+
+def progress(items: Iterable[Any]) -> Iterable[Any]:
+    """A bar that is drawn between items only, so that it takes no time from them."""
+    return track(items, console=Console(stderr=True), transient=True, auto_refresh=False)
 
 
 def median_seconds(task: Callable[[], object], budget: float = 0.5, patience: float = math.inf) -> float:
