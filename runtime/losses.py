@@ -65,8 +65,7 @@ def spo_plus(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, re
     pair = _Pair(layer, predicted, true, optimum)
     pair.require_costs("spo_plus")
     tilted = pair.theta(pair.true).lerp(pair.theta(pair.predicted), 2.0)
-    with torch.no_grad():
-        best, rival = pair.optimum(relax), pair.solve(tilted.detach(), relax)
+    best, rival = pair.optimum(relax, detached=True), pair.solve(tilted.detach(), relax)
     if pair.is_plain:
         return pair.result(pair.linear_gap(tilted, best, rival))
     predicted_gap, true_gap = (pair.cost(p, best) - pair.cost(p, rival) for p in (pair.predicted, pair.true))
@@ -91,13 +90,12 @@ def fenchel_young(
         smoothing = getattr(layer, "smoothing", 0.0) or (DEFAULT_SMOOTHING if is_linear(form) else 0.0)
     bounds = len(form.bounds.columns)
     smoothing = Number().named("smoothing").check(smoothing) if bounds else 0.0
-    with torch.no_grad():
-        best, theta = pair.optimum(relax=False), pair.theta(pair.predicted).detach()
-        if smoothing:
-            rival, mu, rise = pair.smooth(theta, smoothing)
-            barrier_gap = mu * (bounds * AT_A_VERTEX - rise)
-        else:
-            rival, barrier_gap = pair.solve(theta, relax=True), 0.0
+    best, theta = pair.optimum(relax=False, detached=True), pair.theta(pair.predicted).detach()
+    if smoothing:
+        rival, mu, rise = pair.smooth(theta, smoothing)
+        barrier_gap = mu * (bounds * AT_A_VERTEX - rise)
+    else:
+        rival, barrier_gap = pair.solve(theta, relax=True), 0.0
     return pair.result(pair.cost(pair.predicted, best) - pair.cost(pair.predicted, rival) + barrier_gap)
 
 
@@ -183,7 +181,8 @@ class _Pair:
                 raise ModelError(f"`{name}` {reason}: it must be the same in `predicted` and `true`")
 
     def require_costs(self, loss: str) -> None:
-        require_costs(self._layer.program, loss)
+        if not self._prepared.plain:
+            require_costs(self._layer.program, loss)
         self.require_equal(
             self._prepared.beyond_costs, f"is more than a linear cost, which is all {loss} learns"
         )
@@ -209,11 +208,13 @@ class _Pair:
         variables = split(layer._report(status, self._batch, flat), layer.program.variables)
         return _Point(variables, status != 0 if layer.on_failure == "nan" else None)
 
-    def optimum(self, relax: bool) -> _Point:
+    def optimum(self, relax: bool, detached: bool = False) -> _Point:
         program = self._layer.program
         if not self._known:
-            return self.solve(self.theta(self.true), relax)
-        known, failed = dict(zip(program.outputs, self._known)), None
+            theta = self.theta(self.true)
+            return self.solve(theta.detach() if detached else theta, relax)
+        given = (value.detach() if detached and value.requires_grad else value for value in self._known)
+        known, failed = dict(zip(program.outputs, given)), None
         if self._layer.on_failure == "nan":
             rows = [value[..., None].flatten(1).expand(self._batch.size, -1) for value in self._known]
             failed = torch.cat(rows, 1).isnan().any(1)
@@ -227,9 +228,12 @@ class _Pair:
         """The first point's cost less the second's, if `is_plain`. A short graph counts on a small model."""
         (a,), (b,) = first.variables, second.variables
         assert a is not None and b is not None
-        return (theta * (b - a if self._layer.program.maximise else a - b).reshape(theta.shape)).sum(1)
+        gap = b - a if self._layer.program.maximise else a - b
+        return torch.linalg.vecdot(theta, gap if gap.dim() == 2 else gap.reshape(theta.shape))
 
     def result(self, values: Tensor) -> Tensor:
         if self._layer.on_failure == "nan":  # one solve may have failed, and the other must get no gradient
             values = torch.where(values.isnan(), torch.nan, values)
-        return self._batch.restore(values.expand(self._batch.size))
+        return self._batch.restore(
+            values if values.shape[0] == self._batch.size else values.expand(self._batch.size)
+        )

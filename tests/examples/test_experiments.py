@@ -106,7 +106,7 @@ def test_warcraft_maps_hold_shortest_paths(tmp_path):
 
 def test_warcraft():
     shares = {name: row["optimal paths, %"] for name, row in warcraft.main(["--quick"]).items()}
-    assert len(shares) == 5 and min(shares["HSD"], shares["black box"], shares["ProjectNet"]) > 30
+    assert len(shares) == 6 and min(shares["HSD"], shares["black box"], shares["ProjectNet"]) > 30
 
 
 def test_polytope_nears_the_optimum_at_and_beyond_the_fitted_steps(tmp_path):
