@@ -28,3 +28,4 @@ nav:
   - Evidence:
       - Results: results.md
       - Benchmarks: benchmarks.md
+      - Timings: timings.md

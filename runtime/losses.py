@@ -75,7 +75,7 @@ def spo_plus(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, re
 def fenchel_young(
     layer: Layer, predicted: Any, true: Any = None, *, optimum: Any = None, smoothing: float | None = None
 ) -> Tensor:
-    """A convex loss whose gradient in the costs is the true optimum less a smoothed decision for `predicted`.
+    """A loss whose gradient in the costs is the true optimum less a smoothed decision for `predicted`.
 
     That decision is on the central path, at a barrier weight of `smoothing` times the size of the true
     costs. So the size of the predictions says how sure they are. `true` may be left out if `optimum` is

@@ -1,7 +1,7 @@
 """The barrier's rise above its value at the centre, and steering mu until that reaches a level.
 
 The point of the path at a fixed level minimises the cost over a fixed convex part of the feasible set. So
-the prediction whose point costs least on average is the average cost itself, and training has no bias.
+the prediction whose point costs least on average is the average cost itself, if the level is reached.
 """
 
 import math

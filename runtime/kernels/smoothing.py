@@ -26,10 +26,10 @@ from dslc.runtime.kernels.path import follow_path
 from dslc.runtime.kernels.scaling import measure_size
 from dslc.runtime.kernels.start import start_near_rows
 from dslc.runtime.kernels.termination import NOT_CONVERGED, OPTIMAL
-from dslc.runtime.kernels.vectors import copy, fill
+from dslc.runtime.kernels.vectors import copy, dot, fill
 
 DEPTH = 0.14  # at this smoothing the level is 1 for each dimension
-RANGE = 30.0  # the level may raise mu to this many times its least
+RANGE = 30.0  # mu is at most this times smoothing * norm / sqrt(dimension). A ball would need about 5.
 # At these multiples of norm / sqrt(number of bounds), the centre, or a step from it, is near the path.
 FIRST_MU, STRIDE_MU = 3.0, 1.5
 STRIDE = 0.7  # that step goes at most this share of the way to the boundary
@@ -132,12 +132,15 @@ def solve_smoothly(p: Plan, w: Work, active: Mask, smoothing: float, given_mu: R
     size, damping = scalars.size[0], scalars.damping[0]
     scalars.damping[0] = 0.0
     dimension = smaller(_measure_norm(p, w, active & regularised), len(point.s))
-    typical = scalars.mu[0] = scalars.norm[0] / math.sqrt(max(len(point.s), 1))
+    typical = scalars.norm[0] / math.sqrt(max(len(point.s), 1))
     if smoothing == math.inf:  # the centre and this mu are all that is wanted
+        scalars.mu[0] = where(dot(w.gradient, w.gradient) > 0.0, typical, 0.0)
         return real(w.theta, OPTIMAL)
     least = where(given_mu > 0.0, given_mu, smoothing * typical)
     level = scalars.level[0] = where(given_mu > 0.0, 0.0, dimension * (DEPTH / smoothing) ** 2)
-    most = where(level > 0.0, RANGE * least, least)
+    most = where(
+        level > 0.0, larger(least, RANGE * smoothing * scalars.norm[0] / math.sqrt(dimension)), least
+    )
     guess = scalars.norm[0] / math.sqrt(2.0 * level)  # near the centre the rise is (norm / mu)^2 / 2
     scalars.mu[0] = larger(least, smaller(most, guess))
 

@@ -35,7 +35,7 @@ class ProjectNetLayer(Layer):
             gradient and the point, side by side in `2 * layer.columns` numbers, to `layer.columns` numbers.
         method: "admm", or "dykstra" for the slower projection that Cristian et al. use.
         smoothing: The weight of the squared decision, which `train()` adds to the objective. It has no unit.
-            The default is 0.4 for an LP whose cost holds a parameter, and 0 for any other model.
+            The default is 0.3 for an LP whose cost holds a parameter, and 0 for any other model.
     """
 
     target = "projectnet"

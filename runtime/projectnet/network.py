@@ -34,7 +34,7 @@ FEASIBLE, SETTLED = 2e-7, 1e-9
 MOST_ITERATIONS = 2000  # after which the HSD solver takes over
 MOST_NOTED = 500  # the backward pass replays a longer run, in place of keeping a note of each iteration
 PULL = 0.3  # a projection's typical weight over ADMM's penalty; from 0.1 to 1 convergence is much the same
-RIDGE = 4.0  # makes a smoothing of 0.4 learn about as well as it does for HSD
+RIDGE = 4.0  # makes a smoothing of 0.3 to 0.4 learn well
 INSIDE = 1e-9  # restoring feasibility keeps this share of the distance to the edge of a curve's domain
 
 

@@ -50,6 +50,13 @@ def test_the_best_prediction_is_the_true_cost():
     assert slopes.abs().max() < 1e-9 < 0.01 < jacobian(layer, COST).abs().max()
 
 
+def test_the_best_prediction_is_the_true_cost_where_bounds_far_outnumber_variables():
+    x, c, rows = cp.Variable(3), cp.Parameter(3), np.random.default_rng(0).normal(size=(1000, 3))
+    layer, cost = dslc.compile(cp.Problem(cp.Minimize(c @ x), [rows @ x <= 1])), COST[:3]
+    slopes = jacobian(lambda predicted: cost @ layer(predicted), cost)
+    assert slopes.abs().max() < 1e-6 * jacobian(layer, cost).abs().max()
+
+
 def test_a_cost_on_few_of_many_variables_keeps_its_gradient():
     x, c = cp.Variable(200, bounds=[0, 1]), cp.Parameter(2)
     layer, inputs = dslc.compile(cp.Problem(cp.Minimize(c @ x[:2]))), inputs_for(2)

@@ -156,6 +156,12 @@ def test_fenchel_young_pulls_a_point_of_the_path_to_the_optimum(scale, costs_kno
     assert (predicted - mu / x).std(1).max() < 1e-6 * scale
 
 
+def test_fenchel_young_has_no_unit_where_the_true_cost_is_zero():
+    layer, (predicted, _), zero = simplex(), draw(8, 3), torch.zeros(3).double()
+    small, large = (fenchel_young(layer, (k * predicted, 1.0), (zero, 1.0)) / k for k in (1e-6, 1e6))
+    assert_close(small, large)
+
+
 def test_fenchel_young_of_a_quadratic_model_needs_no_smoothing():
     x, cost = cp.Variable(3, nonneg=True), cp.Parameter(3)
     layer = dslc.compile(cp.Problem(cp.Minimize(cost @ x + cp.sum_squares(x)), [cp.sum(x) == 1]))
