@@ -19,6 +19,7 @@ from dslc.runtime.constants import Constants
 DOMAIN_SLACK = 1e-6
 # CVXPY rounds to this many decimals before `ceil` and `floor`, and counts what is smaller as zero.
 DECIMALS = 4
+DENSE = 0.05  # a matrix with this share of nonzeros multiplies faster as a dense one
 
 LEAVES = ("parameter", "variable")
 
@@ -32,7 +33,11 @@ def _concat(*parts: Tensor) -> Tensor:
     return torch.cat([_flat(part).expand(batch, -1) for part in parts], 1)
 
 
-def _linear(x: Tensor, rows: Tensor, columns: Tensor, values: Tensor, zeros: Tensor) -> Tensor:
+def _linear(x: Tensor, *matrix: Tensor) -> Tensor:
+    """The matrix is dense and transposed, or a list of entries."""
+    if len(matrix) == 1:
+        return _flat(x) @ matrix[0]
+    rows, columns, values, zeros = matrix
     return zeros.expand(x.shape[0], -1).index_add(1, rows, _flat(x).index_select(1, columns) * values)
 
 
@@ -133,7 +138,7 @@ OPERATIONS: dict[str, Callable[..., Tensor]] = {
 }
 
 
-def _tensors(node: Node) -> tuple[Tensor, ...]:
+def _tensors(node: Node, of_variables: bool) -> tuple[Tensor, ...]:
     """The node's data, as its operation takes it."""
     if node.data is None:
         return ()
@@ -142,6 +147,9 @@ def _tensors(node: Node) -> tuple[Tensor, ...]:
         return (flat[None] if node.operation == "constant" else flat,)
     if node.operation == "constant":
         return (torch.tensor(node.data.toarray()[None], device="cpu"),)
+    # Parameters must not meet a dense product: they may be infinite, and its rounding varies with the batch.
+    if node.operation == "linear" and of_variables and node.data.nnz > DENSE * math.prod(node.data.shape):
+        return (torch.tensor(node.data.T.toarray(), dtype=torch.float64, device="cpu"),)
     entries = node.data.tocoo()
     rows, columns = (index.astype(np.int64) for index in entries.coords)
     arrays = rows, columns, entries.data, np.zeros((1, entries.shape[0]))
@@ -149,8 +157,8 @@ def _tensors(node: Node) -> tuple[Tensor, ...]:
 
 
 class _Data(Constants):
-    def __init__(self, node: Node) -> None:
-        self.tensors = _tensors(node)
+    def __init__(self, node: Node, of_variables: bool) -> None:
+        self.tensors = _tensors(node, of_variables)
 
 
 class Graph:
@@ -160,6 +168,10 @@ class Graph:
         self.nodes = tuple(nodes)
         self._plans: dict[tuple[int, ...], list[int]] = {}
         self._data: dict[int, _Data] = {}
+        self._of_variables: set[int] = set()  # the nodes that depend on one
+        for position, node in enumerate(self.nodes):
+            if node.operation == "variable" or not self._of_variables.isdisjoint(node.arguments):
+                self._of_variables.add(position)
 
     def __reduce__(self) -> tuple[type[Graph], tuple[tuple[Node, ...]]]:
         return Graph, (self.nodes,)
@@ -233,7 +245,7 @@ class Graph:
                 return False
         # An empty batch shows the shape of the result and costs nothing.
         arguments = [torch.zeros((0, *shape), dtype=torch.float64, device="cpu") for shape in shapes]
-        result = OPERATIONS[node.operation](*arguments, *_tensors(node), *node.options)
+        result = OPERATIONS[node.operation](*arguments, *_tensors(node, False), *node.options)
         return result.dtype == torch.float64 and math.prod(result.shape[1:]) == size
 
     def _leaves_of(self, node: int, operation: str) -> set[int]:
@@ -254,6 +266,6 @@ class Graph:
         """The node's data on the device of `like`."""
         if position not in self._data:
             with torch.inference_mode(False):  # or its tensors could never take part in training
-                self._data[position] = _Data(self.nodes[position])
+                self._data[position] = _Data(self.nodes[position], position in self._of_variables)
         data = self._data[position]
         return (data if like is None or not data.tensors else data.on(like)).tensors

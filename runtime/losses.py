@@ -95,7 +95,7 @@ def fenchel_young(
         rival, mu, rise = pair.smooth(theta, smoothing)
         barrier_gap = mu * (bounds * AT_A_VERTEX - rise)
     else:
-        rival, barrier_gap = pair.solve(theta, relax=True), 0.0
+        rival, barrier_gap = pair.solve(theta, relax=True), theta.new_zeros(())
     return pair.result(pair.cost(pair.predicted, best) - pair.cost(pair.predicted, rival) + barrier_gap)
 
 

@@ -155,7 +155,12 @@ def make_work(plan: Plan, width: int, inputs: int, outputs: int = 0) -> Work:
         inverse=new(n),
         row_damping=new(m),
         factor=Factor(
-            new(len(plan.pattern.lower.unknowns)), *(new(unknowns) for _ in range(4)), new(BUNDLE * unknowns)
+            lower=new(len(plan.pattern.lower.unknowns)),
+            diagonal=new(unknowns),
+            floor=new(unknowns),
+            pivots=new(unknowns),
+            inverses=new(unknowns),
+            panel=new(BUNDLE * unknowns),
         ),
         reduced=new(unknowns),
         right=pair(new(n + m)),

@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import torch
 from torch.testing import assert_close
 
@@ -199,3 +200,13 @@ def test_a_table_may_have_numbers_as_text_headings_and_nullable_columns(hourly):
 def test_a_bad_value_on_a_labelled_axis_is_explained(hourly, value, message):
     with pytest.raises(dslc.InputError, match=message):
         hourly(value)
+
+
+@pytest.mark.parametrize("density", [0.02, 0.5])
+def test_the_objective_of_a_matrix_times_the_decision(density):
+    rng = np.random.default_rng(0)
+    matrix = scipy.sparse.random_array((20, 30), density=density, rng=rng, format="csr")
+    x, c = cp.Variable(30, bounds=[0, 1]), cp.Parameter(20)
+    layer = dslc.compile(cp.Problem(cp.Minimize(c @ (matrix @ x))))
+    decision, cost = rng.random((5, 30)), rng.normal(size=(5, 20))
+    np.testing.assert_allclose(layer.objective(decision, cost), (cost * (decision @ matrix.T)).sum(1))
