@@ -97,13 +97,7 @@ class Layer(torch.nn.Module):
         batch = flatten(
             [*program.parameters, *self._outputs], [*match(program.parameters, args, kwargs), *parts]
         )
-        variables: list[Tensor | None] = [None] * len(program.variables)
-        failed = None
-        for position, value in zip(program.outputs, batch.values[count:]):
-            variables[position] = value
-            if self.on_failure == "nan":
-                missing = value.isnan()[..., None].flatten(1).any(1)
-                failed = missing if failed is None else failed | missing
+        variables, failed = self._results.place(batch.values[count:], self.on_failure == "nan")
         return batch.restore(
             self._results.objective(batch.values[:count], variables, failed).expand(batch.size)
         )

@@ -209,16 +209,11 @@ class _Pair:
         return _Point(variables, status != 0 if layer.on_failure == "nan" else None)
 
     def optimum(self, relax: bool, detached: bool = False) -> _Point:
-        program = self._layer.program
         if not self._known:
             theta = self.theta(self.true)
             return self.solve(theta.detach() if detached else theta, relax)
-        given = (value.detach() if detached and value.requires_grad else value for value in self._known)
-        known, failed = dict(zip(program.outputs, given)), None
-        if self._layer.on_failure == "nan":
-            rows = [value[..., None].flatten(1).expand(self._batch.size, -1) for value in self._known]
-            failed = torch.cat(rows, 1).isnan().any(1)
-        return _Point([known.get(i) for i in range(len(program.variables))], failed)
+        known = [value.detach() if detached and value.requires_grad else value for value in self._known]
+        return _Point(*self._layer._results.place(known, self._layer.on_failure == "nan"))
 
     def cost(self, parameters: list[Tensor], point: _Point) -> Tensor:
         value = self._layer._results.objective(parameters, point.variables, point.failed)

@@ -1,6 +1,7 @@
 """From flat rows of numbers to what the user sees: decisions, duals and the objective."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import accumulate
 from math import nan, prod
 from typing import Any, NamedTuple
@@ -67,6 +68,13 @@ class Results:
                 f"the objective needs `{name}`, which this layer does not return: add it to `variables`"
             )
         return self.unpack(decision)
+
+    def place(self, parts: Sequence[Tensor], may_fail: bool) -> tuple[list[Tensor | None], Tensor | None]:
+        """A decision's parts among all the variables, and if any `may_fail`, the instances with a NaN."""
+        known = dict(zip(self._program.outputs, parts))
+        missing = [part.isnan()[..., None].flatten(1).any(1) for part in parts if may_fail]
+        failed = reduce(torch.logical_or, missing) if missing else None
+        return [known.get(i) for i in range(len(self._program.variables))], failed
 
     def unpack(self, decision: Any) -> Sequence[Any]:
         parts = decision if isinstance(decision, (tuple, list)) and not self._program.bare else [decision]

@@ -6,9 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pytest
 
 import dslc
+from dslc.runtime.kernels import jit
+from dslc.runtime.kernels.ldl import factorise
+from dslc.runtime.planning import make_work
 from tests.module.cases import linear
 
 SCRIPT = "import sys, dslc; print(dslc.__file__, dslc.load(sys.argv[1])._solver.plan.row_units)"
@@ -49,3 +53,16 @@ def test_processes_fill_the_users_cache_at_once_and_a_later_one_reads_it(start, 
 
 def test_kernels_compile_where_nothing_can_be_written(start, tmp_path):
     assert "[cache]" not in finish(start(tmp_path / "layer.safetensors"), tmp_path)
+
+
+def test_an_entry_point_calls_its_own_copies_of_the_inner_kernels():
+    """A weak symbol would resolve to the original, in which nothing is inlined, until the next process."""
+
+    def entry(plan, work):
+        factorise(plan.pattern, work.factor, work.data.A, work.inverse, 0.0)
+
+    plan = linear()._solver.plan
+    dispatcher = numba.njit(**jit._ENTRY_OPTIONS)(entry)
+    dispatcher.compile((plan.numba_type, make_work(plan, 1, 0).numba_type))
+    (code,) = dispatcher.inspect_llvm().values()
+    assert "define internal" in code and "define linkonce_odr" not in code
