@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from rich.console import Console
-from rich.progress import track
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -27,6 +25,9 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 def progress(items: Iterable[Any]) -> Iterable[Any]:
     """A bar that is drawn between items only, so that it takes no time from them."""
+    from rich.console import Console  # the CUDA benchmark uses this file, and must run without rich
+    from rich.progress import track
+
     return track(items, console=Console(stderr=True), transient=True, auto_refresh=False)
 
 
