@@ -45,10 +45,6 @@ def run(folder: Path, *arguments: str, **environment: str) -> str:
     )
 
 
-def sample(workload: Workload, batch: int) -> list[torch.Tensor]:
-    return [torch.tensor(value) for value in workload.sample(np.random.default_rng(1), batch)]
-
-
 def features(workload: Workload, folder: Path) -> dict[str, Feature]:
     """The losses predict the model's first parameter, and the integers are its first variable."""
     model = workload.problem, workload.parameters, workload.variables
@@ -110,7 +106,7 @@ def by_batch(workload: Workload, feature: Feature, whole_process: bool) -> list[
             work = times[-1] - (times[0] if whole_process else 0.0) if times else 0.0
             if work * batch / max(before, 4) > 2 * PATIENCE:
                 break
-            task = feature(sample(workload, batch))
+            task = feature(workload.inputs(batch))
             if batch < 8 and not whole_process:
                 task()  # this may compile a kernel
             times.append(median_seconds(task, 0.05, patience=0.0 if whole_process else 0.1))
@@ -120,7 +116,7 @@ def by_batch(workload: Workload, feature: Feature, whole_process: bool) -> list[
 def once(workload: Workload, folder: Path) -> dict[str, float]:
     saved, model = folder / "model.safetensors", (workload.problem, workload.parameters, workload.variables)
     layer = dslc.load(saved)
-    torch.save(sample(workload, 8), folder / "inputs.pt")
+    torch.save(workload.inputs(8), folder / "inputs.pt")
     seconds = {
         "compile": median_seconds(lambda: dslc.compile(*model), 0.1),
         "save": median_seconds(lambda: layer.save(saved), 0.1),

@@ -19,7 +19,7 @@ SOLVES = 2.5  # in an iteration: three, or two while tau is frozen
 def rates(workload: Workload) -> tuple[float, float]:
     """Operations and bytes loaded or stored, a second."""
     layer = dslc.compile(workload.problem, workload.parameters, workload.variables).eval()
-    inputs = [torch.tensor(value) for value in workload.sample(np.random.default_rng(1), BATCH)]
+    inputs = workload.inputs(BATCH)
     plan = layer._solver.plan
     lengths = np.append(np.diff(plan.pattern.lower.starts), np.diff(plan.column_starts)[plan.unknowns < 0])
     products, factor = lengths @ (lengths + 1.0) / 2, len(plan.pattern.lower.unknowns)

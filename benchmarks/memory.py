@@ -32,9 +32,7 @@ def train(name: str, data: Path | None, peer: bool) -> float:
     if peer:
         from cvxpylayers.torch import CvxpyLayer as build
     layer = build(workload.problem, workload.parameters, workload.variables)
-    step = training_step(
-        layer, [torch.tensor(value) for value in workload.sample(np.random.default_rng(1), 64)]
-    )
+    step = training_step(layer, workload.inputs(64))
     for _ in range(2):
         step()
     return megabytes()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
+import torch
 
 from examples.energy import Load, generated_load, read_load, scheduling_problem
 from examples.grids import EIGHT_NEIGHBOURS, RIGHT_AND_DOWN, corner_to_corner
@@ -28,6 +29,9 @@ class Workload:
         """For a semidefinite parameter, it is the square root that is drawn."""
         drawn = [rng.uniform(*limits, (batch, *leaf.shape)) for leaf, limits in self.ranges.items()]
         return [v @ v.mT if leaf.attributes["PSD"] else v for leaf, v in zip(self.ranges, drawn)]
+
+    def inputs(self, batch: int, seed: int = 1) -> list[torch.Tensor]:
+        return [torch.tensor(value) for value in self.sample(np.random.default_rng(seed), batch)]
 
 
 def grid(side: int = 5) -> Workload:

@@ -44,7 +44,7 @@ Row = tuple[str, ...]
 class Instances:
     def __init__(self, workload: Workload, seed: int, batch: int = BATCH) -> None:
         self.workload = workload
-        self.values = [torch.tensor(value) for value in workload.sample(np.random.default_rng(seed), batch)]
+        self.values = workload.inputs(batch, seed)
         self._optimum: Tensor | None = None
 
     def regret(self, layer: dslc.Layer, verify: bool = True) -> float:

@@ -34,7 +34,7 @@ def check_agreement(workload: Workload, inputs: list[torch.Tensor]) -> None:
 
 def measure(workload: Workload, batch: int) -> list[float]:
     """The seconds that the peer takes, then dslc in training mode, then dslc when exact."""
-    inputs = [torch.tensor(value) for value in workload.sample(np.random.default_rng(1), batch)]
+    inputs = workload.inputs(batch)
     check_agreement(workload, [value[:2] for value in inputs])
     model = workload.problem, workload.parameters, workload.variables
     peer = median_seconds(training_step(CvxpyLayer(*model), inputs), patience=PATIENCE)

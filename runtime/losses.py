@@ -133,6 +133,7 @@ class _Prepared(NamedTuple):
 
     relaxation: Continuous  # gives every variable, as the objective may need more than the layer returns
     at_mu: AtMu
+    has_costs: bool
     beyond_costs: list[int]
     plain: bool  # the objective is theta times the one variable
 
@@ -140,7 +141,7 @@ class _Prepared(NamedTuple):
     def of(cls, layer: Layer) -> "_Prepared":
         program, key, solving = layer.program, layer._key, (layer._solver, Map.of(layer.program.primal))
         routines = Continuous(f"{key}/variables", *solving), AtMu(f"{key}/at mu", *solving)
-        return cls(*routines, beyond_costs(program), _is_plain(program))
+        return cls(*routines, varies(program.form.c), beyond_costs(program), _is_plain(program))
 
 
 _PREPARED: WeakKeyDictionary[Layer, _Prepared] = WeakKeyDictionary()
@@ -181,7 +182,7 @@ class _Pair:
                 raise ModelError(f"`{name}` {reason}: it must be the same in `predicted` and `true`")
 
     def require_costs(self, loss: str) -> None:
-        if not self._prepared.plain:
+        if not self._prepared.has_costs:
             require_costs(self._layer.program, loss)
         self.require_equal(
             self._prepared.beyond_costs, f"is more than a linear cost, which is all {loss} learns"

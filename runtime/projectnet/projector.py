@@ -12,7 +12,7 @@ from torch import Tensor
 from dslc.program import Form
 from dslc.runtime.autograd import define
 from dslc.runtime.batching import Runner
-from dslc.runtime.kernels.jit import bind
+from dslc.runtime.kernels import jit
 from dslc.runtime.kernels.ldl import Factor
 from dslc.runtime.kernels.memory import Table, Vector, vector
 from dslc.runtime.planning import make_plan, make_work
@@ -110,8 +110,7 @@ class Projector(Routine):
                 make_work(self.plan, 1, 0),
                 as_array(torch.as_tensor(inputs.metrics, device="cpu")),
             )
-            factor_once = bind(passes.factor_once, self.plan, work, metrics)
-            factor_once(self.plan.address, work.address, metrics)
+            jit.call(passes.factor_once, self.plan, work, metrics)
             self._factor = work.factor
         runner, room = self._roomiest
         if runner is None or segment > room:
