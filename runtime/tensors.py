@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch._C import _are_functorch_transforms_active, _len_torch_dispatch_stack
-from torch._C._functorch import is_legacy_batchedtensor
+from torch._C._functorch import get_unwrapped, is_batchedtensor, is_legacy_batchedtensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
@@ -27,6 +27,15 @@ def is_plain(tensor: Tensor) -> bool:
         or tensor.is_meta
         or is_legacy_batchedtensor(tensor)
     )
+
+
+def needs_gradient(tensor: Tensor) -> bool:
+    """Whether a derivative may be taken through it, in reverse or forward mode."""
+    if forward_ad._current_level >= 0:
+        return True
+    while not is_compiling() and is_batchedtensor(tensor):  # `vmap` hides what its tensors require
+        tensor = get_unwrapped(tensor)
+    return torch.is_grad_enabled() and tensor.requires_grad
 
 
 def as_array(tensor: Tensor) -> Floats:
