@@ -5,37 +5,37 @@ from typing import Any
 from torch import Tensor
 
 from dslc.errors import InputError
-from dslc.program import Form, Program
+from dslc.program import Program
 from dslc.runtime.autograd import run
 from dslc.runtime.inputs import Batch
+from dslc.runtime.jumps import Jumps
 from dslc.runtime.layer import Layer
-from dslc.runtime.planning import is_linear, varies
 from dslc.runtime.settings import Number
 from dslc.runtime.solver import STATUS, Mode
+from dslc.runtime.teaching import GRADIENT_SMOOTHING, Teaching
+from dslc.runtime.tensors import needs_gradient
 
-DEFAULT_SMOOTHING = 0.3
 PAPER_CUTOFF, PAPER_DAMPING = 0.1, 1e-3  # what Mandi and Guns use
 
 
-def default_smoothing(form: Form) -> float:
-    """An LP's optimum has no slope in its cost, so only that is smoothed."""
-    return DEFAULT_SMOOTHING if is_linear(form) and varies(form.c) else 0.0
-
-
 class HSDLayer(Layer):
-    """In `eval()` a call returns the optimum. In `train()` it relaxes integers and follows these settings.
+    """A call returns the optimum. In `train()`, a cost in which that jumps gets a smoothed gradient.
+
+    Integers are relaxed only where `train()` needs a gradient. The settings apply in `train()` alone.
 
     Args:
-        smoothing: How far from the optimum to stop on the central path. It has no unit, and 0 is exact.
-            The default is 0.3 for an LP whose cost holds a parameter, and 0 for any other model.
+        gradient_smoothing: How far that gradient looks. It has no unit, and 0 gives the exact derivative.
+        smoothing: Returns a point this far along the central path instead, with its own derivative. 0 is the
+            optimum with its exact derivative. Either always relaxes integers.
         cutoff: Selects Mandi and Guns' Algorithm 3, which stops once mu is below this.
         damping: Selects it too, and is added to the diagonal of its backward pass.
     """
 
     target = "hsd"
-    settings = ("smoothing", "cutoff", "damping", *Layer.settings)
+    settings = ("smoothing", "gradient_smoothing", "cutoff", "damping", *Layer.settings)
 
-    smoothing = Number()
+    smoothing = Number(optional=True)
+    gradient_smoothing = Number()
     cutoff = Number(optional=True, positive=True)
     damping = Number(optional=True)
 
@@ -45,33 +45,39 @@ class HSDLayer(Layer):
         smoothing: float | None = None,
         cutoff: float | None = None,
         damping: float | None = None,
+        gradient_smoothing: float = GRADIENT_SMOOTHING,
         **options: Any,
     ) -> None:
         super().__init__(program, **options)
+        self.smoothing, self.gradient_smoothing = smoothing, gradient_smoothing
+        self.cutoff, self.damping = cutoff, damping
         self._has_path = len(program.form.bounds.columns) > 0
-        default = default_smoothing(program.form) if cutoff is None and damping is None else 0.0
-        self.smoothing, self.cutoff, self.damping = (
-            default if smoothing is None else smoothing,
-            cutoff,
-            damping,
-        )
+        jumps = Jumps.of(program.form, self._solver.plan, program.primal[self._output_rows])
+        self._teaching = jumps and Teaching(f"{self._key}/teaching", self._solver, self._to_outputs, jumps)
         self._training_mode()
 
     def _training_mode(self, rounding: float = 0.0) -> Mode:
         if self.cutoff is None and self.damping is None:
+            if self.smoothing is None:
+                return Mode(0.0, 0.0, 0.0, rounding, self.gradient_smoothing)
             return Mode(self.smoothing if self._has_path else 0.0, 0.0, 0.0, rounding)
         if self.smoothing:
             raise InputError(
-                "`cutoff` and `damping` select another way to smooth, so `smoothing` must be 0 with them"
+                "`cutoff` and `damping` select another way to smooth, so `smoothing` must be 0 or None with them"
             )
         damping = PAPER_DAMPING if self.damping is None else self.damping
         return Mode(0.0, self.cutoff or PAPER_CUTOFF, damping, rounding)
 
+    def _relaxes(self, theta: Tensor) -> bool:
+        by_default = self.smoothing is None and self.cutoff is None and self.damping is None
+        return self.training and (not by_default or needs_gradient(theta))
+
     def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Tensor]:
-        if self._integers and not self.training:
+        if self._integers and not self._relaxes(theta):
             variables, states = self._solve_exactly(theta, batch.rounding)
             outputs = self._results.select(variables)
         else:
             mode = self._training_mode(batch.rounding) if self.training else Mode(rounding=batch.rounding)
-            outputs, states = run(self._relaxed, mode, theta)
+            routine = self._teaching if self._teaching and mode.gradient_smoothing > 0 else self._relaxed
+            outputs, states = run(routine, mode, theta)
         return outputs, states.select(1, STATUS)

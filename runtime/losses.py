@@ -1,4 +1,4 @@
-"""Regret, and two surrogates for it that have a gradient where it has none.
+"""Regret, and two convex losses that stand in for it.
 
 f(w, p) is the objective as a cost, so the negative of one that is maximised, and w(p) minimises it.
 """
@@ -14,8 +14,8 @@ from torch import Tensor
 from dslc.errors import InputError, ModelError
 from dslc.program import Program
 from dslc.runtime.autograd import run
-from dslc.runtime.hsd import DEFAULT_SMOOTHING
 from dslc.runtime.inputs import flatten, match
+from dslc.runtime.jumps import Jumps
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.layer import Layer
 from dslc.runtime.planning import is_linear, varies
@@ -23,13 +23,18 @@ from dslc.runtime.results import Solution, split
 from dslc.runtime.settings import Number
 from dslc.runtime.solver import MU, RISE, STATUS, Mode
 from dslc.runtime.solves import AtMu, Continuous
+from dslc.runtime.teaching import GRADIENT_SMOOTHING, Regretting
+from dslc.runtime.tensors import needs_gradient
 
+FENCHEL_YOUNG_SMOOTHING = 0.3  # the default for an LP
 NOISE = 1e-10  # an objective below this share of 1, or of parameters that are smaller, counts as 0
 AT_A_VERTEX = log(1e6)  # the barrier is infinite there, and counts as if each slack had shrunk a millionfold
 
 
 def regret(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, relative: bool = False) -> Tensor:
     """How much worse than the best the exact decision for `predicted` is under `true`, for each instance.
+
+    A linear cost gets a smoothed gradient, whose mean is 0 where the prediction is the true costs' mean.
 
     Args:
         layer: Any compiled model. Its mode and its target do not matter, and integers are kept.
@@ -44,7 +49,7 @@ def regret(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, rela
         constraining, "is in a constraint, so a decision for one value may be infeasible for another"
     )
     best = pair.cost(pair.true, pair.optimum(relax=False))
-    excess = pair.cost(pair.true, pair.solve(pair.theta(pair.predicted))) - best
+    excess = pair.cost_of_prediction() - best
     if relative:
         theta = pair.theta(pair.true).detach()
         noise = NOISE * torch.nn.functional.pad(theta.abs(), (0, 1)).amax(1).clamp(max=1.0)
@@ -80,14 +85,14 @@ def fenchel_young(
     That decision is on the central path, at a barrier weight of `smoothing` times the size of the true
     costs. So the size of the predictions says how sure they are. `true` may be left out if `optimum` is
     given, to learn from decisions alone, and the predictions' own size then sets the weight. `smoothing`
-    defaults to the layer's, or if that is 0 for a linear model, to the HSD target's default.
+    defaults to the layer's, or where that has none, to 0.3 for a linear model and 0 for any other.
     """
     if true is None and optimum is None:
         raise InputError("fenchel_young needs the `true` parameters, or their `optimum`")
     pair, form = _Pair(layer, predicted, predicted if true is None else true, optimum), layer.program.form
     pair.require_costs("fenchel_young")
     if smoothing is None:
-        smoothing = getattr(layer, "smoothing", 0.0) or (DEFAULT_SMOOTHING if is_linear(form) else 0.0)
+        smoothing = getattr(layer, "smoothing", 0.0) or (FENCHEL_YOUNG_SMOOTHING if is_linear(form) else 0.0)
     bounds = len(form.bounds.columns)
     smoothing = Number().named("smoothing").check(smoothing) if bounds else 0.0
     best, theta = pair.optimum(relax=False, detached=True), pair.theta(pair.predicted).detach()
@@ -133,6 +138,7 @@ class _Prepared(NamedTuple):
 
     relaxation: Continuous  # gives every variable, as the objective may need more than the layer returns
     at_mu: AtMu
+    regretting: Regretting | None  # unless the optimum never jumps
     has_costs: bool
     beyond_costs: list[int]
     plain: bool  # the objective is theta times the one variable
@@ -141,7 +147,9 @@ class _Prepared(NamedTuple):
     def of(cls, layer: Layer) -> "_Prepared":
         program, key, solving = layer.program, layer._key, (layer._solver, Map.of(layer.program.primal))
         routines = Continuous(f"{key}/variables", *solving), AtMu(f"{key}/at mu", *solving)
-        return cls(*routines, varies(program.form.c), beyond_costs(program), _is_plain(program))
+        jumps = Jumps.of(program.form, layer._solver.plan, program.primal)
+        regretting = jumps and Regretting(f"{key}/regretting", *solving, jumps)
+        return cls(*routines, regretting, varies(program.form.c), beyond_costs(program), _is_plain(program))
 
 
 _PREPARED: WeakKeyDictionary[Layer, _Prepared] = WeakKeyDictionary()
@@ -196,6 +204,25 @@ class _Pair:
         if self._layer._integers and not relax:
             return self._point(*self._layer._solve_exactly(theta, self._batch.rounding))
         return self._point(*run(self._prepared.relaxation, Mode(rounding=self._batch.rounding), theta))
+
+    def cost_of_prediction(self) -> Tensor:
+        """The true cost of the exact decision for `predicted`. With integers, the gradient is the relaxation's."""
+        theta = self.theta(self.predicted)
+        if not needs_gradient(theta):
+            return self.cost(self.true, self.solve(theta))
+        if not self._layer._integers:
+            return self._relaxed_cost(theta, self.true)
+        relaxed = self._relaxed_cost(theta, [value.detach() for value in self.true])
+        return self.cost(self.true, self.solve(theta)) + (relaxed - relaxed.detach())
+
+    def _relaxed_cost(self, theta: Tensor, true: list[Tensor]) -> Tensor:
+        routine = self._prepared.regretting
+        smoothing = getattr(self._layer, "gradient_smoothing", GRADIENT_SMOOTHING)
+        if not (routine and smoothing):
+            return self.cost(true, self.solve(theta, relax=True))
+        mode = Mode(rounding=self._batch.rounding, gradient_smoothing=smoothing)
+        flat, states = run(routine, mode, theta, (self.theta(true) - theta).detach())
+        return self.cost(true, self._point(flat[:, :-1], states)) + flat[:, -1]
 
     def smooth(self, theta: Tensor, smoothing: float) -> tuple[_Point, Tensor, Tensor]:
         """The point of the path at the mu that the true costs set, that mu, and the barrier's rise there."""

@@ -11,6 +11,7 @@ from dslc.runtime.batching import Runner
 from dslc.runtime.kernels import passes
 from dslc.runtime.kernels.layout import Scalars
 from dslc.runtime.kernels.memory import Numbers, Table
+from dslc.runtime.kernels.surrogate import Guide
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.planning import make_plan, make_work
 from dslc.runtime.tensors import new_table
@@ -31,6 +32,7 @@ class Mode(NamedTuple):
     cutoff: float = 0.0
     damping: float = 0.0
     rounding: float = 0.0  # the share by which the inputs may be off, having been less than float64
+    gradient_smoothing: float = 0.0  # of the surrogate, for the costs in which an optimum jumps
 
 
 class Solver:
@@ -86,21 +88,35 @@ class Solver:
         states: Table,
         output_seeds: Table,
         multiplier_seeds: Table,
+        data: Map | None = None,
     ) -> Table:
-        """The gradient with respect to theta, which is 0 where an instance failed."""
+        """The gradient with respect to theta, through all the data or a part. It is 0 for a failure."""
         gradients = new_table(thetas, *thetas.shape)
         settings = self._centre_for(recovery, thetas, mode), mode.smoothing, mode.cutoff, mode.damping
-        arguments = recovery, thetas, *settings, states, output_seeds, multiplier_seeds, gradients
+        seeds = output_seeds, multiplier_seeds
+        arguments = data or self._linear_data, recovery, thetas, *settings, states, *seeds, gradients
         self._runner.run(passes.backward, len(thetas), 2 * self._effort, *arguments)
         return gradients
 
-    def tangent(self, linear: Map, thetas: Table, mode: Mode, states: Table, directions: Table) -> Table:
+    def tangent(
+        self, linear: Map, thetas: Table, mode: Mode, states: Table, directions: Table, data: Map | None = None
+    ) -> Table:
         """How the outputs, whose map has the part `linear`, move with theta. Not for an early iterate."""
         changes = new_table(thetas, len(thetas), len(linear.constant))
         centre = self._centre_for(linear, thetas, mode)
-        arguments = self._linear_data, linear, thetas, centre, mode.smoothing, states, directions, changes
+        maps = data or self._linear_data, linear
+        arguments = *maps, thetas, centre, mode.smoothing, states, directions, changes
         self._runner.run(passes.tangent, len(thetas), 2 * self._effort, *arguments)
         return changes
+
+    def surrogate(
+        self, guide: Guide, before: Map, after: Map, thetas: Table, mode: Mode, states: Table, vectors: Table
+    ) -> Table:
+        """Each vector through `before`, the surrogate derivative of x in c at the optimum, and `after`."""
+        results = new_table(thetas, len(thetas), len(after.constant))
+        arguments = guide, before, after, thetas, mode.gradient_smoothing, states, vectors, results
+        self._runner.run(passes.surrogate, len(thetas), TYPICAL_ITERATIONS // 2 * self._effort, *arguments)
+        return results
 
     def _centre_for(self, recovery: Map, thetas: Table, mode: Mode) -> Numbers:
         """A feasible set without parameters has one centre, which is kept. It does not depend on `thetas`."""

@@ -1,4 +1,4 @@
-"""The forward, backward and tangent passes of the HSD layer over the rows `first` to `last` of a batch.
+"""The passes of the HSD layer over the rows `first` to `last` of a batch.
 
 `states` takes as much of `Work.state` as it has columns for, which is how the backward pass finds its point.
 """
@@ -15,6 +15,7 @@ from dslc.runtime.kernels.objective import is_curved
 from dslc.runtime.kernels.repair import forgive_rounding
 from dslc.runtime.kernels.scaling import equilibrate_instance
 from dslc.runtime.kernels.smoothing import find_centre, release_pins, solve_smoothly
+from dslc.runtime.kernels.surrogate import Guide, apply_surrogate
 from dslc.runtime.kernels.tangent import move_optimum, move_smoothed
 from dslc.runtime.kernels.termination import INFEASIBLE, NOT_CONVERGED, OPTIMAL
 from dslc.runtime.kernels.vectors import Map, apply, copy, fill, pull_back
@@ -78,6 +79,7 @@ def backward(
     w: Work,
     first: int,
     last: int,
+    data: Map,
     recovery: Map,
     thetas: Table,
     centre: Numbers,
@@ -89,9 +91,14 @@ def backward(
     multiplier_seeds: Table,
     gradients: Table,
 ) -> None:
-    """Either table of seeds may have no columns. `multiplier_seeds` is for y and then z."""
+    """`data` is the plan's, or a part of it.
+
+    Either table of seeds may have no columns. `multiplier_seeds` is for y and then z.
+    """
     for row in range(first, last, w.width):
-        active = _resume(p, w, rows(thetas, row, w.theta), centre, rows(states, row, w.theta))
+        if is_curved(p):
+            copy(centre, w.centre.everything)
+        active = _resume(p, w, rows(thetas, row, w.theta), rows(states, row, w.theta))
         fill(w.spare.everything, 0.0)
         if output_seeds.shape[1]:
             copy(rows(output_seeds, row, w.theta), w.outputs)
@@ -107,7 +114,7 @@ def backward(
             differentiate_smoothed(p, w, active)
         else:
             differentiate_optimum(p, w, active, not (is_curved(p) or len(seeds)))
-        pull_back(p.data, w.data_gradient.everything, w.theta)
+        pull_back(data, w.data_gradient.everything, w.theta)
         _store(w.theta, active, 0.0, rows(gradients, row, w.theta))
 
 
@@ -127,7 +134,9 @@ def tangent(
 ) -> None:
     """The two maps are the plan's and the outputs', without their constants."""
     for row in range(first, last, w.width):
-        active = _resume(p, w, rows(thetas, row, w.theta), centre, rows(states, row, w.theta))
+        if is_curved(p):
+            copy(centre, w.centre.everything)
+        active = _resume(p, w, rows(thetas, row, w.theta), rows(states, row, w.theta))
         copy(rows(directions, row, w.theta), w.theta)
         apply(linear_data, w.theta, w.data_gradient.everything)
         if smoothing > 0.0:
@@ -138,12 +147,32 @@ def tangent(
         _store(w.outputs, active, 0.0, rows(changes, row, w.theta))
 
 
+def surrogate(
+    p: Plan,
+    w: Work,
+    first: int,
+    last: int,
+    guide: Guide,
+    before: Map,
+    after: Map,
+    thetas: Table,
+    smoothing: float,
+    states: Table,
+    vectors: Table,
+    results: Table,
+) -> None:
+    """The surrogate is symmetric, so the maps `before` and `after` it select reverse or forward mode."""
+    for row in range(first, last, w.width):
+        active = _resume(p, w, rows(thetas, row, w.theta), rows(states, row, w.theta))
+        apply(before, rows(vectors, row, w.theta), w.spare.x)
+        apply_surrogate(p, w, guide, active, smoothing)
+        apply(after, w.centre.x, rows(results, row, w.theta))
+
+
 @kernel
-def _resume(p: Plan, w: Work, theta: Vector, centre: Numbers, state: Vector) -> Mask:
+def _resume(p: Plan, w: Work, theta: Vector, state: Vector) -> Mask:
     """Return to where the forward pass ended. Tells whether it found an optimum."""
     load(p, w, theta)
-    if is_curved(p):
-        copy(centre, w.centre.everything)
     copy(state, w.state)
     copy(w.best.everything, w.point.everything)
     return w.scalars.status[0] == OPTIMAL

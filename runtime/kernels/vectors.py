@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, sparray
 
 from dslc.runtime.kernels.jit import kernel
 from dslc.runtime.kernels.lanes import Mask, Real, where
@@ -34,6 +34,11 @@ class Map(Block):
         starts = np.append(0, np.cumsum(varying))[affine.indptr]
         values = affine.data[varying].astype(float)
         return cls(index(starts), index(affine.indices[varying]), values, constant_part(affine))
+
+    @classmethod
+    def linear(cls, matrix: sparray) -> Self:
+        rows = csr_array(matrix, dtype=float)
+        return cls(index(rows.indptr), index(rows.indices), rows.data, np.zeros(rows.shape[0]))
 
     def linear_part(self) -> Self:
         return replace(self, constant=np.zeros_like(self.constant))
