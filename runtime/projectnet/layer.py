@@ -12,10 +12,10 @@ from dslc.errors import InputError
 from dslc.program import Program
 from dslc.runtime.autograd import guard
 from dslc.runtime.checks import Finiteness
-from dslc.runtime.hsd import default_smoothing
 from dslc.runtime.inputs import Batch, flatten, match
 from dslc.runtime.kernels.termination import NOT_CONVERGED
 from dslc.runtime.layer import Layer
+from dslc.runtime.planning import is_linear, varies
 from dslc.runtime.projectnet import fitting
 from dslc.runtime.projectnet.linear import Linear
 from dslc.runtime.projectnet.network import Network
@@ -23,6 +23,9 @@ from dslc.runtime.projectnet.rules import Schedule, make_rule, name_of
 from dslc.runtime.results import split
 from dslc.runtime.settings import Choice, Count, Number
 from dslc.runtime.solver import STATUS
+from dslc.runtime.tensors import needs_gradient
+
+DEFAULT_SMOOTHING = 0.3
 
 
 class ProjectNetLayer(Layer):
@@ -35,7 +38,8 @@ class ProjectNetLayer(Layer):
             gradient and the point, side by side in `2 * layer.columns` numbers, to `layer.columns` numbers.
         method: "admm", or "dykstra" for the slower projection that Cristian et al. use.
         smoothing: The weight of the squared decision, which `train()` adds to the objective. It has no unit.
-            The default is 0.3 for an LP whose cost holds a parameter, and 0 for any other model.
+            None stands for 0.3 in an LP whose cost holds a parameter, and for 0 in any other model. With
+            None, `train()` relaxes integers only in a call that needs a gradient.
     """
 
     target = "projectnet"
@@ -43,7 +47,7 @@ class ProjectNetLayer(Layer):
 
     steps = Count()
     projections = Count()
-    smoothing = Number()
+    smoothing = Number(optional=True)
 
     def __init__(
         self,
@@ -57,7 +61,10 @@ class ProjectNetLayer(Layer):
     ) -> None:
         super().__init__(program, **options)
         self.steps, self.projections, self.columns = steps, projections, program.form.c.shape[0]
-        self.smoothing = default_smoothing(program.form) if smoothing is None else smoothing
+        self.smoothing = smoothing
+        # An LP's optimum has no slope in its cost, so only that is smoothed.
+        has_flat_optimum = is_linear(program.form) and varies(program.form.c)
+        self._default_smoothing = DEFAULT_SMOOTHING if has_flat_optimum else 0.0
         self.rule, self.schedule = make_rule(rule, self.columns), Schedule()
         plain = Choice("admm", "dykstra").named("method").check(method) == "dykstra"
         self.network = Network(self._key, self._solver, plain)
@@ -158,19 +165,25 @@ class ProjectNetLayer(Layer):
         return f"{super().extra_repr()}, steps={self.steps}, projections={self.projections}"
 
     def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Tensor]:
-        if self._integers and not self.training:
+        if self._integers and not self._relaxes(theta):
             variables, states = self._solve_exactly(theta, batch.rounding)
             return self._results.select(variables), states[:, STATUS]
         network, schedule = self.network.on(theta), self._schedule().to(theta.device)
         status = network.status(theta, costed=True, rounding=batch.rounding)
         if self.on_failure == "nan":  # nothing that a failed instance computes may reach its parameters
             theta = torch.where(status[:, None] == 0, theta, theta.detach())
-        smoothing = self.smoothing if self.training else 0.0
-        point = network.descend(theta, self.rule, schedule, smoothing).point
+        smoothing = self._default_smoothing if self.smoothing is None else self.smoothing
+        point = network.descend(theta, self.rule, schedule, smoothing if self.training else 0.0).point
         if not self.training:
             point, status, _ = network.restore(theta, point, status, batch.rounding)
         status = torch.where((status != 0) | point.sum(1).isfinite(), status, NOT_CONVERGED)
         return self._recover(point, status), status
+
+    def _relaxes(self, theta: Tensor) -> bool:
+        """Whether this call drops integrality. Weights that are not frozen need a gradient too."""
+        return self.training and (
+            self.smoothing is not None or any(needs_gradient(x) for x in (theta, *self.parameters()))
+        )
 
     def _schedule(self) -> Tensor:
         return self.schedule(self.steps, self.projections, self.network.plain)

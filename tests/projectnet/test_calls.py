@@ -126,10 +126,28 @@ def test_an_infinite_limit_or_a_logarithm_can_be_unbounded():
         assert layer([[2.0, 1.0], [np.inf, 1.0]])[:, 0].isnan().tolist() == [False, True]
 
 
-def test_integers_are_relaxed_only_in_training():
+def integer_layer(**options):
     take, worth = cp.Variable(3, boolean=True), cp.Parameter(3)
     problem = cp.Problem(cp.Maximize(worth @ take), [np.array([2, 3, 4]) @ take <= 6])
-    layer = dslc.compile(problem, target="projectnet", smoothing=0, steps=50)
+    return dslc.compile(problem, target="projectnet", **options)
+
+
+def test_by_default_integers_are_relaxed_only_for_a_gradient(tmp_path):
+    integer_layer().save(tmp_path / "layer.safetensors")
+    layer, worth = dslc.load(tmp_path / "layer.safetensors"), torch.tensor([3, 4.2, 5], requires_grad=True)
+    relaxed = integer_layer(smoothing=0.3)(worth)
+    assert layer.smoothing is None and layer.training
+    assert torch.equal(layer(worth), relaxed) and 0.1 < relaxed[2] < 0.9
+    assert torch.equal(torch.func.jvp(layer, (worth.detach(),), (torch.ones(3),))[0], relaxed)
+    assert layer(worth.detach()).tolist() == [1, 0, 1]
+    with torch.no_grad():
+        assert layer(worth).tolist() == [1, 0, 1]
+    assert torch.equal(layer.requires_grad_()(worth.detach()), relaxed)
+    assert layer.eval()(worth).tolist() == [1, 0, 1]
+
+
+def test_with_a_smoothing_integers_are_relaxed_throughout_training():
+    layer = integer_layer(smoothing=0, steps=50)
     assert_close(layer([3, 4.2, 5]), torch.tensor([1, 1, 0.25]).double(), atol=1e-4, rtol=0)
     assert layer.eval()([3, 4.2, 5]).tolist() == [1, 0, 1]
 
