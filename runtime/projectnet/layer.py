@@ -1,5 +1,6 @@
 """The ProjectNet layer."""
 
+from collections.abc import Callable
 from math import nan
 from typing import Any, Literal, Self
 
@@ -163,6 +164,19 @@ class ProjectNetLayer(Layer):
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, steps={self.steps}, projections={self.projections}"
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Behind `.to()`. Weights become float32 for a device that refuses float64, as Apple's MPS does."""
+
+        def convert(weight: Tensor) -> Tensor:
+            try:
+                return fn(weight)
+            except TypeError:
+                if weight.dtype != torch.float64:
+                    raise
+                return fn(weight.float())
+
+        return super()._apply(convert, recurse)
 
     def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Tensor]:
         if self._integers and not self._relaxes(theta):

@@ -211,8 +211,10 @@ def _distance(point: Tensor, weights: Tensor | None, metric: Tensor) -> tuple[Te
 
 def _apply(rule: nn.Module, gradient: Tensor, point: Tensor) -> Tensor:
     """Call a rule in the precision, and on the device, of its weights."""
-    direction = rule(torch.cat([gradient, point], 1).to(next(rule.parameters(), point)))
+    weight = next(rule.parameters(), point)
+    # Casts happen on the point's device, since the rule's may have no float64.
+    direction = rule(torch.cat([gradient, point], 1).to(weight.dtype).to(weight.device))
     if not isinstance(direction, Tensor) or direction.shape != point.shape:
         n = point.shape[1]
         raise InputError(f"the rule must map a tensor of shape (batch, {2 * n}) to one of shape (batch, {n})")
-    return direction.to(point)
+    return direction.to(point.device).to(point.dtype)

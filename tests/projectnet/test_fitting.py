@@ -80,6 +80,22 @@ def test_it_is_saved_and_emitted_with_its_weights(model, fitted, tmp_path):
     assert dslc.load(tmp_path / "fitted_layer.safetensors", steps=9).steps == 9
 
 
+def test_its_weights_move_to_a_device_without_float64(model):
+    def move(tensor):
+        if tensor.dtype == torch.float64:
+            raise TypeError("this device has no float64")
+        return tensor.clone()
+
+    layer, values = model.layer(rule="linear", **SMALL).fit(*model.sample(16), updates=5), model.sample(3)
+    expected = layer(*values)
+    assert {weight.dtype for weight in layer.cpu().state_dict().values()} == {torch.float64}
+    nn.Sequential(layer)._apply(move)
+    assert {weight.dtype for weight in layer.state_dict().values()} == {torch.float32}
+    assert_close(layer(*values), expected, atol=1e-5, rtol=0)
+    with pytest.raises(TypeError, match="no float64"):
+        layer._apply(lambda tensor: move(tensor.double()))
+
+
 def test_a_rule_of_ones_own_must_be_given_again(model, tmp_path):
     layer, values, path = model.layer(), model.sample(2), tmp_path / "own.safetensors"
     layer.rule = nn.Linear(2 * layer.columns, layer.columns)
