@@ -1,4 +1,4 @@
-"""What the HSD solver settles for ProjectNet: whether there is an optimum, and stubborn projections."""
+"""What the HSD solver settles for ProjectNet: whether there is an optimum, and chosen solves."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,13 +8,13 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from dslc.program import Curve, Flags, Floats, Form
+from dslc.program import Curve, Flags, Floats
 from dslc.runtime.autograd import define
 from dslc.runtime.kernels.layout import FAR
 from dslc.runtime.kernels.memory import Table
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.planning import varies
-from dslc.runtime.projectnet.forms import constraints_of, nearest_point, recession_cone
+from dslc.runtime.projectnet.forms import constraints_of, recession_cone
 from dslc.runtime.relaxation import every_column
 from dslc.runtime.routine import Call, Outline, Routine
 from dslc.runtime.solver import STATUS, Mode, Solver
@@ -28,16 +28,13 @@ def _statuses(solver: Solver, thetas: Table, rounding: float = 0.0) -> Floats:
     return solver.forward(nothing, np.ascontiguousarray(thetas), Mode(rounding=rounding), False)[1][:, STATUS]
 
 
-class Nearest(Continuous):
-    """The exact projection. Its tables are theta as `nearest_point` widens it, and 1 for each row to solve.
-
-    The other rows give zeros.
-    """
+class Chosen(Continuous):
+    """Solves some instances. Its tables are theta, and 1 for each row to solve. The rest give zeros."""
 
     operators = define("nearest", 2)
 
-    def __init__(self, key: str, form: Form) -> None:
-        super().__init__(key, Solver(nearest_point(form), form.c.shape[0]), every_column(form))
+    def __init__(self, key: str, solver: Solver) -> None:
+        super().__init__(key, solver, every_column(solver.form))
 
     def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
         chosen = call.tables[1][:, 0] > 0

@@ -11,7 +11,7 @@ from dslc.runtime.projectnet.rules import Schedule
 
 HELD_OUT = 64  # samples, or a quarter of them if that is fewer, which choose among the weights
 CHECK_EVERY = 20  # updates
-# The logarithms of the factors tried on the step size, coarse and then fine. A big M makes it far too long.
+# The logarithms of the factors tried on the step size, coarse and then fine. It may be far too long.
 STEP_SEARCH = (range(-18, 9, 2), (-1, 1))
 SCHEDULE_RATE = 0.1
 

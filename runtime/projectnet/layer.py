@@ -18,9 +18,11 @@ from dslc.runtime.kernels.termination import NOT_CONVERGED
 from dslc.runtime.layer import Layer
 from dslc.runtime.planning import is_linear, varies
 from dslc.runtime.projectnet import fitting
+from dslc.runtime.projectnet.geometry import auxiliary_columns
 from dslc.runtime.projectnet.linear import Linear
-from dslc.runtime.projectnet.network import Network
+from dslc.runtime.projectnet.network import Finished, Network
 from dslc.runtime.projectnet.rules import Schedule, make_rule, name_of
+from dslc.runtime.projectnet.scales import Scales
 from dslc.runtime.results import split
 from dslc.runtime.settings import Choice, Count, Number
 from dslc.runtime.solver import STATUS
@@ -68,7 +70,7 @@ class ProjectNetLayer(Layer):
         self._default_smoothing = DEFAULT_SMOOTHING if has_flat_optimum else 0.0
         self.rule, self.schedule = make_rule(rule, self.columns), Schedule()
         plain = Choice("admm", "dykstra").named("method").check(method) == "dykstra"
-        self.network = Network(self._key, self._solver, plain)
+        self.network = Network(self._key, self._solver, plain, auxiliary_columns(program))
 
         # Each entry of a variable is a constant, or a multiple of one column. So the distance between
         # decisions is a weighted distance between points.
@@ -144,8 +146,8 @@ class ProjectNetLayer(Layer):
             raise InputError("there is nothing to fit to: give at least one sample that has a solution")
 
         def loss(chosen: Tensor) -> Tensor:
-            point, worth = self.network.descend(thetas[chosen], self.rule, self._schedule())
-            point = self.network.restore(thetas[chosen], point, statuses[chosen], batch.rounding).point
+            (point, _, _), scales = self._approach(thetas[chosen], statuses[chosen], batch.rounding)
+            worth = (scales.size * scales.price)[:, 0]  # a typical change in the objective
             variables = split(self._to_variables(point).expand(len(chosen), -1), self.program.variables)
             value = self._results.objective([value[chosen] for value in values], variables, None)
             return ((-value if self.program.maximise else value) / worth).mean()
@@ -157,9 +159,8 @@ class ProjectNetLayer(Layer):
         """The iterations that each instance takes in `eval()`, with those that restore feasibility."""
         batch = self._batch(args, kwargs)
         theta = self._theta(batch).detach().cpu()
-        point = self.network.descend(theta, self.rule, self._schedule()).point
         status = self.network.status(theta, costed=True, rounding=batch.rounding)
-        restoring = self.network.restore(theta, point, status, batch.rounding).iterations
+        restoring = self._approach(theta, status, batch.rounding)[0].iterations
         return (self.steps * self.projections + restoring).long().reshape(batch.shape)
 
     def extra_repr(self) -> str:
@@ -182,14 +183,10 @@ class ProjectNetLayer(Layer):
         if self._integers and not self._relaxes(theta):
             variables, states = self._solve_exactly(theta, batch.rounding)
             return self._results.select(variables), states[:, STATUS]
-        network, schedule = self.network.on(theta), self._schedule().to(theta.device)
-        status = network.status(theta, costed=True, rounding=batch.rounding)
+        status = self.network.status(theta, costed=True, rounding=batch.rounding)
         if self.on_failure == "nan":  # nothing that a failed instance computes may reach its parameters
             theta = torch.where(status[:, None] == 0, theta, theta.detach())
-        smoothing = self._default_smoothing if self.smoothing is None else self.smoothing
-        point = network.descend(theta, self.rule, schedule, smoothing if self.training else 0.0).point
-        if not self.training:
-            point, status, _ = network.restore(theta, point, status, batch.rounding)
+        point, status, _ = self._approach(theta, status, batch.rounding, self.training)[0]
         status = torch.where((status != 0) | point.sum(1).isfinite(), status, NOT_CONVERGED)
         return self._recover(point, status), status
 
@@ -199,8 +196,18 @@ class ProjectNetLayer(Layer):
             self.smoothing is not None or any(needs_gradient(x) for x in (theta, *self.parameters()))
         )
 
-    def _schedule(self) -> Tensor:
-        return self.schedule(self.steps, self.projections, self.network.plain)
+    def _approach(
+        self, theta: Tensor, status: Tensor, rounding: float, training: bool = False
+    ) -> tuple[Finished, Scales]:
+        """Take the steps, with smoothing if `training`, and otherwise go on until feasible."""
+        network, revised = self.network.on(theta), self.schedule.revision.to(theta.device) > 0
+        schedule = self.schedule(self.steps, self.projections, network.plain).to(theta.device)
+        scales = network.scaling.measure(theta, rounding, screened=revised)
+        smoothing = self._default_smoothing if self.smoothing is None else self.smoothing
+        point = network.descend(theta, scales, self.rule, schedule, smoothing if training else 0.0)
+        if training:
+            return Finished(point, status, torch.zeros_like(status)), scales
+        return network.restore(theta, scales, point, status, rounding, gently=revised), scales
 
     def _recover(self, point: Tensor, status: Tensor) -> Tensor:
         return torch.where(status[:, None] == 0, self._to_decision.on(point)(point), nan)

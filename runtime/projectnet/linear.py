@@ -22,6 +22,20 @@ def or_one(values: Tensor) -> Tensor:
     return torch.where(values > 0, values, 1.0)
 
 
+def mean(values: Tensor, chosen: Tensor) -> Tensor:
+    """The mean of each row's chosen values, or 0 if it has none."""
+    return torch.where(chosen, values, 0.0).sum(1, True) / chosen.sum(1, True).clamp(min=1)
+
+
+def geometric_mean(values: Tensor, chosen: Tensor) -> Tensor:
+    return mean(or_one(values).log(), chosen).exp()
+
+
+def largest(values: Tensor, chosen: Tensor) -> Tensor:
+    """The largest of 0 and each row's chosen values."""
+    return torch.nn.functional.pad(torch.where(chosen, values, 0.0), (0, 1)).amax(1, True)
+
+
 class Linear(Constants):
     """An `Affine` as a function."""
 

@@ -100,6 +100,10 @@ class Objective(Constants):
         # The columns that a curve needs to be above 0.
         self.positive = torch.from_numpy(np.isin(np.arange(n), terms.columns[terms.curves >= Curve.NEG_LOG]))
 
+    def start(self, length: Tensor) -> Tensor:
+        """Where the steps begin: at 0, or else inside the curves' domains."""
+        return torch.where(self.positive, length / 2, 0.0)
+
     def at(self, theta: Tensor, units: Tensor) -> Local:
         Q = self._Q(theta)
         # Gershgorin's bound, taken in the columns' units.

@@ -1,6 +1,7 @@
 """What ProjectNet learns: a rule that gives each step its direction, and a schedule of the steps' sizes."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -74,12 +75,23 @@ class Schedule(nn.Module):
 
     Each is a curve from the first step to the last, which stretches when the number of steps changes.
     With all weights 0 the curves are flat and there is no momentum, which is projected gradient descent.
+
+    Weights mean something only with the method that they were fitted to, so `revision` is kept with them. At
+    0, every limit and cost counts towards the scales, and restoring feasibility treats all columns alike.
     """
+
+    revision: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.level = nn.Parameter(torch.zeros(COEFFICIENTS, dtype=torch.float64), requires_grad=False)
         self.knots = nn.Parameter(torch.zeros(COEFFICIENTS, KNOTS, dtype=torch.float64), requires_grad=False)
+        self.register_buffer("revision", torch.ones(1, dtype=torch.float64))
+
+    def _load_from_state_dict(self, weights: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        if f"{prefix}level" in weights:
+            weights.setdefault(f"{prefix}revision", weights[f"{prefix}level"].new_zeros(1))
+        super()._load_from_state_dict(weights, prefix, *args)
 
     def forward(self, steps: int, projections: int, plain: bool) -> Tensor:
         """For each step, the kernel's coefficients for each of its iterations."""
