@@ -19,12 +19,12 @@ def train(buyer: Buyer, optimiser: torch.optim.Optimizer, epochs: int, batch_siz
         totals = torch.zeros(2, dtype=torch.float64)
         for batch in loader:
             costs = model(*batch)
-            spent_and_solved = torch.stack([costs.detach().nansum(), costs.isfinite().sum()])
+            spent_and_solved = costs.new_tensor([costs.sum().item(), len(costs)])
             dist.all_reduce(spent_and_solved)
             totals += spent_and_solved
             # Every process steps, even with nothing solved. The mean is over all their solved instances.
             optimiser.zero_grad()
-            (processes * costs.nansum() / spent_and_solved[1].clamp(min=1)).backward()
+            (processes * costs.sum() / spent_and_solved[1].clamp(min=1)).backward()
             optimiser.step()
         if dist.get_rank() == 0:
             print(
@@ -48,7 +48,7 @@ def main() -> None:
     # the group: the first one imports modules of torch that keep the group as a default argument.
     torch.manual_seed(0)
     buyer = Buyer(options.target)
-    optimiser = torch.optim.SGD(buyer.predict.parameters(), options.rate)
+    optimiser = torch.optim.SGD(buyer.parameters(), options.rate)
     dist.init_process_group("gloo")
     train(buyer, optimiser, options.epochs, options.batch)
     if options.save and dist.get_rank() == 0:

@@ -10,18 +10,23 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 
+def mean(costs: Tensor) -> Tensor:
+    """It is 0 if no day of the batch has an order."""
+    return costs.sum() / max(len(costs), 1)
+
+
 class Sourcing(lightning.LightningModule):
     def __init__(self) -> None:
         super().__init__()
         self.buyer = Buyer()
 
     def training_step(self, batch: list[Tensor]) -> Tensor:
-        costs = self.buyer(*batch)
-        return costs.nansum() / len(costs)
+        return mean(self.buyer(*batch))
 
     def validation_step(self, batch: list[Tensor]) -> None:
         """Lightning switches to `eval()` here, so the decisions are exact."""
-        self.log("cost", self.buyer(*batch).nanmean(), prog_bar=True)
+        costs = self.buyer(*batch)
+        self.log("cost", mean(costs), batch_size=len(costs), prog_bar=True)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.buyer.predict.parameters(), lr=0.03)

@@ -23,9 +23,11 @@ class Buyer(torch.nn.Module):
         self.predict = torch.nn.Linear(FEATURES, SUPPLIERS, dtype=torch.float64)
 
     def forward(self, features: Tensor, price: Tensor, demand: Tensor) -> Tensor:
-        """What each day's order costs at the true prices. It is NaN, with no gradient, if there is none."""
+        """What the orders cost at the true prices, on those days that have one."""
         order = self.layer(self.predict(features).exp(), demand)
-        return self.layer.objective(order, price, demand)
+        # Drop the other days at once: their NaN would reach the gradient of any weight that it met.
+        solved = ~order.isnan().any(1)
+        return self.layer.objective(order[solved], price[solved], demand[solved])
 
 
 def days() -> torch.utils.data.TensorDataset:
