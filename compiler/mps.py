@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from dslc.runtime.instance import Instance
 
 WHOLE = 1e-9  # a bound this near to an integer is that integer
+SMALLEST = 1e-12  # HiGHS drops coefficients up to this size, and takes no lower setting
 LONGEST_NAME = 240  # most readers stop at 255
 KEYWORDS = re.compile(
     r"NAME|OBJ(SENSE|NAME)?|ROWS|COLUMNS|RHS(_V)?|RANGES?|BOUNDS?|SOS|SETS|ENDATA|M(AX|IN).*E|MAX|MIN|'MARKER'|"
@@ -53,14 +54,18 @@ def write_mps(
     )
     matrix = sp.hstack([instance.A[:, :n], sp.csc_array((len(lower), len(fixed)))], format="csr")
 
-    # A range cannot be empty in MPS, so limits that cross take a row each.
-    crossed = np.flatnonzero(lower > upper)
-    matrix, row_names = (
-        sp.vstack([matrix, matrix[crossed]], format="csc"),
-        row_names + [row_names[i] for i in crossed],
-    )
-    lower, upper = np.append(lower, np.full(len(crossed), -np.inf)), np.append(upper, upper[crossed])
-    upper[crossed] = np.inf
+    # Readers want the bounds of an integer whole.
+    least = np.where(form.integer, np.ceil(instance.lower - WHOLE), instance.lower)[:n]
+    most = np.where(form.integer, np.floor(instance.upper + WHOLE), instance.upper)[:n]
+
+    # A range cannot be empty, and readers differ on bounds that cross. Such an upper limit takes a new row.
+    units = sp.eye_array(len(names), format="csr")
+    empty, crossed = np.flatnonzero(lower > upper), np.flatnonzero(least > most)
+    matrix = sp.vstack([matrix, matrix[empty], units[crossed]], format="csc")
+    row_names += [row_names[i] for i in empty] + [names[j] for j in crossed]
+    lower = np.append(lower, np.full(len(empty) + len(crossed), -np.inf))
+    upper = np.concatenate([upper, upper[empty], most[crossed]])
+    upper[empty], most[crossed] = np.inf, np.inf
 
     model = highspy.HighsModel()
     lp = model.lp_
@@ -68,11 +73,7 @@ def write_mps(
     lp.num_row_, lp.num_col_ = matrix.shape
     lp.sense_ = highspy.ObjSense.kMaximize if program.maximise else highspy.ObjSense.kMinimize
     lp.offset_, lp.col_cost_ = sign * instance.offset, np.append(sign * instance.c[:n], np.zeros(len(fixed)))
-    least = np.where(
-        form.integer, np.ceil(instance.lower - WHOLE), instance.lower
-    )  # readers want these whole
-    most = np.where(form.integer, np.floor(instance.upper + WHOLE), instance.upper)
-    lp.col_lower_, lp.col_upper_ = np.append(least[:n], fixed), np.append(most[:n], fixed)
+    lp.col_lower_, lp.col_upper_ = np.append(least, fixed), np.append(most, fixed)
     lp.row_lower_, lp.row_upper_ = lower, upper
     lp.col_names_, lp.row_names_ = _safe(names), _safe(row_names)
     _fill(lp.a_matrix_, matrix)
@@ -87,7 +88,7 @@ def write_mps(
         _fill(model.hessian_, triangle)
     highs = highspy.Highs()
     highs.silent()
-    highs.setOptionValue("small_matrix_value", 1e-12)
+    highs.setOptionValue("small_matrix_value", SMALLEST)
     highs.setOptionValue("large_matrix_value", np.inf)
     with tempfile.TemporaryDirectory() as folder:
         plain = Path(folder, "instance.mps")
@@ -98,6 +99,10 @@ def write_mps(
 
 
 def _fill(target: highspy.HighsSparseMatrix | highspy.HighsHessian, matrix: sp.csc_array) -> None:
+    sizes, largest = abs(matrix.data), np.zeros(matrix.shape[0])
+    np.maximum.at(largest, matrix.indices, sizes)
+    if ((sizes <= SMALLEST) & (sizes > SMALLEST * largest[matrix.indices])).any():
+        raise InputError(f"HiGHS cannot write coefficients of {SMALLEST:g} or less: scale their rows up")
     target.start_, target.index_, target.value_ = matrix.indptr, matrix.indices, matrix.data
 
 

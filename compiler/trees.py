@@ -19,6 +19,7 @@ HIDDEN_ARGUMENTS = {"Power": "p", "HuberAtom": "M", "HuberPerspectiveAtom": "M",
 SPELLINGS = (
     (r"Approx\(|Atom\(", "("),
     (r", None, False", ""),
+    (r"np\.float64\(([^()]*)\)", r"\1"),
     (r"Promote\(([^(),]*), \([\d, ]*\)\)", r"\1"),
     (r"quad_over_lin\(((?:[^()]|\([^()]*\))*), 1\.0\)", r"sum_squares(\1)"),
     (r"\b(Power|Pnorm|Huber|Sum)\(", lambda match: match[0].lower()),

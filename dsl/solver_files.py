@@ -1,65 +1,58 @@
-"""MPS and LP files, read by HiGHS, as a model whose parameter is its costs."""
+"""An MPS or LP file as a model whose parameter is its costs."""
 
 import gzip
-import re
-import tempfile
+import operator
 from collections.abc import Mapping
 from pathlib import Path
 
 import cvxpy as cp
-import highspy
 import numpy as np
-import scipy.sparse as sp
 
 from dslc.compiler.model import Model
-from dslc.dsl import limits
 from dslc.dsl.data import read_values
 from dslc.dsl.domain import axes_of
+from dslc.dsl.listing import Listing, Malformed
+from dslc.dsl.lp_reader import read_lp
 from dslc.dsl.matching import Target
+from dslc.dsl.mps_reader import read_mps
 from dslc.dsl.reading import check_bytes, opening
-from dslc.dsl.source import SourceError
+from dslc.dsl.source import Source, SourceError
 from dslc.program import Labels
 
 CHUNK = 2**24
-# HiGHS reads on after these, with another model than the file's.
-SERIOUS = re.compile(
-    r"ERROR:|WARNING:.*(not defined|undefined|duplicate nonzero|same name|Unable to parse)", re.IGNORECASE
-)
+READERS = {"mps": read_mps, "lp": read_lp}
 
 
 def read_solver_file(path: Path, data: Mapping[str, object]) -> Model:
     """The variable is `x`. Rows go to `equal`, `at_least` and `at_most`, and a ranged row to the last two."""
     for name in data.keys() - {"cost"}:
         raise SourceError(f"data is given for `{name}`, but {path} takes only `cost`")
-    model = _read(path)
-    lp, n = model.lp_, model.lp_.num_col_
-    columns: Labels = (tuple(lp.col_names_),)
+    listing = read_listing(path)
+    n = len(listing.columns)
+    columns: Labels = (tuple(listing.columns),)
+    integers = np.array(sorted(listing.integers | listing.binaries), int)
     cost = cp.Parameter(n, name="cost")
-    x = cp.Variable(
-        n, name="x", bounds=[np.array(lp.col_lower_), np.array(lp.col_upper_)], integer=_integers(lp, path)
-    )
-    objective = cost @ x + lp.offset_
-    if model.hessian_.dim_:
-        triangle = _matrix(model.hessian_, (n, n))
-        objective += cp.quad_form(x, (triangle + sp.tril(triangle, -1).T) / 2)
+    # CVXPY refuses bounds that cross unless they are expressions. They make the model infeasible.
+    bounds = [cp.Constant(side) for side in listing.bounds()]
+    x = cp.Variable(n, name="x", bounds=bounds, integer=(integers,) if len(integers) else False)
+    objective = cost @ x + listing.offset
+    if (quadratic := listing.quadratic.matrix((n, n))).nnz:
+        objective += cp.quad_form(x, cp.Constant((quadratic + quadratic.T) / 2, name="Q"))
 
-    matrix, lower, upper = (
-        _matrix(lp.a_matrix_, (lp.num_row_, n)).tocsr(),
-        np.array(lp.row_lower_),
-        np.array(lp.row_upper_),
-    )
-    row_names = np.array(lp.row_names_, object)
+    A, (lower, upper) = listing.A.matrix((len(listing.rows), n)), map(np.array, listing.row_limits)
+    row_names = np.array(listing.rows, object)
     constraints, names, labels = [], {}, {cost.id: columns, x.id: columns}
-    for name, rows, relate in (
-        ("equal", lower == upper, lambda left, rows: left == lower[rows]),
-        ("at_least", (lower != upper) & (lower > -np.inf), lambda left, rows: left >= lower[rows]),
-        ("at_most", (lower != upper) & (upper < np.inf), lambda left, rows: left <= upper[rows]),
+    for name, rows, relate, limits in (
+        ("equal", lower == upper, operator.eq, lower),
+        ("at_least", (lower != upper) & (lower > -np.inf), operator.ge, lower),
+        ("at_most", (lower != upper) & (upper < np.inf), operator.le, upper),
     ):
         if rows.any():
-            constraints.append(relate(matrix[rows] @ x, rows))
+            constraints.append(relate(A[rows] @ x, limits[rows]))
             names[constraints[-1].id], labels[constraints[-1].id] = name, (tuple(row_names[rows]),)
-    sense = cp.Maximize if lp.sense_ == highspy.ObjSense.kMaximize else cp.Minimize
-    default = read_values(data.get("cost", np.array(lp.col_cost_)), Target("cost", axes_of((n,), columns)))
+    sense = cp.Maximize if listing.maximise else cp.Minimize
+    listed = A[[listing.objective]].toarray()[0]
+    default = read_values(data.get("cost", listed), Target("cost", axes_of((n,), columns)))
     stem = path.name.partition(".")[0]
     return Model(
         cp.Problem(sense(objective), constraints),
@@ -73,54 +66,29 @@ def read_solver_file(path: Path, data: Mapping[str, object]) -> Model:
     )
 
 
-def _read(path: Path) -> highspy.HighsModel:
-    kind = Path(path.name.lower().removesuffix(".gz")).suffix
-    with tempfile.TemporaryDirectory() as folder:
-        plain, log = Path(folder, f"model{kind}"), Path(folder, "log")
-        _unpack(path, plain)
-        highs = highspy.Highs()
-        highs.setOptionValue("log_to_console", False)
-        highs.setOptionValue("log_file", str(log))
-        highs.setOptionValue("small_matrix_value", 1e-12)
-        status = highs.readModel(str(plain))
-        highs.setOptionValue("log_file", "")
-        lines = log.read_text(errors="replace").replace(str(plain), str(path)).splitlines()
-    model = highs.getModel()
-    complaints = [" ".join(line.split()[1:]) for line in lines if SERIOUS.match(line)]
-    if complaints or status == highspy.HighsStatus.kError or not model.lp_.num_col_:
-        reason = complaints[0] if complaints else "it has no columns"
-        raise SourceError(f"{path} is not a valid {kind[1:].upper()} file: {reason}")
-    if (crossed := np.greater(model.lp_.col_lower_, model.lp_.col_upper_)).any():
-        raise SourceError(
-            f"in {path}, the lower bound of {model.lp_.col_names_[crossed.argmax()]} is above its upper"
-        )
-    return model
+def read_listing(path: Path) -> Listing:
+    kind = path.name.lower().removesuffix(".gz").rpartition(".")[2]
+    try:
+        listing = READERS[kind](Source(str(path), _text(path)))
+        if not listing.columns:
+            raise Malformed("it has no columns")
+    except Malformed as error:
+        cause = f"{path} is not a valid {kind.upper()} file: {error.cause}"
+        raise SourceError(cause, error.remedy, error.span) from None
+    return listing
 
 
-def _unpack(path: Path, plain: Path) -> None:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with (
-        opening(path),
-        opener(path, "rt", encoding="utf-8-sig") as packed,
-        plain.open("w", encoding="utf-8") as copy,
-    ):
-        while chunk := packed.read(CHUNK):
-            copy.write(chunk)
-            check_bytes(path, copy.tell(), limits.DATA_BYTES)
-
-
-def _matrix(
-    columns: highspy.HighsSparseMatrix | highspy.HighsHessian, shape: tuple[int, int]
-) -> sp.csc_array:
-    return sp.csc_array(
-        (np.array(columns.value_, float), np.array(columns.index_, int), columns.start_), shape=shape
-    )
-
-
-def _integers(lp: highspy.HighsLp, path: Path) -> tuple[np.ndarray] | bool:
-    kinds = lp.integrality_
-    for name, kind in zip(lp.col_names_, kinds):
-        if kind not in (highspy.HighsVarType.kContinuous, highspy.HighsVarType.kInteger):
-            raise SourceError(f"in {path}, {name} is semi-continuous", "model that with a binary variable")
-    chosen = np.flatnonzero([kind == highspy.HighsVarType.kInteger for kind in kinds])
-    return (chosen,) if len(chosen) else False
+def _text(path: Path) -> str:
+    """The file, unpacked. What is not UTF-8 is taken as Latin-1, in which different names stay different."""
+    content = bytearray()
+    with opening(path), (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        while chunk := file.read(CHUNK):
+            content += chunk
+            check_bytes(path, len(content))
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = content.decode("latin-1")
+    if "\0" in text:
+        raise SourceError(f"{path} is not UTF-8 text", "save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -111,11 +111,17 @@ def test_an_export_keeps_names_and_fixed_variables(run):
     assert (highs.getSolution().col_value[2], highs.getObjectiveValue()) == (3, 4)
 
 
-@pytest.mark.parametrize("rule", ["2 <= x + y <= p", "2 <= x <= p"])
-def test_an_infeasible_instance_stays_infeasible(run, rule):
+@pytest.mark.parametrize("rule", ["2 <= x + y <= p", "2 <= x <= p", "0 <= x <= -p"])
+def test_an_infeasible_instance_stays_infeasible(run, solved, rule):
     Path("m.dsl").write_text(f"param p\nvar x\nvar y\nminimize 0\nsubject to\n  {rule}")
     run("export m.dsl -p 1 -o out.mps")
     assert highs_solve("out.mps").getModelStatus() == highspy.HighsModelStatus.kInfeasible
+    assert solved("out.mps", 3)[0]["status"] == "infeasible"
+
+
+def test_an_export_drops_no_coefficient_that_matters(run):
+    Path("m.dsl").write_text("var x[2] >= 0\nmaximize sum(x)\nsubject to\n  1e-14 * sum(x) <= 1")
+    assert "1e-12" in run("export m.dsl -o out.mps", 1).stderr
 
 
 def test_any_name_is_safe_in_mps(run, solved, awkward):
