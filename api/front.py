@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import cvxpy as cp
+
 from dslc.compiler.lower import lower
 from dslc.compiler.model import from_cvxpy
 from dslc.errors import ModelError
@@ -16,8 +18,9 @@ def lower_model(source: Any, parameters: Any, variables: Any, data: Mapping[str,
         if data is not None:
             raise ModelError("`data` is for model files: a CVXPY problem holds its own constants")
         if _has_names(parameters) or _has_names(variables):
-            parameters = _by_name(parameters, source.parameters(), "parameter")
-            variables = _by_name(variables, source.variables(), "variable")
+            whole = from_cvxpy(source)
+            parameters = _by_name(parameters, whole.parameters, "parameter")
+            variables = _by_name(variables, whole.variables, "variable")
         return lower(from_cvxpy(source, parameters, variables))
 
     from dslc.sources import lower_located, read_model
@@ -31,7 +34,7 @@ def lower_model(source: Any, parameters: Any, variables: Any, data: Mapping[str,
                 continue
             if parameter.id in model.defaults:
                 parameter.value = model.defaults[parameter.id]  # which makes it a constant
-            elif parameter.value is None:
+            elif not isinstance(parameter, cp.CallbackParam) and parameter.value is None:
                 raise ModelError(f"`{parameter.name()}` has no default, so it must be among `parameters`")
         model = replace(model, parameters=tuple(chosen) if isinstance(chosen, list) else (chosen,))
     if variables is not None:

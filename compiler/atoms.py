@@ -5,6 +5,7 @@ A family of rules takes the atom's first argument x and its last y, and gives No
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from dslc.compiler.nodes import NEGATIVE, POSITIVE, Builder
+from dslc.compiler.nodes import NEGATIVE, POSITIVE, VARIABLES, Builder
 from dslc.compiler.trees import describe
 from dslc.errors import ModelError
 from dslc.program import Shape
@@ -32,6 +33,7 @@ ELEMENTWISE = {
     **{name: name for name in ("sinh", "tanh", "asinh", "atanh")},
 }
 REDUCTIONS = {"Sum": "sum", "max": "max", "Prod": "prod", "log_sum_exp": "logsumexp"}
+NORMS = {"norm_inf", "Pnorm", "sigma_max", "length"}  # which are 0 for an argument without entries
 
 
 def translate(g: Builder, atom: Any, kind: str, arguments: list[int]) -> int:
@@ -40,6 +42,8 @@ def translate(g: Builder, atom: Any, kind: str, arguments: list[int]) -> int:
         return _move(g, atom, kind, arguments)
     if kind in ELEMENTWISE:
         return g.each(ELEMENTWISE[kind], *arguments)
+    if kind in NORMS and not g.size(arguments[0]):
+        return g.constant(np.zeros(atom.shape))
     if kind in REDUCTIONS:
         return g.reduce(REDUCTIONS[kind], arguments[0], atom.axis)
     for family in (_algebra, _elementwise, _along_axis, _of_matrix):
@@ -99,7 +103,7 @@ def _elementwise(g: Builder, atom: Any, kind: str, x: int, y: int, arguments: Se
         case "minimum":
             return g.neg(g.each("maximum", *map(g.neg, arguments)))
         case "Power":
-            return g.each("pow", x, y) if g.value(y) is None else _power(g, x, float(g.value(y)))
+            return g.each("pow", x, y) if g.value(y) is None else _power_atom(g, atom, x, float(g.value(y)))
         case "entr":
             return g.neg(g.each("xlogx", x))
         case "kl_div":
@@ -115,6 +119,16 @@ def _elementwise(g: Builder, atom: Any, kind: str, x: int, y: int, arguments: Se
         case "Xor":
             return reduce(lambda a, b: g.each("add", a, b, *[g.neg(g.each("and", a, b))] * 2), arguments)
     return None
+
+
+def _power_atom(g: Builder, atom: Any, base: int, exponent: float) -> int:
+    """CVXPY's domain for a power of variables depends on how it is to be approximated."""
+    if g.holds[base] & VARIABLES:
+        if not isinstance(atom, cp.PowerApprox):
+            base = g.each("abs", base) if exponent > 2 and exponent % 2 == 0 else base
+        elif math.isclose(exponent, np.rint(exponent)):  # or a rounding error would change the domain
+            exponent = float(np.rint(exponent))
+    return _power(g, base, exponent)
 
 
 def _power(g: Builder, base: int, exponent: float) -> int:
@@ -172,6 +186,8 @@ def _count(atom: Any) -> float:
 
 def _of_matrix(g: Builder, atom: Any, kind: str, x: int, y: int, arguments: Sequence[int]) -> int | None:
     def spectrum(matrix: int, operation: str = "eigenvalues") -> int:
+        if len(g.shape(matrix)) < 2:
+            raise ModelError(f"`{describe(atom)}` takes a matrix, not the shape {g.shape(matrix)}")
         shape: Shape = (*g.shape(matrix)[:-2], min(g.shape(matrix)[-2:]))
         return g.add(operation, shape, [g.symmetric(matrix) if operation == "eigenvalues" else matrix])
 
@@ -203,7 +219,7 @@ def _of_matrix(g: Builder, atom: Any, kind: str, x: int, y: int, arguments: Sequ
             return g.each("exp", g.matmul(y, g.each("log", x)))
         case "von_neumann_entr":
             return entropy(x)
-        case "quantum_rel_entr":
+        case "quantum_rel_entr" if len(g.shape(y)) > 1:
             cross = g.reduce("sum", g.each("mul", x, g.each("matrix_log", g.symmetric(y))))
             return g.neg(g.each("add", entropy(x), cross))
     return None

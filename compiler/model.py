@@ -41,7 +41,7 @@ def from_cvxpy(
     listed = {parameter.id for parameter in inputs}
     for parameter in all_parameters:
         if parameter.id not in listed:
-            stored_value(parameter)
+            stored_value(parameter, inputs)
     bare = isinstance(variables, cp.Variable) or (variables is None and len(outputs) == 1)
     return Model(problem, inputs, outputs, bare)
 

@@ -168,7 +168,8 @@ class Builder:
     def broadcast(self, node: int, shape: Shape) -> int:
         if self.size(node) == math.prod(shape):
             return self.reshape(node, shape)
-        return self.gather(node, np.broadcast_to(self.positions(self.shape(node)), shape))
+        own = () if self.size(node) == 1 else self.shape(node)  # CVXPY's scalars may have axes
+        return self.gather(node, np.broadcast_to(self.positions(own), shape))
 
     def transpose(self, node: int) -> int:
         return self.gather(node, self.positions(self.shape(node)).swapaxes(-1, -2))
@@ -212,7 +213,7 @@ class Builder:
 
     def lines(self, shape: Shape, axis: int | tuple[int, ...] | None, order: Any = "C") -> Indices:
         """Positions as a matrix with one row for each line along `axis`."""
-        axes = tuple(range(len(shape))) if axis is None else tuple(np.atleast_1d(axis))
+        axes = tuple(range(len(shape))) if axis is None or not shape else tuple(np.atleast_1d(axis))
         kept = len(shape) - len(axes)
         moved = np.moveaxis(self.positions(shape), axes, range(kept, len(shape)))
         length = math.prod(moved.shape[kept:])
@@ -226,7 +227,7 @@ class Builder:
 
     def scan(self, operation: str, node: int, axis: int | None) -> int:
         """A cumulative operation along `axis`, flattened."""
-        lines = self.lines(self.shape(node), axis if self.shape(node) else None)
+        lines = self.lines(self.shape(node), axis)
         return self.gather(self.each(operation, self.gather(node, lines)), np.argsort(lines.ravel()))
 
     def matmul(self, left: int, right: int) -> int:

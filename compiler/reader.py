@@ -10,18 +10,15 @@ from typing import Any, Literal
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.atom import Atom
 from cvxpy.constraints import Equality, Inequality, NonNeg, NonPos, Zero
 
 from dslc.compiler.atoms import translate
 from dslc.compiler.nodes import EITHER, NEGATIVE, POSITIVE, VARIABLES, Builder, dense, postorder
-from dslc.compiler.products import kept_sparse
-from dslc.compiler.trees import arguments_of, describe, kind_of, stored_value
+from dslc.compiler.products import kept_sparse, operands_of
+from dslc.compiler.sparse import sparse_value
+from dslc.compiler.trees import describe, kind_of, stored_value
 from dslc.errors import ModelError
 from dslc.program import Flags
-
-# The atoms whose `numeric` is right for sparse arguments.
-KEEP_SPARSE = {"NegExpression", "MulExpression", "multiply"}
 
 
 @dataclass(frozen=True)
@@ -48,9 +45,17 @@ class Relation:
 def _mask(leaf: Any, attribute: str) -> Flags:
     """The entries that `boolean` or `integer` applies to."""
     chosen = leaf.attributes[attribute]
-    mask = np.full(leaf.shape or (1,), chosen is True)
-    if not isinstance(chosen, bool) and len(chosen):
-        mask[leaf._discrete_numpy_index(chosen)] = True
+    if chosen is None or (isinstance(chosen, int | np.generic | np.ndarray) and not np.ndim(chosen)):
+        return np.full(leaf.shape, bool(chosen))
+    mask = np.zeros(leaf.shape or (1,), bool)
+    try:
+        if len(chosen):
+            mask[leaf._discrete_numpy_index(chosen)] = True
+    except (IndexError, TypeError, ValueError):
+        raise ModelError(
+            f"`{attribute}` of `{leaf.name()}` must be True, False or a list of index tuples that fit its "
+            f"shape {leaf.shape}"
+        ) from None
     return mask.reshape(leaf.shape)
 
 
@@ -68,6 +73,7 @@ class Reader:
 
     def __init__(self, parameters: Sequence[cp.Parameter], variables: Sequence[cp.Variable]) -> None:
         self.graph = Builder()
+        self._inputs = parameters
         self._positions: Mapping[int, int] = {
             leaf.id: position for group in (parameters, variables) for position, leaf in enumerate(group)
         }
@@ -98,7 +104,7 @@ class Reader:
     def _needs(self, item: Any) -> list[Any]:
         if id(item) not in self._rewritten and (rewritten := kept_sparse(item)) is not None:
             self._rewritten[id(item)] = rewritten
-        return [self._rewritten[id(item)]] if id(item) in self._rewritten else arguments_of(item)
+        return [self._rewritten[id(item)]] if id(item) in self._rewritten else operands_of(item)
 
     def leaf(self, leaf: cp.Parameter | cp.Variable) -> Leaf:
         if leaf.id not in self._leaves:
@@ -159,12 +165,12 @@ class Reader:
             return self._parameter(item)
         if id(item) in self._rewritten:
             return self._nodes[id(self._rewritten[id(item)])]
-        kind, arguments = kind_of(item.__class__), [self._nodes[id(x)] for x in arguments_of(item)]
+        kind, arguments = kind_of(item.__class__), [self._nodes[id(x)] for x in operands_of(item)]
         if kind in ("psd_wrap", "nsd_wrap"):
             g.definite[arguments[0]] = 1 if kind == "psd_wrap" else -1
             return arguments[0]
         try:
-            if isinstance(item, Atom) and all(g.value(k) is not None for k in arguments):
+            if hasattr(item, "numeric") and all(g.value(k) is not None for k in arguments):
                 return self._fold(item, kind, arguments)
             if kind == "MulExpression" and (form := self._quadratic(item, *arguments)) is not None:
                 return form
@@ -174,20 +180,22 @@ class Reader:
 
     def _fold(self, atom: Any, kind: str, arguments: list[int]) -> int:
         values = [self.graph.value(k) for k in arguments[: len(atom.args)]]
-        if kind == "transpose" and atom.axes is None and sp.issparse(values[0]):
-            return self._constant(values[0].T, atom)
         try:
-            value = atom.numeric(values if kind in KEEP_SPARSE else [dense(x).copy() for x in values])
-        except (ArithmeticError, NotImplementedError, TypeError, ValueError) as error:
+            value = sparse_value(atom, kind, values)
+            value = atom.numeric([dense(x).copy() for x in values]) if value is None else value
+        except (ArithmeticError, LookupError, NotImplementedError, TypeError, ValueError) as error:
             raise ModelError(f"`{describe(atom)}` cannot be evaluated: {error}") from None
-        return self._constant(value, atom)
+        node = self._constant(value, atom)
+        if self.graph.size(node) != atom.size:
+            raise ModelError(f"`{describe(atom)}` cannot be evaluated: check the shapes of its arguments")
+        return node
 
     def _parameter(self, parameter: cp.Parameter) -> int:
         g = self.graph
         if parameter.id in self._positions:
             leaf = self.leaf(parameter)
             return leaf.node if leaf.pattern.all() else g.each("mul", leaf.node, g.constant(leaf.pattern))
-        return self._constant(stored_value(parameter), parameter)
+        return self._constant(stored_value(parameter, self._inputs), parameter)
 
     def _quadratic(self, product: Any, x: int, y: int) -> int | None:
         """The quadratic form that a matrix product spells, if it is v'v, (v'P)v or v'(Pv)."""

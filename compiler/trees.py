@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -69,8 +70,10 @@ def leaves(roots: Iterable[Any]) -> tuple[list[cp.Parameter], list[cp.Variable]]
     ]
 
 
-def stored_value(parameter: cp.Parameter) -> Any:
-    """The value of a parameter that is not an input of the layer."""
+def stored_value(parameter: cp.Parameter, inputs: Iterable[cp.Parameter]) -> Any:
+    """The value of a parameter that is not among the layer's inputs."""
+    if isinstance(parameter, cp.CallbackParam):
+        return _called_back(parameter, inputs)
     value = parameter.value if parameter.sparse_idx is None else parameter.value_sparse
     if value is None:
         raise ModelError(
@@ -79,3 +82,43 @@ def stored_value(parameter: cp.Parameter) -> Any:
             parameter,
         )
     return value
+
+
+def _called_back(parameter: cp.CallbackParam, inputs: Iterable[cp.Parameter]) -> Any:
+    """Each call of the layer changes its inputs, so a callback is a constant only if it reads none."""
+    try:
+        with _watching(inputs) as read:
+            value = parameter.value
+    except Exception as error:
+        if not read:
+            message = f"the callback of `{parameter.name()}` raised {type(error).__name__}: {error}"
+            raise ModelError(message, parameter) from error
+    if read:
+        raise ModelError(
+            f"the callback of `{parameter.name()}` reads `{read[0].name()}`, an input of the layer, and "
+            "would not follow it: write the expression itself, such as `p * q`, which need not be DPP",
+            parameter,
+        )
+    if value is None:
+        raise ModelError(f"the callback of `{parameter.name()}` gives no value", parameter)
+    return value
+
+
+@contextmanager
+def _watching(parameters: Iterable[cp.Parameter]) -> Iterator[list[cp.Parameter]]:
+    """Yield a list that gains each of the parameters whose value the block reads."""
+    read: list[cp.Parameter] = []
+
+    def attribute(parameter: Any, name: str) -> Any:
+        if name in ("value", "value_sparse"):
+            read.append(parameter)
+        return object.__getattribute__(parameter, name)
+
+    kinds = [(parameter, type(parameter)) for parameter in parameters]
+    try:
+        for parameter, kind in kinds:
+            parameter.__class__ = type(kind.__name__, (kind,), {"__getattribute__": attribute})
+        yield read
+    finally:
+        for parameter, kind in kinds:
+            parameter.__class__ = kind

@@ -91,6 +91,9 @@ SMOOTH = {
     "sqrt": lambda x, p, w: -w * cp.sum(cp.sqrt(x)),
     "inv_pos": lambda x, p, w: W @ cp.inv_pos(x + 0.1),
     "powers": lambda x, p, w: cp.sum(cp.power(x, 1.5) + cp.power(x - 1, 4) + x**3 + x**1 + x**0),
+    "exact even powers": lambda x, p, w: cp.sum(cp.power(x + 0.8, 6, approx=False)) + 30 * x[0],
+    "norms of nothing": lambda x, p, w: cp.norm_inf(x[:0]),
+    "a sum of a scalar": lambda x, p, w: cp.sum(w, axis=0) * x[1],
     "domain of unused entries": lambda x, p, w: 3 * x[1] - cp.sqrt(x)[0],
 }
 

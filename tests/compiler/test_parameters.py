@@ -219,6 +219,13 @@ SCALED_SPARSE = [
     lambda A, B, p, x: (A + 2 * B).T @ x,
     lambda A, B, p, x: A @ cp.diag(p + np.arange(x.size)) @ (A + B).T @ x,
     lambda A, B, p, x: cp.vstack([x, 2 * x]) @ (B @ cp.diag(p + np.arange(x.size)) + A),
+    lambda A, B, p, x: (p * cp.vstack([A, B[:-1]])) @ x,
+    lambda A, B, p, x: cp.bmat([[p * A[:, :1], A[:, 1:]], [B[:-1, :2] / p, B[:-1, 2:]]]) @ x,
+    lambda A, B, p, x: x @ cp.hstack([p * A, cp.vstack([A[:1], p * (A + B)[1:]])]),
+    lambda A, B, p, x: cp.multiply(A + B, p + np.arange(x.size)) @ x,
+    lambda A, B, p, x: x @ cp.multiply(A + B, p + np.arange(x.size)[None]),
+    lambda A, B, p, x: cp.vstack([x, 2 * x]) @ ((A + B) / (p + np.arange(x.size)[:, None])),
+    lambda A, B, p, x: cp.multiply(p + np.arange(x.size)[:, None], A + B) @ x,
 ]
 
 
