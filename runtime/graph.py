@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,6 +21,8 @@ DOMAIN_SLACK = 1e-6
 # CVXPY rounds to this many decimals before `ceil` and `floor`, and counts what is smaller as zero.
 DECIMALS = 4
 DENSE = 0.05  # a matrix with this share of nonzeros multiplies faster as a dense one
+
+STEEP = 1e100  # stands for an infinite slope, which would make NaN of a zero gradient
 
 LEAVES = ("parameter", "variable")
 
@@ -81,6 +84,26 @@ def _length(x: Tensor) -> Tensor:
     return ((x.abs() > 10.0**-DECIMALS) * position).amax(-1)
 
 
+def _of_finite(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """The same function of a matrix, but giving NaN for one that is not finite, where LAPACK would raise."""
+
+    def guarded(matrix: Tensor) -> Tensor:
+        finite = matrix.isfinite().flatten(-2).all(-1)
+        result = function(torch.where(finite[..., None, None], matrix, 1.0))
+        return torch.where(finite[(..., *[None] * (result.dim() - finite.dim()))], result, math.nan)
+
+    return guarded
+
+
+def _cholesky(matrix: Tensor) -> Tensor:
+    factor, failure = torch.linalg.cholesky_ex(matrix)
+    return torch.where(failure[..., None, None] == 0, factor, math.nan)
+
+
+def _max(x: Tensor) -> Tensor:
+    return x.amax(-1) if x.shape[-1] else x.sum(-1) - math.inf
+
+
 def _spectral(function: Callable[[Tensor], Tensor], matrix: Tensor) -> Tensor:
     values, vectors = torch.linalg.eigh(matrix)
     return vectors * function(values)[..., None, :] @ vectors.mT
@@ -119,7 +142,7 @@ OPERATIONS: dict[str, Callable[..., Tensor]] = {
     **{name: getattr(torch, name) for name in ("sinh", "tanh", "asinh", "atanh")},
     "sum": lambda x: x.sum(-1),
     "prod": lambda x: x.prod(-1),
-    "max": lambda x: x.amax(-1),
+    "max": _max,
     "logsumexp": lambda x: x.logsumexp(-1),
     "norm": lambda x, p: torch.linalg.vector_norm(x, p, -1),
     "sum_largest": _sum_largest,
@@ -130,15 +153,61 @@ OPERATIONS: dict[str, Callable[..., Tensor]] = {
     "cummax": lambda x: x.cummax(-1).values,
     "quad_form": _quad_form,
     "inverse": lambda matrix: torch.linalg.inv_ex(matrix).inverse,
-    "eigenvalues": torch.linalg.eigvalsh,
-    "eigenvalue_moduli": lambda matrix: torch.linalg.eigvals(matrix).abs(),
-    "singular_values": torch.linalg.svdvals,
-    "matrix_log": lambda matrix: _spectral(torch.log, matrix),
-    "cholesky": lambda matrix: torch.linalg.cholesky_ex(matrix).L,
+    "eigenvalues": _of_finite(torch.linalg.eigvalsh),
+    "eigenvalue_moduli": _of_finite(lambda matrix: torch.linalg.eigvals(matrix).abs()),
+    "singular_values": _of_finite(torch.linalg.svdvals),
+    "matrix_log": _of_finite(lambda matrix: _spectral(torch.log, matrix)),
+    "cholesky": _cholesky,
 }
 
 
-def _tensors(node: Node, of_variables: bool) -> tuple[Tensor, ...]:
+# A term with the weight 0 counts for nothing, even where it or its slope is infinite. The functions below
+# replace those above for the nodes that this concerns.
+
+
+def _steep_at(edge: Tensor, curve: Callable[[Tensor], Tensor], x: Tensor, direction: float) -> Tensor:
+    """The curve, with a finite slope where `edge` marks an infinite one."""
+    fixed = x.detach()
+    on_edge = curve(fixed) + (x - fixed) * (direction * STEEP)
+    return torch.where(edge, on_edge, curve(torch.where(edge, 1.0, x)))
+
+
+def _steep_log(x: Tensor) -> Tensor:
+    x = _onto_domain(x)
+    return _steep_at(x == 0, torch.log, x, 1.0)
+
+
+def _steep_power(x: Tensor, p: float) -> Tensor:
+    x = x if p == int(p) else _onto_domain(x)
+    return _steep_at(x == 0, lambda t: (t + 0.0) ** p, x, math.copysign(1.0, p))  # -0.0 + 0.0 is 0.0
+
+
+def _weighted(product: Callable[[Tensor, Tensor], Tensor], left: Tensor, right: Tensor, side: int) -> Tensor:
+    """A product in which zero times infinity is zero. The factor on `side`, 0 or 1, may be infinite."""
+    terms, weights = (right, left) if side else (left, right)
+
+    def times(weights: Tensor, terms: Tensor) -> Tensor:
+        return product(weights, terms) if side else product(terms, weights)
+
+    signs = weights.detach().sign(), torch.where(terms.isinf(), terms.detach().sign(), 0.0)
+    infinite = torch.where(times(signs[0].abs(), signs[1].abs()) > 0, times(*signs) * math.inf, 0.0)
+    return times(weights, torch.where(terms.isinf(), 0.0, terms)) + infinite
+
+
+STEEP_CURVES: dict[str, Callable[..., Tensor]] = {
+    "exp": lambda x: _steep_at(x > math.log(np.finfo(float).max), torch.exp, x, 1.0),
+    "log": _steep_log,
+    "log1p": lambda x: torch.where(x > -0.5, x.clamp(min=-0.5).log1p(), _steep_log(1 + x)),
+    "power": _steep_power,
+    "rel_entr": lambda x, y: _rel_entr(x) - _weighted(torch.mul, _onto_domain(x), _steep_log(y), 1),
+}
+
+
+def _is_steep(node: Node) -> bool:
+    return node.operation in STEEP_CURVES and (node.operation != "power" or float(node.options[0]) < 1)
+
+
+def _tensors(node: Node, may_be_dense: bool) -> tuple[Tensor, ...]:
     """The node's data, as its operation takes it."""
     if node.data is None:
         return ()
@@ -147,18 +216,18 @@ def _tensors(node: Node, of_variables: bool) -> tuple[Tensor, ...]:
         return (flat[None] if node.operation == "constant" else flat,)
     if node.operation == "constant":
         return (torch.tensor(node.data.toarray()[None], device="cpu"),)
-    # Parameters must not meet a dense product: they may be infinite, and its rounding varies with the batch.
-    if node.operation == "linear" and of_variables and node.data.nnz > DENSE * math.prod(node.data.shape):
+    if node.operation == "linear" and may_be_dense and node.data.nnz > DENSE * math.prod(node.data.shape):
         return (torch.tensor(node.data.T.toarray(), dtype=torch.float64, device="cpu"),)
-    entries = node.data.tocoo()
+    entries = node.data.tocoo(copy=True)
+    entries.eliminate_zeros()
     rows, columns = (index.astype(np.int64) for index in entries.coords)
     arrays = rows, columns, entries.data, np.zeros((1, entries.shape[0]))
     return tuple(torch.tensor(array, device="cpu") for array in arrays)
 
 
 class _Data(Constants):
-    def __init__(self, node: Node, of_variables: bool) -> None:
-        self.tensors = _tensors(node, of_variables)
+    def __init__(self, node: Node, may_be_dense: bool) -> None:
+        self.tensors = _tensors(node, may_be_dense)
 
 
 class Graph:
@@ -169,9 +238,12 @@ class Graph:
         self._plans: dict[tuple[int, ...], list[int]] = {}
         self._data: dict[int, _Data] = {}
         self._of_variables: set[int] = set()  # the nodes that depend on one
+        self._steep: set[int] = set()  # those that may be infinite, or have an infinite slope
         for position, node in enumerate(self.nodes):
             if node.operation == "variable" or not self._of_variables.isdisjoint(node.arguments):
                 self._of_variables.add(position)
+            if _is_steep(node) or not self._steep.isdisjoint(node.arguments):
+                self._steep.add(position)
 
     def __reduce__(self) -> tuple[type[Graph], tuple[tuple[Node, ...]]]:
         return Graph, (self.nodes,)
@@ -197,9 +269,20 @@ class Graph:
                 values[position] = leaf
                 continue
             data = self._constants(position, given[0] if given else None)
-            value = OPERATIONS[node.operation](*[values[k] for k in node.arguments], *data, *node.options)
+            arguments = [*[values[k] for k in node.arguments], *data, *node.options]
+            if position in self._steep:
+                value = self._evaluate_steep(node, arguments)
+            else:
+                value = OPERATIONS[node.operation](*arguments)
             values[position] = value.reshape(value.shape[0], *node.shape)
         return [values[position] for position in wanted]
+
+    def _evaluate_steep(self, node: Node, arguments: list[Any]) -> Tensor:
+        if node.operation in ("mul", "matmul"):
+            left, right = arguments
+            ranks = [(k in self._steep, k in self._of_variables) for k in node.arguments]
+            return _weighted(OPERATIONS[node.operation], left, right, ranks.index(max(ranks)))
+        return (STEEP_CURVES if _is_steep(node) else OPERATIONS)[node.operation](*arguments)
 
     def variables_of(self, node: int) -> set[int]:
         """The positions of the variables that a node depends on."""
@@ -265,7 +348,10 @@ class Graph:
     def _constants(self, position: int, like: Tensor | None) -> tuple[Tensor, ...]:
         """The node's data on the device of `like`."""
         if position not in self._data:
+            # A dense product would multiply infinities by its zeros, and parameters may be infinite. They
+            # must not be rounded differently in different batches either.
+            may_be_dense = position in self._of_variables and position not in self._steep
             with torch.inference_mode(False):  # or its tensors could never take part in training
-                self._data[position] = _Data(self.nodes[position], position in self._of_variables)
+                self._data[position] = _Data(self.nodes[position], may_be_dense)
         data = self._data[position]
         return (data if like is None or not data.tensors else data.on(like)).tensors
