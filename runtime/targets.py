@@ -12,10 +12,15 @@ from dslc.runtime.graph import Graph
 from dslc.runtime.hsd import HSDLayer
 from dslc.runtime.layer import Layer
 from dslc.runtime.projectnet.layer import ProjectNetLayer
+from dslc.runtime.records import exportable
+from dslc.runtime.results import Solution
 
 TARGETS: dict[str, type[Layer]] = {kind.target: kind for kind in (HSDLayer, ProjectNetLayer)}
+exportable(Solution)
 
 
+# Tensors made in inference mode could never take part in training.
+@torch.inference_mode(False)
 def build(program: Program, target: str = "hsd", **options: Any) -> Layer:
     if target not in TARGETS:
         raise InputError(f"unknown target {target!r}: choose {' or '.join(map(repr, TARGETS))}")
@@ -25,6 +30,7 @@ def build(program: Program, target: str = "hsd", **options: Any) -> Layer:
     return kind(program, **options)
 
 
+@torch.inference_mode(False)
 def load(path: str | os.PathLike[str], **options: Any) -> Layer:
     """Open what `layer.save` wrote. `options` replace the settings that were saved."""
     saved = storage.read(path)
