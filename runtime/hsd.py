@@ -63,7 +63,7 @@ class HSDLayer(Layer):
             return Mode(self.smoothing if self._has_path else 0.0, 0.0, 0.0, rounding)
         if self.smoothing:
             raise InputError(
-                "`cutoff` and `damping` select another way to smooth, so `smoothing` must be 0 or None with them"
+                "`cutoff` and `damping` select another way to smooth, so `smoothing` must be 0 or None"
             )
         damping = PAPER_DAMPING if self.damping is None else self.damping
         return Mode(0.0, self.cutoff or PAPER_CUTOFF, damping, rounding)

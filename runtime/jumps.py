@@ -15,8 +15,10 @@ from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.planning import is_linear
 
 FLAT = 1e-11  # a curvature below this share of its columns' own is none
-FILTERINGS = 4
-NOISE = 1e-7  # what filtering leaves of a direction that is curved, or that the rows forbid
+FILTERINGS = 6
+SEED = 0x5EED_D51C  # not one that the model's own numbers may have been drawn with
+NOISE = 1e-8  # what filtering leaves of a direction that is curved, or that the rows forbid
+ACROSS = 1e-5  # a cost with less than this share of its terms along a direction only crosses it
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Jumps:
         # A slack stands for a whole row, and with one column's weight the row would seem tight to every cost.
         weights, lengths = np.ones(form.c.shape[0]), np.bincount(form.A.rows)
         weights[own:] = np.sqrt(np.maximum(lengths[form.A.rows[form.A.columns >= own]] - 1, 1))
-        guide = Guide(weights, costs @ np.random.default_rng(0).normal(size=len(jumping)))
+        guide = Guide(weights, costs @ np.random.default_rng(SEED).normal(size=len(jumping)))
         return cls(
             guide,
             to_costs=Map.linear(costs),
@@ -74,7 +76,7 @@ def jumping_inputs(form: Form, outputs: sparse.csr_array) -> Flags:
     group = _groups(form, flat)
     seen = np.isin(group, group[flat & (abs(outputs[:, :-1]).sum(0) > 0)])
     along = np.where(flat & seen, direction, 0.0)
-    return np.asarray(abs(along @ costs) > NOISE * (abs(along) @ abs(costs)))
+    return np.asarray(abs(along @ costs) > ACROSS * (abs(along) @ abs(costs)))
 
 
 def _flat_direction(form: Form) -> Floats:
@@ -82,14 +84,16 @@ def _flat_direction(form: Form) -> Floats:
 
     Each solve of (Q + FLAT) v = FLAT r along the rows keeps the part of r that is flat, and damps the rest.
     """
-    (n, width), rng, A, Q = form.c.shape, np.random.default_rng(0), form.A, form.Q
+    (n, width), rng, A, Q = form.c.shape, np.random.default_rng(SEED), form.A, form.Q
     known, own = np.append(rng.uniform(1, 2, width - 1), 1.0), n - form.slacks
     free = np.setdiff1d(np.arange(own), form.terms.columns)
     direction = np.zeros(n)
     if not len(free):
         return direction
     equalities = np.setdiff1d(np.arange(form.b.shape[0]), A.rows[A.columns >= own])
-    rows = sparse.csr_array((A.values @ known, (A.rows, A.columns)), (form.b.shape[0], n))[equalities][:, free]
+    rows = sparse.csr_array((A.values @ known, (A.rows, A.columns)), (form.b.shape[0], n))[equalities][
+        :, free
+    ]
     upper = sparse.csr_array((Q.values @ known, (Q.rows, Q.columns)), (n, n))[free][:, free]
 
     sizes = np.where(upper.diagonal(), abs(upper.diagonal()), rows.power(2).sum(0))
@@ -102,12 +106,12 @@ def _flat_direction(form: Form) -> Floats:
     part = rng.normal(size=len(signs))
     for _ in range(FILTERINGS):
         part = solve(FLAT * part * (signs > 0))
-    direction[free] = units @ np.where(abs(part) > NOISE * NOISE, part, 0.0)[: len(free)]
+    direction[free] = units @ np.where(abs(part) > NOISE, part, 0.0)[: len(free)]
     return direction
 
 
 def _groups(form: Form, chosen: Flags) -> np.ndarray:
-    """A label for each column, which the chosen ones share if a chain of rows or of entries of Q joins them."""
+    """A label for each column. Chosen ones share it if a chain of rows or entries of Q joins them."""
     A, Q, n = form.A, form.Q, len(chosen)
     ends = np.array([np.append(A.columns, Q.columns), np.append(n + A.rows, Q.rows)])
     nodes = np.append(chosen, np.ones(form.b.shape[0], dtype=bool))

@@ -206,7 +206,7 @@ class _Pair:
         return self._point(*run(self._prepared.relaxation, Mode(rounding=self._batch.rounding), theta))
 
     def cost_of_prediction(self) -> Tensor:
-        """The true cost of the exact decision for `predicted`. With integers, the gradient is the relaxation's."""
+        """The true cost of the exact decision for `predicted`, with the gradient of its relaxation."""
         theta = self.theta(self.predicted)
         if not needs_gradient(theta):
             return self.cost(self.true, self.solve(theta))

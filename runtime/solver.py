@@ -13,8 +13,9 @@ from dslc.runtime.kernels.layout import Scalars
 from dslc.runtime.kernels.memory import Numbers, Table
 from dslc.runtime.kernels.surrogate import Guide
 from dslc.runtime.kernels.vectors import Map
-from dslc.runtime.planning import make_plan, make_work
+from dslc.runtime.planning import make_plan
 from dslc.runtime.tensors import new_table
+from dslc.runtime.workspace import make_work
 from dslc.status import Status
 
 # The columns of a table of states, which begins with the fields of `Scalars`.
@@ -99,7 +100,13 @@ class Solver:
         return gradients
 
     def tangent(
-        self, linear: Map, thetas: Table, mode: Mode, states: Table, directions: Table, data: Map | None = None
+        self,
+        linear: Map,
+        thetas: Table,
+        mode: Mode,
+        states: Table,
+        directions: Table,
+        data: Map | None = None,
     ) -> Table:
         """How the outputs, whose map has the part `linear`, move with theta. Not for an early iterate."""
         changes = new_table(thetas, len(thetas), len(linear.constant))

@@ -37,7 +37,7 @@ class Teaching(Continuous):
         return as_tensor(changes, theta)
 
     def _pull_back(self, call: Call, states: Tensor, seeds: Table, to_columns: Map, vectors: Table) -> Tensor:
-        """The exact part for the outputs' `seeds`, plus the surrogate's for the seeds `to_columns(vectors)`."""
+        """The exact part for the outputs' `seeds`, plus the surrogate's for `to_columns(vectors)`."""
         theta, jumps = call.tables[0], self._jumps
         point = as_table(theta), Mode(*call.settings), as_table(states)
         gradients = self._solver.surrogate(jumps.guide, to_columns, jumps.from_costs, *point, vectors)

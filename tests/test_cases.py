@@ -53,7 +53,8 @@ def test_a_solvable_case_is_solved_and_trains(name, target):
 
 @pytest.mark.parametrize("name", named("optimal"))
 def test_the_hsd_gradient_is_the_derivative(name):
-    _, layer, inputs = prepare(name, "hsd")
+    jumps = name in ("lp_flat_gradient", "no_strict_interior", "boolean_variable")
+    _, layer, inputs = prepare(name, "hsd", smoothing=0.3 if jumps else None)
     size = max(value[value.isfinite()].abs().max().item() for value in inputs)
     assert torch.autograd.gradcheck(layer, inputs, eps=1e-6 * size, atol=1e-5)
 

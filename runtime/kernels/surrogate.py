@@ -24,14 +24,14 @@ from dslc.runtime.kernels.scaling import mean, tally
 from dslc.runtime.kernels.start import box
 from dslc.runtime.kernels.vectors import copy, dot, fill
 
-# The broad point's mu is BROAD * smoothing^2 * the typical product, and the sharp one's is SHARPER times that.
+# The broad point's mu is BROAD * smoothing^2 * the typical product, and the sharp one's SHARPER times that.
 # The first suits a forecaster that is limited by noise, and the second one that cannot fit the costs.
 BROAD, SHARPER = 22.0, 0.2
 STEPS = 2  # of Newton's method towards each point. The surrogate is unbiased however near they come.
 ROOM = 4.0  # they converge fastest from slacks that are this many times too large
 FORBIDDING = 20.0  # a product this many times the mean of the lesser ones is left out of it
 DUST = 1e-9  # a distance below this share of the longest is 0
-ALONE = 1e-4  # if the projection leaves this share of the parameters' effect, they only scale the cost
+ALONE = 1e-7  # if the projection leaves this share of the parameters' effect, they only scale the cost
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from dslc.runtime.batching import Runner
 from dslc.runtime.kernels import jit
 from dslc.runtime.kernels.ldl import Factor
 from dslc.runtime.kernels.memory import Table, Vector, vector
-from dslc.runtime.planning import make_plan, make_work
+from dslc.runtime.planning import make_plan
 from dslc.runtime.projectnet.kernels import passes
 from dslc.runtime.projectnet.kernels.layout import (
     BITS,
@@ -28,6 +28,7 @@ from dslc.runtime.projectnet.kernels.layout import (
 )
 from dslc.runtime.routine import Call, Outline, Routine
 from dslc.runtime.tensors import as_array, as_table, as_tensor, new_table
+from dslc.runtime.workspace import make_work
 
 CURVATURES, METRICS, SCHEDULE = 2, 3, 4  # positions in `Inputs`
 USUAL_STOP = 30  # iterations to reach a tolerance, as a guide to dividing the work

@@ -73,11 +73,11 @@ def test_tangents_agree():
 @compiled
 def test_a_batch_too_large_for_one_workspace_takes_several_launches(monkeypatch):
     monkeypatch.setattr(launcher, "WORKSPACE_BYTES", 1)
-    assert len(agree(linear(), *sample(70))) == 2 * 3
+    assert len(agree(linear(), *sample(70))) == 3 * 3  # the solve, and both parts of the gradient
 
 
 @compiled
-def test_both_passes_compile_to_ptx_that_allocates_nothing():
+def test_the_passes_compile_to_ptx_that_allocates_nothing():
     for launch in agree(linear(), *sample(2)):
         ptx, _ = stand_ins.compile_for_gpu(*launch.args[:2])
         assert ".entry" in ptx and "fma.rn.f64" in ptx

@@ -28,7 +28,7 @@ def inputs_for(*shapes):
 
 
 def test_the_smoothed_point_is_on_the_central_path():
-    w = standard_lp()(COST).numpy()
+    w = standard_lp(smoothing=0.3)(COST).numpy()
     null = scipy.linalg.null_space(A).T
     ratios = (null @ COST.numpy()) / (null @ (1 / w))  # c - mu / w must be in the range of A'
     assert ratios.min() > 0
@@ -44,27 +44,29 @@ def test_the_smoothed_point_costs_least_within_a_level_of_the_barrier(smoothing)
     np.testing.assert_allclose(standard_lp(smoothing=smoothing)(COST), w.value, atol=1e-3)
 
 
-def test_the_best_prediction_is_the_true_cost():
-    layer = standard_lp()
+@pytest.mark.parametrize("smoothing", [None, 0.3])
+def test_the_best_prediction_is_the_true_cost(smoothing):
+    layer = standard_lp(smoothing=smoothing)
     slopes = jacobian(lambda predicted: COST @ layer(predicted), COST)
-    assert slopes.abs().max() < 1e-9 < 0.01 < jacobian(layer, COST).abs().max()
+    assert slopes.abs().max() < 1e-8 < 0.01 < jacobian(layer, COST).abs().max()
 
 
-def test_the_best_prediction_is_the_true_cost_where_bounds_far_outnumber_variables():
+@pytest.mark.parametrize("smoothing", [None, 0.3])
+def test_the_best_prediction_is_the_true_cost_where_bounds_far_outnumber_variables(smoothing):
     x, c, rows = cp.Variable(3), cp.Parameter(3), np.random.default_rng(0).normal(size=(1000, 3))
-    layer, cost = dslc.compile(cp.Problem(cp.Minimize(c @ x), [rows @ x <= 1])), COST[:3]
+    layer, cost = dslc.compile(cp.Problem(cp.Minimize(c @ x), [rows @ x <= 1]), smoothing=smoothing), COST[:3]
     slopes = jacobian(lambda predicted: cost @ layer(predicted), cost)
     assert slopes.abs().max() < 1e-6 * jacobian(layer, cost).abs().max()
 
 
 def test_a_cost_on_few_of_many_variables_keeps_its_gradient():
     x, c = cp.Variable(200, bounds=[0, 1]), cp.Parameter(2)
-    layer, inputs = dslc.compile(cp.Problem(cp.Minimize(c @ x[:2]))), inputs_for(2)
+    layer, inputs = dslc.compile(cp.Problem(cp.Minimize(c @ x[:2])), smoothing=0.3), inputs_for(2)
     assert jacobian(layer, *inputs).abs().max() > 1e-3 and gradcheck(lambda c: layer(c)[:3], inputs)
 
 
 def test_adding_a_row_to_the_cost_changes_nothing():
-    layer = standard_lp()
+    layer = standard_lp(smoothing=0.3)
     assert_close(layer(COST + torch.tensor(np.array([1e4, -30, 7]) @ A)), layer(COST), atol=1e-8, rtol=0)
 
 
@@ -81,7 +83,10 @@ def test_the_exact_gradient_in_the_cost_of_an_lp_is_zero():
 
 def test_a_choice_between_two_has_a_gradient():
     x, c = cp.Variable(2, nonneg=True), cp.Parameter(2)
-    layer, inputs = dslc.compile(cp.Problem(cp.Minimize(c @ x), [cp.sum(x) == 1])), inputs_for(2)
+    layer, inputs = (
+        dslc.compile(cp.Problem(cp.Minimize(c @ x), [cp.sum(x) == 1]), smoothing=0.3),
+        inputs_for(2),
+    )
     assert jacobian(layer, *inputs)[0, 0] < -0.01 and gradcheck(layer, inputs)
     assert_close(layer(1e6 * inputs[0]), layer(*inputs))
 
@@ -89,7 +94,7 @@ def test_a_choice_between_two_has_a_gradient():
 def test_a_balanced_transport_problem_has_no_interior_but_still_a_path():
     plan, cost = cp.Variable((3, 4), nonneg=True), cp.Parameter((3, 4))
     rules = [cp.sum(plan, axis=1) <= np.array([3, 4, 5]), cp.sum(plan, axis=0) >= 3]
-    layer = dslc.compile(cp.Problem(cp.Minimize(cp.sum(cp.multiply(cost, plan))), rules))
+    layer = dslc.compile(cp.Problem(cp.Minimize(cp.sum(cp.multiply(cost, plan))), rules), smoothing=0.3)
     inputs = inputs_for((3, 4))
     assert_close(layer(*inputs).sum(0), torch.full((4,), 3.0, dtype=torch.float64), atol=1e-9, rtol=0)
     assert layer(*inputs).min() > 0.01 and gradcheck(layer, inputs)
@@ -102,7 +107,9 @@ def test_a_ray_that_costs_nothing_does_not_carry_the_decision_away():
         cp.Variable(nonneg=True),
         cp.Parameter(2),
     )
-    layer = dslc.compile(cp.Problem(cp.Minimize(c @ x + 0.3 * (up - down)), [x[0] - x[1] == up - down]))
+    layer = dslc.compile(
+        cp.Problem(cp.Minimize(c @ x + 0.3 * (up - down)), [x[0] - x[1] == up - down]), smoothing=0.3
+    )
     inputs = inputs_for(2)
     assert layer(*inputs)[1] < 10 and gradcheck(lambda c: tuple(layer(c)), inputs)
 

@@ -16,9 +16,11 @@ SMOOTHED = [name for name in NAMES if name not in ("newsvendor100", "portfolio50
 
 
 @cache
-def prepare(name):
+def prepare(name, smoothing=None):
     workload = workloads()[name]()
-    layer = dslc.compile(workload.problem, workload.parameters, workload.problem.variables())
+    layer = dslc.compile(
+        workload.problem, workload.parameters, workload.problem.variables(), smoothing=smoothing
+    )
     return workload, layer, [torch.tensor(value) for value in workload.sample(np.random.default_rng(0), 3)]
 
 
@@ -32,6 +34,9 @@ def violation(workload, inputs, decision, row):
 def test_the_optimum_matches_clarabel(name):
     workload, layer, inputs = prepare(name)
     decision = layer.eval()(*inputs)
+    assert_close(
+        layer.train()(*(value.clone().requires_grad_() for value in inputs)), decision, atol=0, rtol=0
+    )
     for row, objective in enumerate(layer.objective(decision, *inputs)):
         assert violation(workload, inputs, decision, row) < 1e-7
         assert objective.item() == pytest.approx(workload.problem.solve(cp.CLARABEL), rel=1e-6)
@@ -56,7 +61,7 @@ def test_another_solver_finds_the_optimum_in_the_standard_form(name):
 
 @pytest.mark.parametrize("name", SMOOTHED)
 def test_a_smoothed_decision_is_feasible_and_blind_to_the_scale_of_the_cost(name):
-    workload, layer, inputs = prepare(name)
+    workload, layer, inputs = prepare(name, 0.3)
     decision = layer.train()(*inputs)
     assert max(violation(workload, inputs, decision, row) for row in range(3)) < 1e-7
     for factor in (1e-3, 1e6):
@@ -65,7 +70,7 @@ def test_a_smoothed_decision_is_feasible_and_blind_to_the_scale_of_the_cost(name
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_training_gradient_matches_finite_differences(name):
-    _, layer, inputs = prepare(name)
+    _, layer, inputs = prepare(name, 0.3 if name in SMOOTHED else None)
     generator = torch.Generator().manual_seed(0)
 
     def loss(*values):

@@ -4,6 +4,7 @@ import importlib.util
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -39,6 +40,14 @@ def curved(**options) -> dslc.Layer:
     return _compile(
         lambda cost, take, spare: cp.exp(cost) @ cp.square(take) + cost[0] * cost[1] * spare, **options
     )
+
+
+KINDS = {
+    "default": linear,
+    "smoothed": partial(linear, smoothing=0.3),
+    "exact": curved,
+    "projectnet": partial(linear, target="projectnet", rule="linear", steps=2),
+}
 
 
 def emitted(layer: dslc.Layer, folder: Path, name: str = "emitted_layer") -> type[torch.nn.Module]:

@@ -1,5 +1,7 @@
 """Outputs and gradients live where the inputs do. Torch's lazy device needs no hardware."""
 
+from functools import cache
+
 import pytest
 import torch
 import torch._lazy.ts_backend
@@ -10,10 +12,13 @@ from tests.module.cases import ITEMS, assert_same, curved, loss, sample, step
 ACCELERATOR = torch.accelerator.current_accelerator(check_available=True)
 
 
+start_lazy_device = cache(torch._lazy.ts_backend.init)  # it refuses to start twice
+
+
 @pytest.fixture(scope="session", params=["lazy", *([ACCELERATOR.type] if ACCELERATOR else [])])
 def device(request):
     if request.param == "lazy":
-        torch._lazy.ts_backend.init()
+        start_lazy_device()
     return torch.empty(0, device=request.param).device
 
 

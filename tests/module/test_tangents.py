@@ -14,6 +14,7 @@ BOX = [x >= 0, x <= 2, cp.sum(x) <= 3]
 MODELS = {
     "cost": ((a - b) @ x, BOX),
     "cost of a QP": ((a - b) @ x + cp.quad_form(x, COUPLING), BOX),
+    "cost beside a square": ((a - b) @ x + cp.square(x[0] - x[1] - a[2]), BOX),
     "limits": (-np.arange(1, 5) @ x, [x <= a, x >= -b, cp.sum(x) <= cp.sum(a) / 2]),
     "right-hand side": (b @ x, [x >= 0, x[:2] + x[2:] == a[:2]]),
     "matrix": (-b @ x, [*BOX, a @ x <= 1.5]),
@@ -25,7 +26,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize(
-    "options", [{"smoothing": 0}, {"smoothing": 0.03}, {"smoothing": 0.3}, {"cutoff": 0.1}], ids=str
+    "options", [{}, {"smoothing": 0}, {"smoothing": 0.03}, {"smoothing": 0.3}, {"cutoff": 0.1}], ids=str
 )
 @pytest.mark.parametrize("name", MODELS)
 def test_a_tangent_is_the_jacobian_times_the_direction(name, options):

@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import dslc
-from tests.module.cases import ITEMS, assert_same, curved, linear, loss, quadratic, sample, step
+from tests.module.cases import ITEMS, KINDS, assert_same, curved, linear, loss, quadratic, sample, step
 
 BOTH = (0, 1)
 
@@ -111,7 +111,7 @@ def test_an_exported_graph_runs_with_any_copy_of_its_layer():
     again = curved()
     gc.collect()
     assert_same(tuple(exported(*sample(3, seed=1))), expected)
-    assert again.smoothing == 0
+    assert again.smoothing is None
 
 
 def test_vmap_is_a_batch_dimension(layer):
@@ -151,13 +151,22 @@ def test_every_way_to_a_jacobian_agrees(layer):
     assert_same(torch.autograd.functional.jacobian(take, inputs, vectorize=True), expected)
 
 
-def test_every_way_to_a_tangent_agrees_with_finite_differences(layer):
+@pytest.mark.parametrize("kind", ["smoothed", "exact", "projectnet"])
+def test_a_tangent_agrees_with_finite_differences(kind):
+    layer, inputs, directions = KINDS[kind](), sample(5), sample(5, seed=1)
+
+    def take(*inputs):
+        return layer(*inputs).take
+
+    assert_same(func.jvp(take, inputs, directions)[1], _central_difference(take, inputs, directions), 1e-4)
+
+
+def test_every_way_to_a_tangent_agrees(layer):
     def take(*inputs):
         return layer(*inputs).take
 
     inputs, directions = sample(5), sample(5, seed=1)
     tangent = func.jvp(take, inputs, directions)[1]
-    assert_same(tangent, _central_difference(take, inputs, directions), 1e-4)
     assert_same(torch.autograd.functional.jvp(take, inputs, directions)[1], tangent)
     with forward_ad.dual_level():
         assert_same(
