@@ -8,6 +8,7 @@ from math import inf, log
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -27,6 +28,9 @@ from dslc.runtime.teaching import GRADIENT_SMOOTHING, Regretting
 from dslc.runtime.tensors import needs_gradient
 
 FENCHEL_YOUNG_SMOOTHING = 0.3  # the default for an LP
+# Kinked terms spread a decision over many columns and leave small reduced costs, beside which the usual
+# smoothing is so sharp that few samples count.
+KINKED_SMOOTHING = 7.0
 NOISE = 1e-10  # an objective below this share of 1, or of parameters that are smaller, counts as 0
 AT_A_VERTEX = log(1e6)  # the barrier is infinite there, and counts as if each slack had shrunk a millionfold
 
@@ -139,6 +143,7 @@ class _Prepared(NamedTuple):
     relaxation: Continuous  # gives every variable, as the objective may need more than the layer returns
     at_mu: AtMu
     regretting: Regretting | None  # unless the optimum never jumps
+    kinked: bool  # a column that the layer does not return has a cost
     has_costs: bool
     beyond_costs: list[int]
     plain: bool  # the objective is theta times the one variable
@@ -148,8 +153,12 @@ class _Prepared(NamedTuple):
         program, key, solving = layer.program, layer._key, (layer._solver, Map.of(layer.program.primal))
         routines = Continuous(f"{key}/variables", *solving), AtMu(f"{key}/at mu", *solving)
         jumps = Jumps.of(program.form, layer._solver.plan, program.primal)
-        regretting = jumps and Regretting(f"{key}/regretting", *solving, jumps)
-        return cls(*routines, regretting, varies(program.form.c), beyond_costs(program), _is_plain(program))
+        regretting = Regretting(f"{key}/regretting", *solving, jumps) if jumps else None
+        returned = program.primal[layer._results.rows].indices
+        kinked = len(np.setdiff1d(program.form.c.nonzero()[0], returned)) > 0
+        return cls(
+            *routines, regretting, kinked, varies(program.form.c), beyond_costs(program), _is_plain(program)
+        )
 
 
 _PREPARED: WeakKeyDictionary[Layer, _Prepared] = WeakKeyDictionary()
@@ -220,6 +229,7 @@ class _Pair:
         smoothing = getattr(self._layer, "gradient_smoothing", GRADIENT_SMOOTHING)
         if not (routine and smoothing):
             return self.cost(true, self.solve(theta, relax=True))
+        smoothing *= KINKED_SMOOTHING if self._prepared.kinked else 1.0
         mode = Mode(rounding=self._batch.rounding, gradient_smoothing=smoothing)
         flat, states = run(routine, mode, theta, (self.theta(true) - theta).detach())
         return self.cost(true, self._point(flat[:, :-1], states)) + flat[:, -1]

@@ -48,8 +48,15 @@ def apply_surrogate(p: Plan, w: Work, guide: Guide, active: Mask, smoothing: flo
     evaluate(p, w, True)  # the curves are modelled at the optimum, as the path may leave their domains
     reach = w.slope.x
     _measure_reach(p, w, reach)
-    mu = BROAD * smoothing * smoothing * _typical_product(p, w, guide, reach)
-    _leave_optimum(p, w, guide, reach, mu)
+    paid = _paid(w, guide, reach)
+    overall = _typical_product(p, w, guide, reach, paid, False)
+    if some(overall == 0.0):  # all ties, or is forbidden
+        unpaid = w.scalars.size[0] * w.scalars.price[0]
+        overall = where(overall > 0.0, overall, where(paid > 0.0, paid, unpaid))
+    # The columns of many small terms must not outvote those whose costs are being learned.
+    typical = larger(overall, _typical_product(p, w, guide, reach, paid, True))
+    mu = BROAD * smoothing * smoothing * typical
+    _leave_optimum(p, w, guide, reach, mu, typical / overall)
     fill(w.centre.x, 0.0)
     projected = active
     for stage in range(2 * STEPS + 1):
@@ -104,35 +111,39 @@ def _measure_reach(p: Plan, w: Work, reach: Vector) -> None:
 
 
 @kernel
-def _typical_product(p: Plan, w: Work, guide: Guide, reach: Vector) -> Real:
-    """The mean of z times the reach, over the held bounds that are not forbidding.
-
-    No product is forbidding that is like those of the predicted costs which the optimum pays.
-    """
+def _paid(w: Work, guide: Guide, reach: Vector) -> Real:
+    """Cost times reach: typical of the predicted costs that the optimum pays, or else the least, or 0."""
     total = count = zero = real(reach, 0.0)
-    cheapest = least = zero + math.inf
-    products = w.target
+    cheapest = zero + math.inf
     for j in range(len(reach)):
         if guide.probe[j] != 0.0:
             cost = abs(w.data.c[j]) * reach[j]
             total, count = tally(total, count, where(w.samples[j] > 0.0, cost, 0.0))
             cheapest = where(cost > 0.0, smaller(cheapest, cost), cheapest)
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            products[k] = where(_is_held(w, j, k), w.best.z[k] * reach[j], math.inf)
-            least = smaller(least, products[k])
-    paid = where(count > 0.0, mean(total, count), where(cheapest < math.inf, cheapest, 0.0))
+    return where(count > 0.0, mean(total, count), where(cheapest < math.inf, cheapest, 0.0))
 
-    typical = least
+
+@kernel
+def _typical_product(p: Plan, w: Work, guide: Guide, reach: Vector, paid: Real, predicted: bool) -> Real:
+    """The mean of z times the reach over the held bounds, or only those of columns with `predicted` costs.
+
+    Products that are forbidding beside both `paid` and the lesser ones are left out. It is 0 if all are.
+    """
+    products, zero = w.target, real(reach, 0.0)
+    least = zero + math.inf
+    for j in range(len(reach)):
+        counted = guide.probe[j] != 0.0 or not predicted
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            products[k] = where(_is_held(w, j, k) & counted, w.best.z[k] * reach[j], math.inf)
+            least = smaller(least, products[k])
+    typical = where(paid > 0.0, zero, least)
     for _ in range(3):
-        most = FORBIDDING * larger(typical, paid)
-        total = count = zero
+        most, total, count = FORBIDDING * larger(typical, paid), zero, zero
         for k in range(len(products)):
             total += where(products[k] < most, products[k], 0.0)
             count += where(products[k] < most, 1.0, 0.0)
-        typical = total / count
-    # Where the rest tie, all that is held may be forbidding.
-    typical = where((least < FORBIDDING * paid) | (paid == 0.0), typical, paid)
-    return where(typical > 0.0, typical, w.scalars.size[0] * w.scalars.price[0])
+        typical = total / larger(count, 1.0)
+    return typical
 
 
 @inline
@@ -143,10 +154,14 @@ def _growth(t: Real) -> Real:
 
 
 @kernel
-def _leave_optimum(p: Plan, w: Work, guide: Guide, reach: Vector, mu: Real) -> None:
-    """Put s and z on s * z = weight * mu, keeping whichever of the two is large."""
+def _leave_optimum(p: Plan, w: Work, guide: Guide, reach: Vector, mu: Real, stretch: Real) -> None:
+    """Put s and z on s * z = weight * mu, keeping whichever of the two is large.
+
+    Columns without a predicted cost move `stretch` times further, as mu is that much too large for them.
+    """
     for j in range(len(reach)):
         product, room = guide.weights[j] * mu, guide.weights[j] * ROOM * reach[j]
+        room = room if guide.probe[j] != 0.0 else room * stretch
         per_room, per_price = 0.5 / room, 0.5 * room / product
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
             s = w.point.s[k] = room * _growth(w.best.s[k] * per_room - w.best.z[k] * per_price)
