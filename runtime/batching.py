@@ -1,10 +1,12 @@
 """Running a kernel over a batch: lane groups, threads, and the memory that each thread works in."""
 
+from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
+from dslc.runtime.interrupts import interruptibly
 from dslc.runtime.kernels.jit import bind
 from dslc.runtime.kernels.lanes import WIDTH
 from dslc.runtime.kernels.memory import Block
@@ -13,18 +15,22 @@ from dslc.runtime.threads import in_threads
 # Effort counts the entries that a kernel visits for one lane group. Each takes about a nanosecond.
 WORTH_A_THREAD = 60_000
 PIECE = 1_000_000  # threads take the batch in pieces of this effort, which balances them and lets Ctrl-C in
+LONG = 100_000_000  # a piece of this effort runs where Ctrl-C need not wait for it
 MAX_LANES_BYTES = 1 << 30  # a model whose lane group would need more is solved an instance at a time
+
+Kernel: TypeAlias = Callable[..., None]
 
 
 class Runner:
     """Calls kernels of the form `kernel(plan, work, first_row, last_row, *arguments)`.
 
     Any number of threads may use one runner at once. `make_work(width)` gives a new workspace.
+    Without `instance_bytes`, it has no lanes.
     """
 
-    def __init__(self, plan: Block, make_work: Callable[[int], Block], instance_bytes: int) -> None:
+    def __init__(self, plan: Block, make_work: Callable[[int], Block], instance_bytes: int | None) -> None:
         self._plan, self._make_work = plan, make_work
-        self._widest = WIDTH if WIDTH * instance_bytes <= MAX_LANES_BYTES else 1
+        self._widest = WIDTH if instance_bytes and WIDTH * instance_bytes <= MAX_LANES_BYTES else 1
         self._idle: dict[int, list[Block]] = {1: [], WIDTH: []}
         self._compiled: dict[tuple[Callable[..., None], int], Callable[..., None]] = {}
         self._launchers: dict[torch.device, Any] = {}
@@ -43,20 +49,33 @@ class Runner:
         compiled = self._compiled.get((kernel, width)) or self._compile(kernel, width, arguments)
         plain = [value.address if isinstance(value, Block) else value for value in arguments]
 
-        def run_piece(first: int, last: int) -> None:
-            work = self._take(width)
-            compiled(self._plan.address, work.address, first, last, *plain)
-            self._idle[width].append(work)
-
         groups = -(-batch // width)
-        if groups == 1 or groups * effort < 2 * WORTH_A_THREAD:
-            run_piece(0, batch)
+        if effort < LONG and (groups == 1 or groups * effort < 2 * WORTH_A_THREAD):
+            work = self._take(width)
+            compiled(self._plan.address, work.address, 0, batch, *plain)
+            self._idle[width].append(work)
             return
         threads = min(torch.get_num_threads(), groups, groups * effort // WORTH_A_THREAD)
         length = width * max(min(PIECE // effort, -(-groups // threads)), 1)
-        in_threads(
-            lambda first: run_piece(first, min(first + length, batch)), range(0, batch, length), threads
-        )
+        busy: dict[int, Any] = {}
+        firsts = iter(range(0, batch, length))
+
+        def run_piece(first: int) -> None:
+            work = busy[first] = self._take(width)
+            compiled(self._plan.address, work.address, first, min(first + length, batch), *plain)
+            if busy.pop(first, None):  # or else it was told to stop
+                self._idle[width].append(work)
+
+        def stop() -> None:
+            deque(firsts, 0)
+            for first in list(busy):
+                if work := busy.pop(first, None):
+                    work.stop[0] = 1
+
+        if effort < LONG:
+            in_threads(run_piece, firsts, threads)
+        else:  # `arguments` owns memory that the kernels read, so it must live as long as they run
+            interruptibly(lambda owned=arguments: in_threads(run_piece, firsts, threads), stop)
 
     def _launcher(self, device: torch.device) -> Any:
         if device not in self._launchers:

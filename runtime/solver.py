@@ -2,28 +2,30 @@
 
 from dataclasses import fields
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dslc.program import Form
-from dslc.runtime.batching import Runner
+from dslc.program import Flags, Form, Indices
+from dslc.runtime.batching import Kernel, Runner
 from dslc.runtime.kernels import passes
 from dslc.runtime.kernels.layout import Scalars
 from dslc.runtime.kernels.memory import Numbers, Table
 from dslc.runtime.kernels.surrogate import Guide
+from dslc.runtime.kernels.termination import NOT_CONVERGED, OPTIMAL
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.planning import make_plan
-from dslc.runtime.tensors import new_table
+from dslc.runtime.tensors import new_table, put_rows, rows_where, take_rows
 from dslc.runtime.workspace import make_work
-from dslc.status import Status
 
 # The columns of a table of states, which begins with the fields of `Scalars`.
 _COLUMNS = [field.name for field in fields(Scalars) if field.name != "everything"]
 STATUS, ITERATIONS, OBJECTIVE = map(_COLUMNS.index, ("status", "iterations", "objective"))
-MU, RISE = map(_COLUMNS.index, ("mu", "rise"))
+MU, RISE, UNRESOLVED, EXTENDED = map(_COLUMNS.index, ("mu", "rise", "unresolved", "extended"))
 SCALARS = len(_COLUMNS)
 TYPICAL_ITERATIONS = 8
+EXTENDED_EFFORT = 20  # how many times longer an instance takes in extended precision than a lane group
+TIE = 1e-7  # an objective that extended precision lowers by less than this share was tied
 
 
 class Mode(NamedTuple):
@@ -56,6 +58,7 @@ class Solver:
         instance_bytes = 8 * (entries + 2 * len(plan.data.constant) + self.inputs + 20 * (n + m + bounds))
         workspace = partial(make_work, plan, inputs=self.inputs, outputs=max(most_outputs, n))
         self._runner = Runner(plan, workspace, instance_bytes)
+        self._extended = Runner(plan, partial(workspace, extended=True), None)
 
     def __reduce__(self) -> tuple[type, tuple[Form, int]]:
         return Solver, (self.form, self._most_outputs)
@@ -76,9 +79,18 @@ class Solver:
         batch, centre = len(thetas), self._centre_for(recovery, thetas, mode)
         columns = self.state_length(mode.smoothing > 0) if keep else SCALARS
         outputs, states = new_table(thetas, batch, len(recovery.constant)), new_table(thetas, batch, columns)
-        stop = mode.smoothing, mode.cutoff, mode.rounding, new_table(thetas, batch, 0) if mus is None else mus
-        arguments = recovery, thetas, centre, *stop, outputs, states
-        self._runner.run(passes.forward, batch, TYPICAL_ITERATIONS * self._effort, *arguments)
+        stop = mode.smoothing, mode.cutoff, mode.rounding
+        tables = thetas, new_table(thetas, batch, 0) if mus is None else mus, outputs, states
+        effort, fixed = TYPICAL_ITERATIONS * self._effort, (recovery, centre, *stop)
+        self._runner.run(passes.forward, batch, effort, *fixed, *tables)
+
+        rows = rows_where((states[:, STATUS] == NOT_CONVERGED) | (states[:, UNRESOLVED] > 0))
+        if len(rows):
+            *_, new_outputs, new_states = self._run_extended(passes.forward, effort, fixed, tables, rows)
+            better = _reconcile(take_rows(states, rows), new_states)
+            new_outputs[new_states[:, STATUS] != OPTIMAL] = np.nan
+            put_rows(outputs, rows[better], new_outputs[better])
+            put_rows(states, rows[better], new_states[better])
         return outputs, states
 
     def backward(
@@ -92,12 +104,10 @@ class Solver:
         data: Map | None = None,
     ) -> Table:
         """The gradient with respect to theta, through all the data or a part. It is 0 for a failure."""
-        gradients = new_table(thetas, *thetas.shape)
-        settings = self._centre_for(recovery, thetas, mode), mode.smoothing, mode.cutoff, mode.damping
-        seeds = output_seeds, multiplier_seeds
-        arguments = data or self._linear_data, recovery, thetas, *settings, states, *seeds, gradients
-        self._runner.run(passes.backward, len(thetas), 2 * self._effort, *arguments)
-        return gradients
+        centre, gradients = self._centre_for(recovery, thetas, mode), new_table(thetas, *thetas.shape)
+        fixed = data or self._linear_data, recovery, centre, mode.smoothing, mode.cutoff, mode.damping
+        tables = thetas, states, output_seeds, multiplier_seeds, gradients
+        return self._differentiate(passes.backward, fixed, tables)
 
     def tangent(
         self,
@@ -109,21 +119,34 @@ class Solver:
         data: Map | None = None,
     ) -> Table:
         """How the outputs, whose map has the part `linear`, move with theta. Not for an early iterate."""
-        changes = new_table(thetas, len(thetas), len(linear.constant))
-        centre = self._centre_for(linear, thetas, mode)
-        maps = data or self._linear_data, linear
-        arguments = *maps, thetas, centre, mode.smoothing, states, directions, changes
-        self._runner.run(passes.tangent, len(thetas), 2 * self._effort, *arguments)
-        return changes
+        fixed = data or self._linear_data, linear, self._centre_for(linear, thetas, mode), mode.smoothing
+        tables = thetas, states, directions, new_table(thetas, len(thetas), len(linear.constant))
+        return self._differentiate(passes.tangent, fixed, tables)
 
     def surrogate(
         self, guide: Guide, before: Map, after: Map, thetas: Table, mode: Mode, states: Table, vectors: Table
     ) -> Table:
         """Each vector through `before`, the surrogate derivative of x in c at the optimum, and `after`."""
         results = new_table(thetas, len(thetas), len(after.constant))
-        arguments = guide, before, after, thetas, mode.gradient_smoothing, states, vectors, results
+        arguments = guide, before, after, mode.gradient_smoothing, thetas, states, vectors, results
         self._runner.run(passes.surrogate, len(thetas), TYPICAL_ITERATIONS // 2 * self._effort, *arguments)
         return results
+
+    def _differentiate(self, kernel: Kernel, fixed: tuple[Any, ...], tables: tuple[Table, ...]) -> Table:
+        """Fill the last table, in the precision of each instance's solve. The second is the states."""
+        effort, results = 2 * self._effort, tables[-1]
+        self._runner.run(kernel, len(results), effort, *fixed, *tables)
+        if len(rows := rows_where(tables[1][:, EXTENDED])):
+            put_rows(results, rows, self._run_extended(kernel, effort, fixed, tables, rows)[-1])
+        return results
+
+    def _run_extended(
+        self, kernel: Kernel, effort: int, fixed: tuple[Any, ...], tables: tuple[Table, ...], rows: Indices
+    ) -> list[Table]:
+        """Run some rows again in extended precision, on the CPU. Returns those rows of the tables."""
+        parts = [take_rows(table, rows) for table in tables]
+        self._extended.run(kernel, len(rows), EXTENDED_EFFORT * effort, *fixed, *parts)
+        return parts
 
     def _centre_for(self, recovery: Map, thetas: Table, mode: Mode) -> Numbers:
         """A feasible set without parameters has one centre, which is kept. It does not depend on `thetas`."""
@@ -131,8 +154,25 @@ class Solver:
             return self._centre
         some = np.array(thetas[:2].tolist())  # as many as select the batch's own version of the kernel
         outputs, states = np.empty((len(some), 0)), np.empty((len(some), self._centre_columns.stop))
-        arguments = recovery, some, np.zeros(0), np.inf, 0.0, 0.0, outputs, outputs, states
+        arguments = recovery, np.zeros(0), np.inf, 0.0, 0.0, some, outputs, outputs, states
         self._runner.run(passes.forward, len(some), self._effort, *arguments)
-        if states[0, STATUS] == Status.OPTIMAL:
+        if states[0, STATUS] == OPTIMAL:
             self._centre = states[0, self._centre_columns].copy()
         return self._centre
+
+
+def _reconcile(first: Table, second: Table) -> Flags:
+    """Given the states in float64 and in extended precision, tell where the second replaces the first.
+
+    An optimum that neither resolves is tied, and the first stands. But if the second lowered the objective,
+    it found a slope too slight to follow to its end, and it is marked as a failure.
+    """
+    found = second[:, STATUS] == OPTIMAL
+    resolved = found & (second[:, UNRESOLVED] == 0)
+    before = first[:, OBJECTIVE]
+    tied = (first[:, STATUS] == OPTIMAL) & ~(
+        found & (second[:, OBJECTIVE] < before - TIE * (abs(before) + TIE))
+    )
+    second[found & ~resolved & (first[:, STATUS] == OPTIMAL), STATUS] = NOT_CONVERGED
+    second[:, ITERATIONS] += first[:, ITERATIONS]
+    return resolved | ~tied

@@ -10,7 +10,7 @@ from torch._C._functorch import get_unwrapped, is_batchedtensor, is_legacy_batch
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
-from dslc.program import Floats
+from dslc.program import Floats, Indices
 
 _ORDINARY = (Tensor, torch.nn.Parameter)
 
@@ -54,6 +54,22 @@ def as_table(tensor: Tensor) -> Any:
 
 def new_table(like: Any, rows: int, columns: int) -> Any:
     return np.empty((rows, columns)) if isinstance(like, np.ndarray) else like.new_empty(rows, columns)
+
+
+def rows_where(column: Any) -> Indices:
+    return (column if isinstance(column, np.ndarray) else column.numpy(force=True)).nonzero()[0]
+
+
+def take_rows(table: Any, rows: Indices) -> Floats:
+    """A copy of some rows, on the CPU."""
+    return table[rows] if isinstance(table, np.ndarray) else as_array(table[torch.from_numpy(rows)])
+
+
+def put_rows(table: Any, rows: Indices, values: Floats) -> None:
+    if isinstance(table, np.ndarray):
+        table[rows] = values
+    else:
+        table[torch.from_numpy(rows)] = as_tensor(values, table)
 
 
 def as_tensor(table: Any, like: Tensor) -> Tensor:

@@ -4,9 +4,10 @@ from dataclasses import fields, replace
 
 import numpy as np
 
+from dslc.program import Flags
 from dslc.runtime.kernels.layout import Data, Pair, Plan, Point, Scalars, Work
 from dslc.runtime.kernels.ldl import BUNDLE, Factor
-from dslc.runtime.kernels.memory import Vector, vector
+from dslc.runtime.kernels.memory import Numbers, Vector, extended_vector, index, vector
 
 
 def _split(whole: Vector, *lengths: int) -> list[Vector]:
@@ -14,14 +15,34 @@ def _split(whole: Vector, *lengths: int) -> list[Vector]:
     return [whole, *np.split(whole, np.cumsum(lengths))]
 
 
-def make_work(plan: Plan, width: int, inputs: int, outputs: int = 0) -> Work:
+def _probe(plan: Plan) -> Numbers:
+    """Curvature can cancel along the columns that Q couples, and those of a row that defines a residual."""
+    n, m = len(plan.column_units), len(plan.row_units)
+    coupled, curved = np.zeros((2, n), dtype=bool)
+    curved[plan.term_columns] = curved[plan.q_rows] = True
+    if not curved.any():
+        return np.zeros(0)
+    off_diagonal = plan.q_rows != plan.q_columns
+    coupled[plan.q_rows[off_diagonal]] = coupled[plan.q_columns[off_diagonal]] = True
+    columns = np.arange(n - plan.slacks).repeat(np.diff(plan.column_starts[: n - plan.slacks + 1]))
+    rows = plan.rows[: len(columns)]
+
+    def rows_with(chosen: Flags) -> Flags:
+        return np.bincount(rows[chosen[columns]], minlength=m) > 0
+
+    free = np.diff(plan.bound_starts) == 0
+    coupled[columns[(rows_with(curved) & rows_with(free | ~curved))[rows]]] = True
+    return coupled * np.cos(np.arange(1.0, n + 1) ** 2) if coupled.any() else np.zeros(0)
+
+
+def make_work(plan: Plan, width: int, inputs: int, outputs: int = 0, extended: bool = False) -> Work:
     """Memory for `width` instances at a time, with room for so many entries of theta and of the result."""
     n, m, bounds = len(plan.column_units), len(plan.row_units), len(plan.signs)
     terms, unknowns, scalars = len(plan.curves), len(plan.pattern.order), len(fields(Scalars)) - 1
     point_length = n + m + 2 * bounds
 
     def new(length: int) -> Vector:
-        return vector(length, width)
+        return extended_vector(length) if extended else vector(length, width)
 
     def data() -> Data:
         return Data(*_split(new(len(plan.data.constant)), 1, n, len(plan.q_rows), terms, terms, m, bounds))
@@ -38,6 +59,9 @@ def make_work(plan: Plan, width: int, inputs: int, outputs: int = 0) -> Work:
     shared = not plan.varying_matrix
     return Work(
         width=width,
+        extended=extended,
+        stop=index([0]),
+        probe=_probe(plan),
         theta=new(inputs),
         data=replace(data(), A=plan.matrix) if shared else data(),
         limits=new(bounds),

@@ -2,6 +2,7 @@
 or has grown into a certificate that there is no optimum."""
 
 from dslc.runtime.kernels.embedding import take_step
+from dslc.runtime.kernels.entries import FIRM, LENIENCE, indecision, is_resolved, measure_softness
 from dslc.runtime.kernels.jit import kernel
 from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.kernels.layout import Plan, Work
@@ -19,7 +20,6 @@ from dslc.runtime.kernels.termination import (
     TOLERANCE,
     UNBOUNDED,
     certificate,
-    is_decided,
     objective_scale,
     residual_error,
 )
@@ -61,7 +61,7 @@ def _solve_with_retries(p: Plan, w: Work, costed: bool, active: Mask) -> Real:
         status = where(active, _iterate(p, w, costed, active, attempt > 0), status)
         w.scalars.column_caution[0] = w.scalars.row_caution[0] = 1.0
         active &= status == NOT_CONVERGED
-        if not some(active):
+        if w.stop[0] or not some(active):
             break
     return status
 
@@ -80,21 +80,29 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
         mu, scale = (gap + scalars.kappa[0]) / (len(w.point.s) + 1), objective_scale(w, costed, objective)
         idle += 1.0
 
-        close = active & (gap < ACCEPTABLE * scale)
+        close = (
+            active & (gap < ACCEPTABLE * scale) & (iteration > 0 or not len(w.probe))
+        )  # that needs a factor
         if some(close):
             residuals = residual_error(p, w, costed, scale)
-            error = larger(residuals, gap / scale)
+            undecided = softness = zero
+            settled = close & (residuals < ACCEPTABLE)
+            if costed and some(settled):
+                undecided = where(settled, indecision(p, w), 0.0)
+                softness = measure_softness(p, w, settled)
+            resolved = is_resolved(p, w, softness)
+            gain = where(resolved, larger(softness * (1.0 / FIRM), 1.0), 1.0)
+            residuals, undecided = gain * residuals, gain * undecided
+            error = larger(larger(residuals, LENIENCE * undecided), gap / scale)
             better = close & ((error < best_error) | (error < TOLERANCE))
             copy_where(better, w.point.everything, w.best.everything)
             scalars.objective[0] = where(better, objective + w.data.offset[0], scalars.objective[0])
+            scalars.unresolved[0] = where(better, where(resolved, 0.0, 1.0), scalars.unresolved[0])
             idle = where(better & (error < 0.5 * best_error), 0.0, idle)
             best_error = where(better, error, best_error)
             status = where(better & (error < ACCEPTABLE), OPTIMAL, status)
             careful |= close & (residuals > larger(TOLERANCE, 100.0 * gap / scale))
-            finished = close & (residuals < TOLERANCE) & (gap < SHARP * scale)
-            if costed and is_curved(p) and some(finished):
-                finished &= is_decided(p, w)
-            active &= ~finished
+            active &= ~(close & (larger(residuals, undecided) < TOLERANCE) & (gap < SHARP * scale))
 
         diverging = active & ((mu > least_mu) | close) & (best_error > ACCEPTABLE)
         if some(diverging):
@@ -110,7 +118,7 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
         least_mu, least_true_mu = smaller(least_mu, mu), smaller(least_true_mu, true_mu)
         patience = where(best_error < ACCEPTABLE, FINAL_PATIENCE, PATIENCE)
         active &= (best_proof < PROVEN) & (idle < patience) & (mu > 0.0)
-        if not some(active):
+        if w.stop[0] or not some(active):
             break
 
         scalars.iterations[0] += where(active, 1.0, 0.0)

@@ -7,7 +7,7 @@ the normal equations. The other columns are kept, and what is factored is
     [ A_k'             -D_k  ] [ dx_k ].
 """
 
-from dslc.runtime.kernels.jit import kernel
+from dslc.runtime.kernels.jit import inline, kernel
 from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.kernels.layout import Pair, Plan, Work
 from dslc.runtime.kernels.ldl import factorise, substitute
@@ -24,13 +24,19 @@ TRUSTED = 1e-8  # a trial solve that is further off than this has the columns' f
 HIGHER_FLOORS = 1e3
 REFINED = 1e-13
 MAX_REFINEMENTS = 8
+FINER = 1e-12  # multiplies REGULARISATION, ROUNDING and REFINED in extended precision
+
+
+@inline
+def fineness(w: Work) -> float:
+    return FINER if w.extended else 1.0
 
 
 @kernel
 def factor_system(p: Plan, w: Work, costed: bool) -> Mask:
     """Factor the system at `w.diagonal`, with `w.row_damping` on the rows. Tells if it was regularised."""
     factor, size, price = w.factor, w.scalars.size[0], w.scalars.price[0]
-    least = REGULARISATION * w.scalars.column_caution[0]
+    least = REGULARISATION * fineness(w) * w.scalars.column_caution[0]
     per_least_price = 1.0 / (least * price)
     fill(factor.lower, 0.0)
     raised, slot = False, 0
@@ -50,12 +56,12 @@ def factor_system(p: Plan, w: Work, costed: bool) -> Mask:
         for e in range(len(p.q_slots)):
             if p.q_slots[e] >= 0:
                 factor.lower[p.q_slots[e]] = -w.data.Q[e]
-    least_pivot = REGULARISATION * w.scalars.row_caution[0] * size / price
+    least_pivot = REGULARISATION * fineness(w) * w.scalars.row_caution[0] * size / price
     for i in range(len(w.row_units)):
         share = EXPOSED if p.exposed_rows[i] else ROUNDING
         factor.diagonal[i] = w.row_damping[i]
         factor.floor[i] = share * w.row_units[i] * w.row_units[i] * least_pivot
-    rounding = ROUNDING * larger(w.scalars.row_caution[0], 1.0)
+    rounding = ROUNDING * fineness(w) * larger(w.scalars.row_caution[0], 1.0)
     return raised | factorise(p.pattern, factor, w.data.A, w.inverse, rounding)
 
 
@@ -116,7 +122,7 @@ def solve_system(p: Plan, w: Work, right: Pair, dx: Vector, dy: Vector) -> None:
 @kernel
 def refine(p: Plan, w: Work, costed: bool, wanted: Mask, dx: Vector, dy: Vector) -> None:
     """Improve a solution for `w.right` towards that of the unregularised system, for as long as it helps."""
-    goal = REFINED * _magnitude(w, w.right)
+    goal = REFINED * fineness(w) * _magnitude(w, w.right)
     error = _measure_error(p, w, costed, dx, dy)
     trial = w.correction
     for _ in range(MAX_REFINEMENTS):

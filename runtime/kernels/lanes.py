@@ -17,6 +17,7 @@ from numba.core.typeconv import Conversion
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
 WIDTH = 8
+ROUNDER = 1.5 * 2.0**52  # adding this leaves no bits for a fraction
 
 Real: TypeAlias = Any  # a float for each instance
 Mask: TypeAlias = Any  # a bool for each instance
@@ -56,6 +57,12 @@ def _repeat(context: Any, builder: Any, source: types.Type, wide: Wide, value: i
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
 
 
+def declare(function: Callable[..., Any], count: int, result: Callable[..., Any]) -> None:
+    """`result` gives the signature for so many arguments' types, or None. numba wants each one named."""
+    typers = [lambda a: result(a), lambda a, b: result(a, b), lambda a, b, c: result(a, b, c)]
+    type_callable(function)(lambda context: typers[count - 1])
+
+
 def _define(function: Callable[..., Any], kinds: str, emit: Callable[..., ir.Value]) -> None:
     """Teach numba `function`. In `kinds`, such as "rr>m", r is a real, m a mask and b one bool."""
     takes, gives = kinds.split(">")
@@ -69,10 +76,10 @@ def _define(function: Callable[..., Any], kinds: str, emit: Callable[..., ir.Val
                 wide[kind] == given or wide[kind].takes(given) for kind, given in zip(takes, arguments)
             )
             return wide[gives](*(wide[kind] for kind in takes)) if fits else None
-        return None if known else narrow[gives](*(narrow[kind] for kind in takes))
+        plain = all(isinstance(argument, types.Number | types.Boolean) for argument in arguments)
+        return narrow[gives](*(narrow[kind] for kind in takes)) if plain and not known else None
 
-    typers = [lambda a: result(a), lambda a, b: result(a, b), lambda a, b, c: result(a, b, c)]
-    type_callable(function)(lambda context: typers[len(takes) - 1])
+    declare(function, len(takes), result)
     for table in (wide,) if known else (wide, narrow):
         lower_builtin(function, *(table[kind] for kind in takes))(
             lambda context, builder, signature, arguments: emit(builder, *arguments)
@@ -108,6 +115,10 @@ def rough_exp(value: Real) -> Real:
     return np.int64((value + 1023.0) * 2.0**52).view(np.float64)
 
 
+def nearest_whole(value: Real) -> Real:
+    return (value + ROUNDER) - ROUNDER
+
+
 def _like(value: ir.Value, item: ir.Type) -> ir.Type:
     return ir.VectorType(item, WIDTH) if isinstance(value.type, ir.VectorType) else item
 
@@ -131,6 +142,14 @@ def _emit_rough_exp(builder: Any, value: ir.Value) -> ir.Value:
     return builder.bitcast(builder.fptosi(bits, _like(value, ir.IntType(64))), value.type)
 
 
+def _emit_nearest_whole(builder: Any, value: ir.Value) -> ir.Value:
+    return builder.fsub(builder.fadd(value, _constant(value, ROUNDER)), _constant(value, ROUNDER))
+
+
+ON_BITS = {rough_log: _emit_rough_log, rough_exp: _emit_rough_exp, nearest_whole: _emit_nearest_whole}
+RELATIONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}
+
+
 def _instruction(name: str, *leading: str) -> Callable[..., ir.Value]:
     return lambda builder, *operands: getattr(builder, name)(*leading, *operands)
 
@@ -148,7 +167,7 @@ def _llvm(name: str) -> Callable[..., ir.Value]:
 for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define(getattr(operator, _name), "rr>r", _instruction(_code))
     _define(getattr(operator, f"i{_name}"), "rr>r", _instruction(_code))
-for _name, _code in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+for _name, _code in RELATIONS.items():
     _define(getattr(operator, _name), "rr>m", _instruction("fcmp_ordered", _code))
 for _function, _code in {abs: "fabs", math.sqrt: "sqrt", math.exp: "exp", math.log: "log"}.items():
     _define(_function, "r>r", _llvm(_code))  # type: ignore[arg-type]
@@ -161,5 +180,5 @@ _define(where, "mrr>r", _instruction("select"))
 _define(larger, "rr>r", lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
 _define(smaller, "rr>r", lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
 _define(some, "m>b", _emit_some)
-_define(rough_log, "r>r", _emit_rough_log)
-_define(rough_exp, "r>r", _emit_rough_exp)
+for _function, _emit in ON_BITS.items():
+    _define(_function, "r>r", _emit)

@@ -99,6 +99,8 @@ class Scalars(Block):
     price: Vector  # of g
     column_caution: Vector  # these two multiply the regularisation
     row_caution: Vector
+    unresolved: Vector  # 1 if the optimum is tied or needs more digits. See entries.py.
+    extended: Vector  # 1 if the solve was in extended precision
     kappa: Vector
     damping: Vector  # this and the rest belong to smoothing.py
     norm: Vector
@@ -112,6 +114,9 @@ class Work(Block):
     """The memory in which one thread solves one instance or lane group after another."""
 
     width: int
+    extended: int  # whether its numbers are those of extended.py
+    stop: Index  # another thread sets its one entry to end the work
+    probe: Numbers  # for each column a random number if curvature can cancel along it, else 0
     theta: Vector
     data: Data
     limits: Vector  # h as the solver uses it: finite, and NO_LIMIT away where a bound is pinned

@@ -7,13 +7,12 @@ the prediction whose point costs least on average is the average cost itself, if
 import math
 
 from dslc.runtime.kernels.jit import kernel
-from dslc.runtime.kernels.lanes import Mask, Real, larger, rough_exp, rough_log, smaller, where
+from dslc.runtime.kernels.lanes import Mask, Real, larger, nearest_whole, rough_exp, rough_log, smaller, where
 from dslc.runtime.kernels.layout import Plan, Point, Work
 from dslc.runtime.kernels.memory import real
 from dslc.runtime.kernels.newton import find_direction
 
 FALL, GROWTH = 0.5, 2.0  # a step multiplies mu by something between these
-ROUNDER = 1.5 * 2.0**52  # adding and then subtracting this leaves a whole number
 
 
 @kernel
@@ -23,7 +22,7 @@ def measure_rise(w: Work) -> Real:
     for k in range(len(w.point.s)):
         product *= w.point.s[k] * w.centre.z[k]
         if k % 8 == 7:
-            whole = (rough_log(product) + ROUNDER) - ROUNDER
+            whole = nearest_whole(rough_log(product))
             product, exponent = product * rough_exp(-whole), exponent + whole
     return -math.log(product) - math.log(2.0) * exponent
 

@@ -26,6 +26,7 @@ from numba.extending import (
 )
 from numpy.typing import NDArray
 
+from dslc.runtime.kernels.extended import extended
 from dslc.runtime.kernels.lanes import WIDTH, Real, Wide, lanes
 
 Vector: TypeAlias = Any  # a Real for each entry
@@ -42,6 +43,11 @@ def vector(length: int, width: int) -> Vector:
     raw = np.zeros(length * width + WIDTH)
     start = -raw.ctypes.data % _ALIGNMENT // 8
     return raw[start : start + length * width].reshape((length, width) if width > 1 else length)
+
+
+def extended_vector(length: int) -> Vector:
+    """Zeros for one instance in extended precision. NumPy's only pair of floats is its complex number."""
+    return np.zeros(length, np.complex128)
 
 
 def index(values: Any) -> Index:
@@ -88,7 +94,8 @@ def _type_of(value: Any) -> types.Type:
 
 @cache
 def _span_type(dimensions: int, dtype: np.dtype) -> "Span":
-    return Span(lanes if dimensions == 2 else {"float64": types.float64, "int32": types.int32}[dtype.name])
+    items = {"float64": types.float64, "int32": types.int32, "complex128": extended}
+    return Span(lanes if dimensions == 2 else items[dtype.name])
 
 
 @cache
@@ -99,9 +106,10 @@ def _block_type(title: str, members: tuple[tuple[str, types.Type], ...]) -> "Blo
 class BlockType(types.Type):
     def __init__(self, title: str, members: dict[str, types.Type]) -> None:
         self.members = members
-        widths = "".join(str(int(kind == Span(lanes))) for kind in members.values())
+        codes = {Span(lanes): "1", Span(extended): "2"}
+        widths = "".join(codes.get(kind, "0") for kind in members.values())
         nested = "".join(kind.name for kind in members.values() if isinstance(kind, BlockType))
-        super().__init__(f"{title}{int(widths, 2):x}{nested}")
+        super().__init__(f"{title}{int(widths, 3):x}{nested}")
 
 
 class Span(types.Type):
@@ -162,7 +170,10 @@ def _read_type(container: types.Type, position: types.Type) -> types.Type | None
 
 
 def _write_type(container: types.Type, position: types.Type, value: types.Type) -> Any:
-    return types.none(container, position, container.item) if isinstance(container, Span | Rows) else None
+    """Storing is the one way from extended precision to a float64."""
+    if not isinstance(container, Span | Rows):
+        return None
+    return types.none(container, position, extended if value == extended else container.item)
 
 
 type_callable(operator.getitem)(lambda context: _read_type)
@@ -190,7 +201,8 @@ def _read(context: Any, builder: Any, signature: Any, arguments: Any) -> ir.Valu
 
 @lower_builtin(operator.setitem, Span, types.Integer, types.Any)
 def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> ir.Value:
-    builder.store(arguments[2], _entry(context, builder, signature, arguments))
+    value = context.cast(builder, arguments[2], signature.args[2], signature.args[0].item)
+    builder.store(value, _entry(context, builder, signature, arguments))
     return context.get_dummy_value()
 
 
@@ -223,7 +235,7 @@ def rows(table: Table, first: int, like: Vector) -> Vector:
 
 @type_callable(rows)
 def _rows_type(context: Any) -> Any:
-    return lambda table, first, like: Rows() if like.item == lanes else Span(like.item)
+    return lambda table, first, like: Rows() if like.item == lanes else Span(types.float64)
 
 
 @lower_builtin(rows, types.Array, types.Integer, Span)

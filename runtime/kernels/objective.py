@@ -11,6 +11,7 @@ from dslc.runtime.kernels.vectors import copy, dot, fill
 
 SQUARE, EXP, SOFTPLUS, NEG_LOG, NEG_ENTROPY, POWER = (int(curve) for curve in Curve)
 LEAST_ARGUMENT = 1e-60  # keeps slopes finite where the constraints force an argument to 0
+LEAST_SHARE = 1e-280  # the same for an entropy, whose optimum can be as small as an exponential
 LARGEST_EXPONENT = 300.0  # keeps exp, and its square, finite
 
 
@@ -26,7 +27,7 @@ def curve(kind: int, power: float, t: Real) -> tuple[Real, Real, Real]:
         decay = math.exp(-abs(t))
         share = 1.0 / (1.0 + decay)
         return larger(t, 0.0) - math.log(share), where(t > 0.0, share, decay * share), decay * share * share
-    t = larger(t, LEAST_ARGUMENT)
+    t = larger(t, LEAST_SHARE if kind == NEG_ENTROPY else LEAST_ARGUMENT)
     logarithm = math.log(t)
     if kind == NEG_LOG:
         return -logarithm, -1.0 / t, 1.0 / (t * t)

@@ -6,9 +6,10 @@
 import math
 
 from dslc.runtime.kernels.adjoint import differentiate_iterate, differentiate_optimum, differentiate_smoothed
+from dslc.runtime.kernels.entries import clip, finish_entries
 from dslc.runtime.kernels.hsd import solve_exactly, stop_early
 from dslc.runtime.kernels.jit import kernel
-from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
+from dslc.runtime.kernels.lanes import Mask, Real, some, where
 from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
 from dslc.runtime.kernels.memory import Numbers, Table, Vector, real, rows
 from dslc.runtime.kernels.objective import is_curved
@@ -38,11 +39,11 @@ def forward(
     first: int,
     last: int,
     recovery: Map,
-    thetas: Table,
     centre: Numbers,
     smoothing: float,
     cutoff: float,
     rounding: float,
+    thetas: Table,
     mus: Table,
     outputs: Table,
     states: Table,
@@ -66,9 +67,12 @@ def forward(
         if cutoff > 0.0:  # an early iterate cannot tell whether there is an optimum, so that came first
             status = where(active, stop_early(p, w, active, cutoff), status)
         else:
-            _clip(p, w)
+            if smoothing == 0.0:
+                finish_entries(p, w)
+            clip(p, w)
 
         w.scalars.status[0] = status
+        w.scalars.extended[0] = w.extended
         apply(recovery, w.best.x, w.outputs)
         _store(w.outputs, status == OPTIMAL, math.nan, rows(outputs, row, w.theta))
         _store(w.state, status >= OPTIMAL, 0.0, rows(states, row, w.theta))
@@ -81,11 +85,11 @@ def backward(
     last: int,
     data: Map,
     recovery: Map,
-    thetas: Table,
     centre: Numbers,
     smoothing: float,
     cutoff: float,
     damping: float,
+    thetas: Table,
     states: Table,
     output_seeds: Table,
     multiplier_seeds: Table,
@@ -125,9 +129,9 @@ def tangent(
     last: int,
     linear_data: Map,
     linear_recovery: Map,
-    thetas: Table,
     centre: Numbers,
     smoothing: float,
+    thetas: Table,
     states: Table,
     directions: Table,
     changes: Table,
@@ -155,8 +159,8 @@ def surrogate(
     guide: Guide,
     before: Map,
     after: Map,
-    thetas: Table,
     smoothing: float,
+    thetas: Table,
     states: Table,
     vectors: Table,
     results: Table,
@@ -192,15 +196,6 @@ def _solve(p: Plan, w: Work, centre: Numbers, smoothing: float, mu: Real) -> Rea
         status = where(active, find_centre(p, w, active), status)
     active = status == OPTIMAL
     return where(active, solve_smoothly(p, w, active, smoothing, mu), status)
-
-
-@kernel
-def _clip(p: Plan, w: Work) -> None:
-    """Rounding must not leave a flow at -1e-12."""
-    x = w.best.x
-    for j in range(len(x)):
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            x[j] = larger(x[j], w.data.h[k]) if p.signs[k] > 0.0 else smaller(x[j], -w.data.h[k])
 
 
 @kernel

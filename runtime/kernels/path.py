@@ -38,7 +38,7 @@ def follow_path(p: Plan, w: Work, costed: bool, active: Mask, least: Real, most:
             settled &= (primal_error(p, w) < 0.1 * ACCEPTABLE) & (dual_error(p, w, costed)[0] < ACCEPTABLE)
             arrived |= settled
             active &= ~settled
-        if not some(active):
+        if w.stop[0] or not some(active):
             break
 
         w.scalars.iterations[0] += where(active, 1.0, 0.0)

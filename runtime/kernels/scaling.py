@@ -3,7 +3,7 @@
 from typing import Any
 
 from dslc.runtime.kernels.jit import inline, kernel, specialised
-from dslc.runtime.kernels.lanes import Real, larger, rough_exp, rough_log, where
+from dslc.runtime.kernels.lanes import Real, larger, nearest_whole, rough_exp, rough_log, where
 from dslc.runtime.kernels.layout import FAR, Plan, Work
 from dslc.runtime.kernels.memory import Vector, real
 from dslc.runtime.kernels.objective import SQUARE
@@ -11,7 +11,6 @@ from dslc.runtime.kernels.vectors import fill
 
 BALANCING_PASSES = 4
 ORDINARY = 4.4  # a unit within a factor of about 20 of 1
-ROUNDER = 1.5 * 2.0**52  # adding this leaves no bits for a fraction
 NEGLIGIBLE = 1e-12
 
 
@@ -55,7 +54,7 @@ def _steady(units: Vector, steady: Vector) -> None:
     """1 for an ordinary unit, else the nearest power of 8. That has no derivative for a gradient to miss."""
     for i in range(len(units)):
         exponent = rough_log(units[i])
-        rounded = 3.0 * ((exponent / 3.0 + ROUNDER) - ROUNDER)
+        rounded = 3.0 * nearest_whole(exponent / 3.0)
         steady[i] = rough_exp(where(abs(exponent) < ORDINARY, 0.0, rounded))
 
 

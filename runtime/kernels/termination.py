@@ -3,7 +3,7 @@
 import math
 
 from dslc.runtime.kernels.jit import kernel
-from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, where
+from dslc.runtime.kernels.lanes import Real, larger, smaller, where
 from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
 from dslc.runtime.kernels.memory import Vector, real
 from dslc.runtime.kernels.objective import NEG_ENTROPY, NEG_LOG, POWER, SOFTPLUS, SQUARE, add_q_product
@@ -31,20 +31,6 @@ def objective_scale(w: Work, costed: bool, objective: Real) -> Real:
     typical = w.scalars.size[0] * w.scalars.price[0]
     floor = SMALL_OBJECTIVE * (smaller(typical, 1.0) if costed else typical)
     return smaller(abs(objective), abs(objective + w.data.offset[0])) + floor
-
-
-@kernel
-def is_decided(p: Plan, w: Work) -> Mask:
-    """Whether s or z has vanished at each bound. Where both are small, x is off by about the smaller."""
-    undecided = real(w.theta, 0.0)
-    for j in range(len(w.column_units)):
-        per_size, per_price = (
-            1.0 / (w.scalars.size[0] * w.column_units[j]),
-            w.column_units[j] / w.scalars.price[0],
-        )
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            undecided = larger(undecided, smaller(w.point.s[k] * per_size, w.point.z[k] * per_price))
-    return undecided < 3.0 * TOLERANCE
 
 
 @kernel

@@ -133,6 +133,7 @@ class Projector(Routine):
 
         return Space(
             width=width,
+            stop=system.stop,
             system=system,
             factor=self._factor or system.factor,
             shape=Shape(*views(4)),

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 
 from dslc.runtime.kernels.layout import Work
 from dslc.runtime.kernels.ldl import Factor
-from dslc.runtime.kernels.memory import Block, Vector
+from dslc.runtime.kernels.memory import Block, Index, Vector
 
 STEP, INERTIA, GAIN, RENEWAL = range(4)  # the columns of a schedule, which has a row for each iteration
 COEFFICIENTS = 4
@@ -52,6 +52,7 @@ class Space(Block):
     """The memory in which one thread projects one instance or lane group after another."""
 
     width: int
+    stop: Index  # as in `Work`
     system: Work  # holds the data, and factors A D A'
     factor: Factor  # that of `system`, or plain numbers if all instances share it
     shape: Shape

@@ -78,7 +78,7 @@ def forward(
                 if some(stops):
                     copy_where(stops, s.state.everything, s.result.everything)
                     count, error = where(stops, k + 1.0, count), where(stops, now, error)
-                if not some(count == 0.0):
+                if s.stop[0] or not some(count == 0.0):
                     break
         copy(s.result.everything, rows(ends, row, like))
         report[ITERATIONS], report[ERROR] = count, error

@@ -1,0 +1,140 @@
+"""Judging and finishing each entry of an optimum by its own size. A small gap speaks only for their sum."""
+
+import math
+
+from dslc.runtime.kernels.jit import inline, kernel
+from dslc.runtime.kernels.kkt import fineness, solve_system
+from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
+from dslc.runtime.kernels.layout import Plan, Work
+from dslc.runtime.kernels.memory import real
+from dslc.runtime.kernels.objective import NEG_ENTROPY, NEG_LOG, POWER, curve, evaluate, is_curved
+from dslc.runtime.kernels.termination import ACCEPTABLE, CANCELLING
+from dslc.runtime.kernels.vectors import copy, fill
+
+LENIENCE = 0.02  # an undecided pair counts this much towards the error that a stalled solve may keep
+FIRM = 1e2  # a softness beyond this tightens the tolerances in proportion
+RESOLVED = 1e7  # beyond this the factor's regularisation could hide a greater softness
+NOISY_Q = 1e13  # and beyond this, a softness could come from the rounding of Q's entries
+TINY = 1e-4  # the argument of a steep curve that is this small, beside its scale, is computed afresh
+
+
+@inline
+def _usual(w: Work, j: int) -> Real:
+    """The size beside which an entry near 0 is judged: 1, or less where the whole problem is smaller."""
+    return smaller(w.scalars.size[0] * w.column_units[j], 1.0)
+
+
+@kernel
+def indecision(p: Plan, w: Work) -> Real:
+    """The largest, over the bounds, of the smaller of s and z, each beside what it would disturb.
+
+    Where both are small, x is off by about the smaller.
+    """
+    point, worst = w.point, real(w.theta, 0.0)
+    for j in range(len(point.x)):
+        usual = _usual(w, j)
+        price = smaller(w.scalars.price[0] / w.column_units[j], 1.0) + CANCELLING * abs(w.gradient[j])
+        if is_curved(p):
+            bend = w.curvature[j] * (usual + abs(point.x[j]))
+            price = where(bend > 0.0, smaller(price, bend), price)
+        per_size, per_price = 1.0 / (usual + CANCELLING * abs(point.x[j])), 1.0 / price
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            worst = larger(worst, smaller(point.s[k] * per_size, point.z[k] * per_price))
+    return worst
+
+
+@kernel
+def measure_softness(p: Plan, w: Work, wanted: Mask) -> Real:
+    """How far x moves, in sizes, when the gradient changes by a price. The last step's factor tells.
+
+    For least squares it is the square of the condition number. Residuals leave x that much less certain.
+    """
+    softness = real(w.theta, 0.0)
+    if not len(w.probe):
+        return softness
+    moved, size, price = w.correction, w.scalars.size[0], w.scalars.price[0]
+    for j in range(len(w.probe)):
+        w.right.x[j] = w.probe[j] * price / w.column_units[j]
+    fill(w.right.y, 0.0)
+    for _ in range(2):  # the first solve finds the softest direction, if there is a soft one
+        solve_system(p, w, w.right, moved.x, moved.y)
+        furthest = 0.0 * size
+        for j in range(len(w.probe)):
+            moved.x[j] = moved.x[j] / (size * w.column_units[j]) if w.probe[j] != 0.0 else 0.0 * size
+            furthest = larger(furthest, abs(moved.x[j]))
+        softness = where(wanted, larger(softness, furthest), softness)
+        wanted &= furthest > FIRM
+        if not some(wanted):
+            break
+        for j in range(len(w.probe)):
+            w.right.x[j] = moved.x[j] / furthest * price / w.column_units[j]
+    return softness
+
+
+@inline
+def is_resolved(p: Plan, w: Work, softness: Real) -> Mask:
+    """If not, the optimum is tied, or needs more digits to find."""
+    limit = RESOLVED / (fineness(w) * larger(w.scalars.column_caution[0], 1.0))
+    return softness < (smaller(limit, NOISY_Q) if len(p.q_rows) > len(p.q_diagonal) else limit)
+
+
+@kernel
+def finish_entries(p: Plan, w: Work) -> None:
+    """Put each entry of `w.best` whose slack has vanished on its bound, unless that would disturb a row."""
+    best, allowed = w.best, w.error.y
+    for i in range(len(allowed)):
+        allowed[i] = ACCEPTABLE * (abs(w.data.b[i]) + smaller(w.scalars.size[0] * w.row_units[i], 1.0))
+    for j in range(len(best.x)):
+        for e in range(p.column_starts[j], p.column_starts[j + 1]):
+            allowed[p.rows[e]] += ACCEPTABLE * CANCELLING * abs(w.data.A[e] * best.x[j])
+    if len(p.term_columns):
+        copy(best.x, w.point.x)
+    for j in range(len(best.x) - p.slacks):
+        near = ACCEPTABLE * (_usual(w, j) + CANCELLING * abs(best.x[j]))
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            s = best.s[k]
+            # A tiny entry that the bound does not press on is the answer, not dust.
+            vanished = (s < near) & (
+                s * w.scalars.price[0]
+                < 1e3 * best.z[k] * w.scalars.size[0] * w.column_units[j] * w.column_units[j]
+            )
+            for e in range(p.column_starts[j], p.column_starts[j + 1]):
+                vanished &= abs(w.data.A[e]) * s < allowed[p.rows[e]]
+            best.x[j] = where(vanished, p.signs[k] * w.limits[k] + 0.0, best.x[j])
+    if len(p.term_columns):
+        _finish_steep_curves(p, w)
+
+
+@kernel
+def _finish_steep_curves(p: Plan, w: Work) -> None:
+    """Where a curve is vertical at 0, the barrier decides a tiny x. Let the multipliers decide it instead."""
+    best, x = w.best, w.point.x
+    evaluate(p, w, True)
+    for term in range(len(p.term_columns)):
+        j, kind, weight = p.term_columns[term], p.curves[term], w.data.weights[term]
+        if kind < NEG_LOG or (kind == POWER and p.powers[term] > 1.0):
+            continue
+        excess, free = w.gradient[j], (weight > 0.0) & (x[j] > 0.0) & (x[j] < TINY * _usual(w, j))
+        for e in range(p.column_starts[j], p.column_starts[j + 1]):
+            excess -= w.data.A[e] * best.y[p.rows[e]]
+        if kind == NEG_ENTROPY:
+            change = -excess / weight
+        else:  # the slope is a power of x
+            slope = weight * curve(kind, p.powers[term], x[j])[1]
+            change = math.log(1.0 - excess / slope) / (-1.0 if kind == NEG_LOG else p.powers[term] - 1.0)
+        found = x[j] * math.exp(change)
+        free &= abs(found - x[j]) < ACCEPTABLE * _usual(w, j)
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            free &= p.signs[k] * found >= w.limits[k]
+        best.x[j] = where(free, found, best.x[j])
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            best.z[k] = where(free, 0.0, best.z[k])
+
+
+@kernel
+def clip(p: Plan, w: Work) -> None:
+    """Rounding must not leave a flow at -1e-12."""
+    x = w.best.x
+    for j in range(len(x)):
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            x[j] = larger(x[j], w.data.h[k]) if p.signs[k] > 0.0 else smaller(x[j], -w.data.h[k])
