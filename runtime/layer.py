@@ -13,11 +13,12 @@ from dslc.runtime.autograd import guard, run
 from dslc.runtime.failures import ALL_SOLVED
 from dslc.runtime.inputs import Batch, flatten, match
 from dslc.runtime.integer import IntegerSolver
+from dslc.runtime.integral import Integral
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.results import Results, Solution, split
 from dslc.runtime.settings import Choice, Number
 from dslc.runtime.solver import ITERATIONS, STATUS, Mode, Solver
-from dslc.runtime.solves import Continuous, Integral
+from dslc.runtime.solves import Continuous
 from dslc.runtime.standard_form import StandardForm, standard_form
 from dslc.runtime.tensors import as_array
 from dslc.runtime.theta import Theta
