@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dslc.errors import Error, InputError, ModelError, SolveError
+from dslc.errors import Error, InputError, ModelError, NotOptimalWarning, SolveError
 from dslc.status import Status
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ __all__ = [
     "InputError",
     "Layer",
     "ModelError",
+    "NotOptimalWarning",
     "Solution",
     "SolveError",
     "Status",

@@ -27,3 +27,7 @@ class SolveError(Error):
     def __init__(self, message: str, failures: Mapping[tuple[int, ...], Status] | None = None) -> None:
         super().__init__(message)
         self.failures = dict(failures or {})
+
+
+class NotOptimalWarning(RuntimeWarning):
+    """A call returns the best point of an integer search that was stopped."""

@@ -8,3 +8,4 @@ class Status(IntEnum):
     INFEASIBLE = 1
     UNBOUNDED = 2
     NOT_CONVERGED = 3
+    FEASIBLE = 4  # an integer search was stopped, and this is its best point

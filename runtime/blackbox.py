@@ -12,6 +12,7 @@ from torch.autograd.function import once_differentiable
 from dslc.errors import ModelError
 from dslc.program import Floats
 from dslc.runtime.integer import IntegerSolver
+from dslc.runtime.integer.routine import recover
 from dslc.runtime.layer import Layer
 from dslc.runtime.losses import beyond_costs, require_costs
 from dslc.runtime.relaxation import with_more_inputs
@@ -50,9 +51,11 @@ class BlackBox(torch.nn.Module):
 
     def _solve(self, thetas: Floats, tilts: Floats, batch: Any) -> Floats:
         """The columns, NaN where an instance fails, once the outputs cost `tilts` more."""
-        x, states = self._solver.solve(np.hstack([thetas, tilts]), self.layer.time_limit, self.layer.gap)
+        layer = self.layer
+        rounded = batch.rounding > 0 and layer._integers is not None
+        x, states = self._solver.solve(np.hstack([thetas, tilts]), layer.time_limit, layer.gap, rounded)
         status = torch.from_numpy(states[:, STATUS])
-        self.layer._report(status, batch, status)
+        layer._report_decision(status, batch, status)
         return x
 
 
@@ -62,8 +65,7 @@ class _Interpolated(torch.autograd.Function):
         x = box._solve(as_array(theta), np.zeros((len(theta), box._recovery.shape[0])), batch)
         ctx.save_for_backward(theta)
         ctx.solved = box, box.strength, batch, x
-        outputs = np.hstack([x, np.ones((len(x), 1))]) @ box._recovery.T
-        return as_tensor(np.where(np.isnan(x).any(axis=1, keepdims=True), np.nan, outputs), theta)
+        return as_tensor(recover(box._recovery, x), theta)
 
     @staticmethod
     @once_differentiable

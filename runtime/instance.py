@@ -24,7 +24,7 @@ class Instance:
 
     @classmethod
     def of(cls, form: Form, theta: Floats) -> Self:
-        known, terms = np.append(theta, 1.0), form.terms
+        known, terms = with_one(theta), form.terms
         columns, rows = form.c.shape[0], form.b.shape[0]
         weights, shifts = terms.weights @ known, terms.shifts @ known
         triangle = sparse.csc_array(
@@ -41,12 +41,19 @@ class Instance:
         )
 
 
+def with_one(theta: Floats) -> Floats:
+    """What an affine map multiplies: theta and then 1, or a column of that for each row of a table."""
+    return np.concatenate([theta.T, np.ones((1, *theta.shape[:-1]))])
+
+
 def box(form: Form, theta: Floats) -> tuple[Floats, Floats]:
-    """The tightest lower and upper limit of each column."""
+    """The tightest lower and upper limit of each column, for a theta or for each row of a table of them."""
     bounds = form.bounds
-    limits = bounds.limits @ np.append(theta, 1.0)
-    sides = np.full((2, form.c.shape[0]), -np.inf)
-    np.maximum.at(
-        sides, ((bounds.signs < 0).astype(int), bounds.columns), np.where(limits > -NO_LIMIT, limits, -np.inf)
-    )
-    return sides[0], -sides[1]
+    limits = bounds.limits @ with_one(theta)
+    sides = np.full((2, form.c.shape[0], *theta.shape[:-1]), -np.inf)
+    side = (bounds.signs < 0).astype(int)
+    limits[limits <= -NO_LIMIT] = -np.inf
+    sides[side, bounds.columns] = limits
+    shared = np.bincount(2 * bounds.columns + side)[2 * bounds.columns + side] > 1  # `at` is slow
+    np.maximum.at(sides, (side[shared], bounds.columns[shared]), limits[shared])
+    return sides[0].T, -sides[1].T

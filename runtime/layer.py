@@ -1,6 +1,7 @@
 """What both targets share: calls, failures, exact solves and saving."""
 
 import os
+from math import nan
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -10,13 +11,14 @@ from dslc import storage
 from dslc.errors import InputError
 from dslc.program import Floats, Program
 from dslc.runtime.autograd import guard, run
-from dslc.runtime.failures import ALL_SOLVED
+from dslc.runtime.failures import ALL_DECIDED, ALL_SOLVED, STOPS, has_no_point
 from dslc.runtime.inputs import Batch, flatten, match
-from dslc.runtime.integer import IntegerSolver
-from dslc.runtime.integral import Integral
+from dslc.runtime.integer import GAP, IntegerSolver
+from dslc.runtime.integer.routine import Integral
 from dslc.runtime.kernels.vectors import Map
-from dslc.runtime.results import Results, Solution, split
+from dslc.runtime.results import Results, split
 from dslc.runtime.settings import Choice, Number
+from dslc.runtime.solution import Solution
 from dslc.runtime.solver import ITERATIONS, STATUS, Mode, Solver
 from dslc.runtime.solves import Continuous
 from dslc.runtime.standard_form import StandardForm, standard_form
@@ -71,7 +73,7 @@ class Layer(torch.nn.Module):
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         batch = self._batch(args, kwargs)
         outputs, status = self._decide(batch, self._theta(batch))
-        return self._package(self._report(status, batch, outputs), batch)
+        return self._package(self._report_decision(status, batch, outputs), batch)
 
     def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Tensor]:
         """The outputs, joined in a row for each instance and NaN where it failed, and the statuses."""
@@ -82,14 +84,18 @@ class Layer(torch.nn.Module):
         batch, results = self._batch(args, kwargs), self._results
         theta = self._theta(batch)
         flat, states = self._solve_exactly(theta, batch.rounding)
-        failed = states[:, STATUS] != 0
+        codes = states[:, STATUS]
+        failed = has_no_point(codes) if self._integers else codes != 0
+        gap = states[:, GAP] if self._integers else torch.where(failed, nan, codes)
         variables = split(flat[:, : self._entries], self.program.variables)
         return Solution(
             values=results.decision([variables[i] for i in self.program.outputs], batch),
             duals=None if self._integers else results.duals(flat[:, self._entries :], theta, failed, batch),
             objective=batch.restore(results.objective(batch.values, variables, failed)),
-            status=states[:, STATUS].long().reshape(batch.shape).to(batch.device),
+            status=codes.abs().long().reshape(batch.shape).to(batch.device),
             iterations=states[:, ITERATIONS].long().reshape(batch.shape).to(batch.device),
+            gap=batch.restore(gap),
+            timed_out=(codes < 0).reshape(batch.shape).to(batch.device),
         )
 
     def objective(self, decision: Any, /, *args: Any, **kwargs: Any) -> Tensor:
@@ -153,8 +159,14 @@ class Layer(torch.nn.Module):
         return run(self._exact, Mode(rounding=rounding), theta)
 
     def _report(self, status: Tensor, batch: Batch, outputs: Tensor) -> Tensor:
-        """The outputs, unless an instance failed and `on_failure` says to raise."""
+        """The outputs, unless an instance has no optimum and `on_failure` says to raise."""
         return outputs if self.on_failure == "nan" else guard(outputs, ALL_SOLVED, status, batch.shape)[0]
+
+    def _report_decision(self, status: Tensor, batch: Batch, outputs: Tensor) -> Tensor:
+        """Likewise, but a stopped search's best point is a decision too, and only brings a warning."""
+        if not self._integers:
+            return self._report(status, batch, outputs)
+        return guard(outputs, STOPS if self.on_failure == "nan" else ALL_DECIDED, status, batch.shape)[0]
 
     def _package(self, flat: Tensor, batch: Batch) -> Any:
         return self._results.decision(split(flat, self._outputs), batch)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate
 from math import nan, prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,16 +15,8 @@ from dslc.program import Constraint, Node, Program, Variable
 from dslc.runtime.graph import Graph
 from dslc.runtime.inputs import Batch
 from dslc.runtime.records import record_type
-
-
-class Solution(NamedTuple):
-    """The exact result for each instance. Where `status` is not OPTIMAL, the numbers are NaN."""
-
-    values: Any  # as a call returns them
-    duals: Any  # a named tuple with one entry for each constraint, or None if the model has integers
-    objective: Tensor
-    status: Tensor
-    iterations: Tensor
+from dslc.runtime.solution import Solution
+from dslc.status import Status
 
 
 class Results:
@@ -68,6 +60,16 @@ class Results:
                 f"the objective needs `{name}`, which this layer does not return: add it to `variables`"
             )
         return self.unpack(decision)
+
+    def optimum(self, given: Any) -> Sequence[Any]:
+        """The `parts` of a decision or of a Solution. A stopped search has no optimum, and gives NaN."""
+        if not isinstance(given, Solution):
+            return self.parts(given)
+        stopped = given.status == Status.FEASIBLE
+        return [
+            torch.where(stopped.reshape(stopped.shape + (1,) * len(item.shape)), nan, part)
+            for part, item in zip(self.parts(given.values), self.outputs)
+        ]
 
     def place(self, parts: Sequence[Tensor], may_fail: bool) -> tuple[list[Tensor | None], Tensor | None]:
         """A decision's parts among all the variables, and if any `may_fail`, the instances with a NaN."""

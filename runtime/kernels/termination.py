@@ -10,7 +10,7 @@ from dslc.runtime.kernels.objective import NEG_ENTROPY, NEG_LOG, POWER, SOFTPLUS
 from dslc.runtime.kernels.vectors import dot, fill
 from dslc.status import Status
 
-OPTIMAL, INFEASIBLE, UNBOUNDED, NOT_CONVERGED = (float(status) for status in Status)
+OPTIMAL, INFEASIBLE, UNBOUNDED, NOT_CONVERGED = map(float, list(Status)[:4])
 
 TOLERANCE = 1e-8  # on the relative residuals
 SHARP = 1e-11  # on s'z, which has no rounding floor and so can go further, to settle near ties

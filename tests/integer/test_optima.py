@@ -12,12 +12,6 @@ import dslc
 from dslc import Status
 
 
-@pytest.fixture(params=["short search", "HiGHS"])
-def either_search(request, monkeypatch):
-    if request.param == "HiGHS":
-        monkeypatch.setattr("dslc.runtime.milp.SHORT_SEARCH", 0)
-
-
 def lattice(size, low=0, high=1):
     return np.array(list(itertools.product(range(low, high + 1), repeat=size)), dtype=float)
 
@@ -75,17 +69,14 @@ def test_mixed_models_with_parameters_everywhere_match_scipy(either_search, seed
 @pytest.mark.parametrize("curved", [False, True])
 @pytest.mark.parametrize("big", [1e3, 1e6, 1e9, 1e12])
 def test_a_big_m_row_never_leaks(big, curved):
-    """One plant must open to make one unit. With a huge M, the only alternative is to give no answer."""
+    """One plant must open to make one unit."""
     fees = np.random.default_rng(2).uniform(5, 10, (8, 3))
     is_open, made, fee = cp.Variable(3, boolean=True), cp.Variable(3, nonneg=True), cp.Parameter(3)
     cost = fee @ is_open + (cp.sum_squares(made) if curved else cp.sum(made))
     solution = dslc.compile(cp.Problem(cp.Minimize(cost), [made <= big * is_open, cp.sum(made) >= 1])).solve(
         fees
     )
-    solved = (solution.status == Status.OPTIMAL).numpy()
-    assert (solution.status[~solved] == Status.NOT_CONVERGED).all()
-    assert solved.all() or big > (1e3 if curved else 1e6)
-    np.testing.assert_allclose(solution.objective[solved], fees.min(1)[solved] + 1, rtol=1e-6)
+    np.testing.assert_allclose(solution.objective, fees.min(1) + 1, rtol=1e-8)
 
 
 @pytest.mark.parametrize("curved", [False, True])
