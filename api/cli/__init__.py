@@ -50,7 +50,7 @@ def main(
     """Compile optimisation models to differentiable PyTorch layers.
 
     The exit status is 0 for success, 1 for an error in the model or data, 2 for wrong usage and 3 where
-    an instance has no optimum.
+    an instance has no proved optimum.
 
     \b
     Examples:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -43,16 +43,12 @@ def fit(
 
     from dslc.runtime.projectnet.layer import ProjectNetLayer
 
-    settings = _given(steps=steps, projections=projections, rule=rule)
+    settings = options.given(steps=steps, projections=projections, rule=rule)
     layer = opened.layer() if opened.trace is None else None
     resumed = isinstance(layer, ProjectNetLayer) and rule is None
     layer = opened.layer(None if resumed else ProjectNetLayer.target, **settings)
     assert isinstance(layer, ProjectNetLayer)
 
-    layer.fit(*samples.values, **_given(updates=updates))
+    layer.fit(*samples.values, **options.given(updates=updates))
     terminal.say(f"fitted to {samples.count} sample{'s' * (samples.count > 1)}")
     write_layer(layer, output)
-
-
-def _given(**settings: Any) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if value is not None}

@@ -4,7 +4,7 @@ import ast
 import json
 from contextlib import suppress
 from enum import IntEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -40,6 +40,11 @@ Params = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
+
+
+def given(**settings: Any) -> dict[str, Any]:
+    """The options that were not left out."""
+    return {name: value for name, value in settings.items() if value is not None}
 
 
 def split(assignment: str) -> tuple[str | None, str]:

@@ -1,10 +1,11 @@
 """Solving many instances, and showing what came out as tables, JSON or CSV."""
 
 import csv
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from dslc.compiler.origins import Origin
 from dslc.errors import InputError
 from dslc.program import Constraint, Floats, Program, Variable
 from dslc.runtime import Layer, Solution
+from dslc.runtime.integer.waiting import watching
 from dslc.status import Status
 
 LEADING = ("instance", "status", "objective")  # the first columns of a row for an instance
@@ -22,23 +24,27 @@ SHOWN = 30  # rows of a table
 BESIDE = 8  # values that fit beside an instance's status
 DECIMALS = 6  # of a value in a table, beyond which an interior-point solution is noise
 STEP_SECONDS = 0.25  # batches double until one takes this long, so that the progress bar moves
+QUIET_SECONDS = 0.5  # a search that is done by then shows no progress of its own
 
 
 @dataclass(frozen=True)
 class Result:
-    """One instance. Without an optimum it has only a status."""
+    """One instance. Without a point it has only a status."""
 
     status: str
     objective: float | None = None
     values: dict[str, Floats] | None = None
     duals: dict[str, Floats] | None = None
+    gap: float | None = None
+    timed_out: bool = False
 
     def to_json(self) -> dict[str, object]:
         arrays = {"values": self.values, "duals": self.duals}
         lists = {
             key: named and {name: a.tolist() for name, a in named.items()} for key, named in arrays.items()
         }
-        return {"status": self.status, "objective": self.objective, **lists}
+        gap = {} if self.gap is None else {"gap": self.gap if self.gap < math.inf else None}
+        return {"status": self.status, "objective": self.objective, **lists, **gap}
 
     def flat(self) -> list[float]:
         return [value for array in (self.values or {}).values() for value in array.ravel().tolist()]
@@ -49,16 +55,24 @@ def solve_all(layer: Layer, program: Program, instances: Instances) -> list[Resu
     step = 1 if program.form.integer.any() else 16
     with terminal.progress_bar() as bar:
         task = bar.add_task("solving", total=instances.count, visible=instances.count > 1)
+
+        def show_search(cost: float, gap: float) -> None:
+            if (seconds := time.monotonic() - began) >= QUIET_SECONDS:
+                best = -cost if program.maximise else cost
+                found = f"best {best:.7g}, gap {gap:.3g}" if math.isfinite(best) else "no point yet"
+                bar.update(task, description=f"searching for {seconds:.0f} s: {found}", visible=True)
+
         while (start := len(results)) < instances.count:
             began = time.monotonic()
             chosen = slice(start, start + step) if instances.count > 1 else 0
             try:
-                solution = layer.solve(*(values[chosen] for values in instances.values))
+                with watching(show_search):
+                    solution = layer.solve(*(values[chosen] for values in instances.values))
             except InputError:
                 layer.solve(*instances.values)  # this is refused too, and counts instances as the file does
                 raise
             results += _split(solution, program)
-            bar.update(task, completed=len(results))
+            bar.update(task, description="solving", completed=len(results))
             step *= 2 if time.monotonic() - began < STEP_SECONDS else 1
     return results
 
@@ -75,14 +89,21 @@ def _split(solution: Solution, program: Program) -> Iterator[Result]:
 
     values = arrays(_outputs(program), [solution.values] if program.bare else solution.values)
     duals = None if solution.duals is None else arrays(program.constraints, solution.duals)
-    for k, (status, objective) in enumerate(
-        zip(map(Status, statuses), solution.objective.reshape(-1).tolist())
-    ):
-        if status == Status.OPTIMAL:
-            own = (named and {name: array[k] for name, array in named.items()} for named in (values, duals))
-            yield Result("optimal", objective, *own)
-        else:
-            yield Result(status.name.lower())
+    objectives, gaps, timed_out = (
+        numbers.reshape(-1).tolist() for numbers in (solution.objective, solution.gap, solution.timed_out)
+    )
+    for k, status in enumerate(map(Status, statuses)):
+        result = Result(status.name.lower(), timed_out=timed_out[k])
+        if status in (Status.OPTIMAL, Status.FEASIBLE):
+            own = [named and {name: array[k] for name, array in named.items()} for named in (values, duals)]
+            result = replace(result, objective=objectives[k], values=own[0], duals=own[1], gap=gaps[k])
+        yield result
+
+
+def shows_gaps(layer: Layer, results: Sequence[Result]) -> bool:
+    """Whether a search may have ended short of the optimum. Otherwise a gap would only ever be 0."""
+    limited = layer.program.form.integer.any() and (layer.gap or layer.time_limit)
+    return bool(limited) or any(result.gap for result in results)
 
 
 def _entry_name(item: Variable | Constraint, index: tuple[int, ...]) -> str:
@@ -101,10 +122,12 @@ def _rounded(values: Floats) -> Floats:
     return np.round(values, 2 * DECIMALS if small else DECIMALS) + 0.0
 
 
-def show_one(result: Result, program: Program, every: bool) -> None:
+def show_one(result: Result, program: Program, every: bool, with_gaps: bool) -> None:
     terminal.say(f"status: {result.status}")
     if result.objective is not None:
         terminal.say(f"objective: {_rounded(np.array(result.objective)):.7g}")
+        if with_gaps:
+            terminal.say(f"gap: {result.gap:.3g}")
     groups = ("Values", _outputs(program), result.values), ("Duals", program.constraints, result.duals)
     for title, items, arrays in groups:
         rows, hidden = [], 0
@@ -118,15 +141,17 @@ def show_one(result: Result, program: Program, every: bool) -> None:
         terminal.show_table(title, ("name", "value"), rows, note)
 
 
-def show_many(results: Sequence[Result], program: Program, every: bool) -> None:
+def show_many(results: Sequence[Result], program: Program, every: bool, with_gaps: bool) -> None:
     few = sum(int(np.prod(variable.shape)) for variable in _outputs(program)) <= BESIDE
-    narrow = few and terminal.fits([*LEADING, *_headings(program)])
+    last = ["gap"] if with_gaps else []
+    narrow = few and terminal.fits([*LEADING, *_headings(program), *last])
     headings = _headings(program) if narrow else []
     rows = []
     for k, result in enumerate(results if every else results[:SHOWN]):
         numbers = [] if result.objective is None else [result.objective, *(result.flat() if narrow else [])]
         cells: list[object] = [float(_rounded(np.array(number))) for number in numbers]
-        rows.append((k, result.status, *cells))
+        gap = [float(f"{result.gap:.3g}")] if with_gaps and numbers else []
+        rows.append((k, result.status, *cells, *gap))
     counts = ", ".join(f"{count:,} {status}" for status, count in Counter(r.status for r in results).items())
     terminal.say(f"{len(results):,} instances: {counts}")
     note = (
@@ -134,15 +159,15 @@ def show_many(results: Sequence[Result], program: Program, every: bool) -> None:
         if narrow and len(rows) == len(results)
         else "--json or -o FILE.csv gives every value of every instance."
     )
-    terminal.show_table("Instances", (*LEADING, *headings), rows, note)
+    terminal.show_table("Instances", (*LEADING, *headings, *last), rows, note)
 
 
-def write_csv(results: Sequence[Result], program: Program, path: Path) -> None:
+def write_csv(results: Sequence[Result], program: Program, path: Path, with_gaps: bool) -> None:
     # A spreadsheet would run a heading that starts like a formula.
     headings = [f"'{name}" if name.lstrip()[:1] in "=+-@" else name for name in _headings(program)]
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow([*LEADING, *headings])
+        writer.writerow([*LEADING, *headings, *["gap"] * with_gaps])
         for k, result in enumerate(results):
             values: Sequence[object] = result.flat() if result.values else [""] * len(headings)
-            writer.writerow([k, result.status, result.objective, *values])
+            writer.writerow([k, result.status, result.objective, *values, *[result.gap] * with_gaps])

@@ -29,6 +29,10 @@ def solve(
     time_limit: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="The time allowed for each integer instance.")
     ] = None,
+    gap: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="End an integer search this near the optimum: 0.01 is 1%."),
+    ] = None,
 ) -> None:
     """Solve one instance or many.
 
@@ -45,17 +49,23 @@ def solve(
 
     from dslc.cli import results
 
-    layer = opened.layer(None, **({} if time_limit is None else {"time_limit": time_limit}))
+    layer = opened.layer(None, **options.given(time_limit=time_limit, gap=gap))
     solved = results.solve_all(layer, opened.program, instances)
+    with_gaps = results.shows_gaps(layer, solved)
     if output:
         with terminal.writing(output) as scratch:
-            results.write_csv(solved, opened.program, scratch)
+            results.write_csv(solved, opened.program, scratch, with_gaps)
     if as_json:
         for result in solved:
             terminal.say_json(result.to_json())
     elif len(solved) == 1:
-        results.show_one(solved[0], opened.program, every)
+        results.show_one(solved[0], opened.program, every, with_gaps)
     else:
-        results.show_many(solved, opened.program, every)
-    if any(result.objective is None for result in solved):
+        results.show_many(solved, opened.program, every, with_gaps)
+    if late := sum(result.timed_out and result.objective is None for result in solved):
+        which = (
+            f"{late:,} of {len(solved):,} searches before they" if len(solved) > 1 else "the search before it"
+        )
+        terminal.report_error(f"the time limit stopped {which} had a point: raise --time-limit")
+    if any(result.status != "optimal" for result in solved):
         raise typer.Exit(options.Exit.NO_OPTIMUM)

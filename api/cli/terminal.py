@@ -1,7 +1,7 @@
 """What the commands print and write. Users' text is never read as markup or control codes."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -52,12 +52,13 @@ def fits(headings: Sequence[str]) -> bool:
     return sum(len(heading) + GAP for heading in headings) - GAP <= _console().width
 
 
-def show_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]], note: str = "") -> None:
+def show_table(title: str, headings: Sequence[str], rows: Sequence[Sequence[object]], note: str = "") -> None:
     """Print a table, unless it has no rows. Numbers go to the right."""
-    if not (rows := list(rows)):
+    if not rows:
         return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading, cell in zip(headings, rows[0]):
+    fullest = max(rows, key=len)
+    for heading, cell in zip(headings, fullest):
         table.add_column(
             _plain(heading), justify="right" if isinstance(cell, int | float) else "left", overflow="fold"
         )

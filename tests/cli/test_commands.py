@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -168,6 +169,59 @@ def test_an_instance_without_an_optimum_gives_status_3(run, solved):
     assert [result["status"] for result in results] == ["optimal", "infeasible", "unbounded"]
     assert results[1] == {"status": "infeasible", "objective": None, "values": None, "duals": None}
     assert "1 infeasible" in run(f"solve {line}", status=3).stdout
+
+
+@pytest.fixture
+def split(run):
+    """A market split model, whose optimum takes hours to prove. Gives its arguments and its objective."""
+    np.save("shares.npy", shares := np.random.default_rng(0).integers(0, 100, (6, 50)))
+    Path("split.py").write_text(
+        "import cvxpy as cp, numpy as np\n"
+        "x, shares = cp.Variable(50, boolean=True, name='x'), np.load('shares.npy')\n"
+        "problem = cp.Problem(cp.Maximize(1000 - cp.norm1(shares @ x - shares.sum(1) // 2)))\n"
+    )
+    return "split.py:problem", lambda x: 1000 - abs(shares @ x - shares.sum(1) // 2).sum()
+
+
+def test_a_stopped_search_shows_its_point_and_gap(run, split):
+    model, objective = split
+    output = run(f"solve {model} --time-limit 1 --json -o out.csv", status=3)
+    result = json.loads(output.stdout)
+    assert output.stderr == ""
+    assert result["status"] == "feasible" and result["objective"] == objective(result["values"]["x"])
+    assert result["gap"] == pytest.approx(1000 / result["objective"] - 1)
+    with open("out.csv", newline="") as file:
+        headings, row = csv.reader(file)
+    assert (headings[3], headings[-1]) == ("x[0]", "gap")
+    assert list(map(float, row[2:])) == [result["objective"], *result["values"]["x"], result["gap"]]
+
+
+def test_a_long_search_shows_its_progress_in_a_terminal(run, split, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    output = run(f"solve {split[0]} --time-limit 1.5", status=3)
+    assert re.search(r"searching for \d+ s: best \d+, gap", output.stderr)
+    assert re.match(r"status: feasible\nobjective: \d+\ngap: 0\.\d+\n", output.stdout)
+
+
+def test_a_stop_without_a_point_names_the_time_limit(run, split):
+    output = run(f"solve {split[0]} --time-limit 1e-9", status=3)
+    assert output.stdout == "status: not_converged\n" and "--time-limit" in output.stderr
+
+
+def test_a_gap_ends_a_search_early(run, solved, split):
+    model, objective = split
+    (result,) = solved(f"{model} --gap 0.2")
+    assert result["status"] == "optimal" and 0 < result["gap"] <= 0.2
+    assert objective(result["values"]["x"]) * (1 + result["gap"]) == pytest.approx(1000)
+    assert "`gap` must be" in run(f"solve {model} --gap -1", status=1).stderr
+
+
+def test_a_table_has_gaps_only_if_a_search_may_end_early(run):
+    Path("m.dsl").write_text("param low\nvar x integer\nminimize x\nsubject to\n  low <= x <= 3")
+    assert "gap" not in run("solve m.dsl -p low=3.5,1.5", status=3).stdout
+    rows = list(map(str.split, run("solve m.dsl -p low=3.5,1.5 --gap 0.01", status=3).stdout.splitlines()))
+    assert ["instance", "status", "objective", "x", "gap"] in rows and ["1", "optimal", "2", "2", "0"] in rows
 
 
 def test_csv_keeps_any_label_as_text(run, awkward):
