@@ -72,10 +72,10 @@ class Runner:
                 if work := busy.pop(first, None):
                     work.stop[0] = 1
 
-        if effort < LONG:
+        def run_all(owners: object = arguments) -> None:  # they must outlive the kernels that read them
             in_threads(run_piece, firsts, threads)
-        else:  # `arguments` owns memory that the kernels read, so it must live as long as they run
-            interruptibly(lambda owned=arguments: in_threads(run_piece, firsts, threads), stop)
+
+        run_all() if effort < LONG else interruptibly(run_all, stop)
 
     def _launcher(self, device: torch.device) -> Any:
         if device not in self._launchers:

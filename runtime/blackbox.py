@@ -52,8 +52,8 @@ class BlackBox(torch.nn.Module):
     def _solve(self, thetas: Floats, tilts: Floats, batch: Any) -> Floats:
         """The columns, NaN where an instance fails, once the outputs cost `tilts` more."""
         layer = self.layer
-        rounded = batch.rounding > 0 and layer._integers is not None
-        x, states = self._solver.solve(np.hstack([thetas, tilts]), layer.time_limit, layer.gap, rounded)
+        rounding = layer._theta.rounding(batch) if layer._integers else ()
+        x, states = self._solver.solve(np.hstack([thetas, tilts]), layer.time_limit, layer.gap, rounding)
         status = torch.from_numpy(states[:, STATUS])
         layer._report_decision(status, batch, status)
         return x

@@ -10,6 +10,7 @@ from dslc.runtime.autograd import run
 from dslc.runtime.inputs import Batch
 from dslc.runtime.jumps import Jumps
 from dslc.runtime.layer import Layer
+from dslc.runtime.rounding import Rounding
 from dslc.runtime.settings import Number
 from dslc.runtime.solver import STATUS, Mode
 from dslc.runtime.teaching import GRADIENT_SMOOTHING, Teaching
@@ -56,28 +57,29 @@ class HSDLayer(Layer):
         self._teaching = jumps and Teaching(f"{self._key}/teaching", self._solver, self._to_outputs, jumps)
         self._training_mode()
 
-    def _training_mode(self, rounding: float = 0.0) -> Mode:
+    def _training_mode(self, rounding: Rounding = ()) -> Mode:
         if self.cutoff is None and self.damping is None:
             if self.smoothing is None:
-                return Mode(0.0, 0.0, 0.0, rounding, self.gradient_smoothing)
-            return Mode(self.smoothing if self._has_path else 0.0, 0.0, 0.0, rounding)
+                return Mode(0.0, 0.0, 0.0, self.gradient_smoothing, rounding)
+            return Mode(self.smoothing if self._has_path else 0.0, 0.0, 0.0, 0.0, rounding)
         if self.smoothing:
             raise InputError(
                 "`cutoff` and `damping` select another way to smooth, so `smoothing` must be 0 or None"
             )
         damping = PAPER_DAMPING if self.damping is None else self.damping
-        return Mode(0.0, self.cutoff or PAPER_CUTOFF, damping, rounding)
+        return Mode(0.0, self.cutoff or PAPER_CUTOFF, damping, 0.0, rounding)
 
     def _relaxes(self, theta: Tensor) -> bool:
         by_default = self.smoothing is None and self.cutoff is None and self.damping is None
         return self.training and (not by_default or needs_gradient(theta))
 
     def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Tensor]:
+        rounding = self._theta.rounding(batch)
         if self._integers and not self._relaxes(theta):
-            variables, states = self._solve_exactly(theta, batch.rounding)
+            variables, states = self._solve_exactly(theta, rounding)
             outputs = self._results.select(variables)
         else:
-            mode = self._training_mode(batch.rounding) if self.training else Mode(rounding=batch.rounding)
+            mode = self._training_mode(rounding) if self.training else Mode(rounding=rounding)
             routine = self._teaching if self._teaching and mode.gradient_smoothing > 0 else self._relaxed
-            outputs, states = run(routine, mode, theta)
+            outputs, states = run(routine, mode.settings(), theta)
         return outputs, states.select(1, STATUS)

@@ -22,11 +22,7 @@ class Batch(NamedTuple):
     size: int
     dtype: torch.dtype  # of the results
     device: torch.device  # of the results; the values may have moved to the CPU
-
-    @property
-    def rounding(self) -> float:
-        """The share by which a sum of inputs may be off. For float64 the solver's tolerance covers that."""
-        return 0.0 if self.dtype == torch.float64 else 4 * torch.finfo(self.dtype).eps
+    types: list[torch.dtype]  # of the values, as they came
 
     def restore(self, flat: Tensor, shape: Shape = ()) -> Tensor:
         """A result with one row an instance, in the caller's batch shape, dtype and device."""
@@ -81,7 +77,7 @@ def flatten(declared: Sequence[Parameter | Variable], values: Sequence[Any], sta
         if own != shape and prod(own) != 1:
             tensor, own = tensor.expand((*shape, *item.shape)), shape
         flat.append(tensor if len(own) == 1 else tensor.reshape((prod(own), *item.shape)))
-    return Batch(flat, shape, prod(shape), _common_dtype(values, tensors), device)
+    return Batch(flat, shape, prod(shape), _common_dtype(values, tensors), device, [t.dtype for t in tensors])
 
 
 def _by_label(item: Parameter | Variable, value: Any) -> Any:
@@ -159,14 +155,15 @@ def _broadcast(declared: Sequence[Parameter | Variable], leading: Sequence[Shape
 
 
 def _common_dtype(values: Sequence[Any], tensors: Sequence[Tensor]) -> torch.dtype:
+    """At least float32. Half precision could round a decision past its limits, or off a whole number."""
     given = [value for value in values if isinstance(value, Tensor)]
     common = None
     for tensor in given or tensors:
         if tensor.dtype.is_floating_point:
             common = tensor.dtype if common is None else torch.promote_types(common, tensor.dtype)
     if common is None:
-        return torch.get_default_dtype() if given else torch.float64
-    return common
+        common = torch.get_default_dtype() if given else torch.float64
+    return common if common == torch.float64 else torch.float32
 
 
 def _common_device(declared: Sequence[Parameter | Variable], tensors: Sequence[Tensor]) -> torch.device:

@@ -17,6 +17,7 @@ from dslc.runtime.integer import GAP, IntegerSolver
 from dslc.runtime.integer.routine import Integral
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.results import Results, split
+from dslc.runtime.rounding import Rounding
 from dslc.runtime.settings import Choice, Number
 from dslc.runtime.solution import Solution
 from dslc.runtime.solver import ITERATIONS, STATUS, Mode, Solver
@@ -83,7 +84,7 @@ class Layer(torch.nn.Module):
         """Solve exactly, whatever the mode and the target. A failure shows only in the status."""
         batch, results = self._batch(args, kwargs), self._results
         theta = self._theta(batch)
-        flat, states = self._solve_exactly(theta, batch.rounding)
+        flat, states = self._solve_exactly(theta, self._theta.rounding(batch))
         codes = states[:, STATUS]
         failed = has_no_point(codes) if self._integers else codes != 0
         gap = states[:, GAP] if self._integers else torch.where(failed, nan, codes)
@@ -152,11 +153,11 @@ class Layer(torch.nn.Module):
         parameters = self.program.parameters
         return flatten(parameters, match(parameters, args, kwargs), stay=self.backend == "cuda")
 
-    def _solve_exactly(self, theta: Tensor, rounding: float) -> tuple[Tensor, Tensor]:
+    def _solve_exactly(self, theta: Tensor, rounding: Rounding) -> tuple[Tensor, Tensor]:
         """Every variable, followed by the multipliers unless there are integers, and the states."""
         if self._integers:
-            return run(self._exact, (self.time_limit or 0.0, self.gap, rounding), theta.detach())
-        return run(self._exact, Mode(rounding=rounding), theta)
+            return run(self._exact, (self.time_limit or 0.0, self.gap, *rounding), theta.detach())
+        return run(self._exact, Mode(rounding=rounding).settings(), theta)
 
     def _report(self, status: Tensor, batch: Batch, outputs: Tensor) -> Tensor:
         """The outputs, unless an instance has no optimum and `on_failure` says to raise."""

@@ -20,7 +20,7 @@ from dslc.runtime.jumps import Jumps
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.layer import Layer
 from dslc.runtime.planning import is_linear, varies
-from dslc.runtime.results import Solution, split
+from dslc.runtime.results import split
 from dslc.runtime.settings import Number
 from dslc.runtime.solver import MU, RISE, STATUS, Mode
 from dslc.runtime.solves import AtMu, Continuous
@@ -132,6 +132,10 @@ def _is_plain(program: Program) -> bool:
     return not (mismatch.count_nonzero() or form.c[:, [-1]].count_nonzero())
 
 
+def _coarser(a: torch.dtype, b: torch.dtype) -> torch.dtype:
+    return max(a, b, key=lambda kind: torch.finfo(kind).eps if kind.is_floating_point else 0.0)
+
+
 class _Point(NamedTuple):
     variables: Sequence[Tensor | None]
     failed: Tensor | None  # None if a failure would have raised
@@ -179,10 +183,12 @@ class _Pair:
 
         values, items = [*self._match(predicted), *self._match(true)], [*declared, *declared]
         if optimum is not None:
-            values += layer._results.parts(optimum.values if isinstance(optimum, Solution) else optimum)
+            values += layer._results.optimum(optimum)
         known = [] if optimum is None else layer._results.outputs
         self._batch, n = flatten([*items, *known], values, stay=layer.backend == "cuda"), len(declared)
-        values = self._batch.values
+        values, types = self._batch.values, self._batch.types
+        self._batch = self._batch._replace(types=list(map(_coarser, types[:n], types[n : 2 * n])))
+        self._rounding = layer._theta.rounding(self._batch)
         self.predicted, self.true, self._known = values[:n], values[n : 2 * n], values[2 * n :]
 
     def _match(self, given: Any) -> list[Any]:
@@ -211,8 +217,8 @@ class _Pair:
     def solve(self, theta: Tensor, relax: bool = False) -> _Point:
         """The exact optimum."""
         if self._layer._integers and not relax:
-            return self._point(*self._layer._solve_exactly(theta, self._batch.rounding))
-        return self._point(*run(self._prepared.relaxation, Mode(rounding=self._batch.rounding), theta))
+            return self._point(*self._layer._solve_exactly(theta, self._rounding))
+        return self._point(*run(self._prepared.relaxation, Mode(rounding=self._rounding).settings(), theta))
 
     def cost_of_prediction(self) -> Tensor:
         """The true cost of the exact decision for `predicted`, with the gradient of its relaxation."""
@@ -230,15 +236,18 @@ class _Pair:
         if not (routine and smoothing):
             return self.cost(true, self.solve(theta, relax=True))
         smoothing *= KINKED_SMOOTHING if self._prepared.kinked else 1.0
-        mode = Mode(rounding=self._batch.rounding, gradient_smoothing=smoothing)
-        flat, states = run(routine, mode, theta, (self.theta(true) - theta).detach())
+        mode = Mode(rounding=self._rounding, gradient_smoothing=smoothing)
+        flat, states = run(routine, mode.settings(), theta, (self.theta(true) - theta).detach())
         return self.cost(true, self._point(flat[:, :-1], states)) + flat[:, -1]
 
     def smooth(self, theta: Tensor, smoothing: float) -> tuple[_Point, Tensor, Tensor]:
         """The point of the path at the mu that the true costs set, that mu, and the barrier's rise there."""
-        mode, true = Mode(smoothing, rounding=self._batch.rounding), self.theta(self.true).detach()
-        mu = smoothing * run(self._prepared.relaxation, mode._replace(smoothing=inf), true)[1][:, MU]
-        flat, states = run(self._prepared.at_mu, mode, theta, mu[:, None])
+        mode, true = Mode(smoothing, rounding=self._rounding), self.theta(self.true).detach()
+        mu = (
+            smoothing
+            * run(self._prepared.relaxation, mode._replace(smoothing=inf).settings(), true)[1][:, MU]
+        )
+        flat, states = run(self._prepared.at_mu, mode.settings(), theta, mu[:, None])
         return self._point(flat, states), mu, states[:, RISE]
 
     def _point(self, flat: Tensor, states: Tensor) -> _Point:

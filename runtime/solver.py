@@ -1,5 +1,6 @@
 """The HSD solver on NumPy arrays or CUDA tensors: a row of theta in, a row of results out."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from dslc.runtime.kernels.surrogate import Guide
 from dslc.runtime.kernels.termination import NOT_CONVERGED, OPTIMAL
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.planning import make_plan
+from dslc.runtime.rounding import Rounding, shares
 from dslc.runtime.tensors import new_table, put_rows, rows_where, take_rows
 from dslc.runtime.workspace import make_work
 
@@ -34,8 +36,17 @@ class Mode(NamedTuple):
     smoothing: float = 0.0
     cutoff: float = 0.0
     damping: float = 0.0
-    rounding: float = 0.0  # the share by which the inputs may be off, having been less than float64
     gradient_smoothing: float = 0.0  # of the surrogate, for the costs in which an optimum jumps
+    rounding: Rounding = ()
+
+    @classmethod
+    def of(cls, settings: Sequence[float]) -> "Mode":
+        smoothing, cutoff, damping, gradient_smoothing, *rounding = settings
+        return cls(smoothing, cutoff, damping, gradient_smoothing, tuple(rounding))
+
+    def settings(self) -> tuple[float, ...]:
+        """As a routine takes it."""
+        return self.smoothing, self.cutoff, self.damping, self.gradient_smoothing, *self.rounding
 
 
 class Solver:
@@ -49,6 +60,7 @@ class Solver:
         self._centre_columns = slice(self._exact_columns + n + m, self._exact_columns + 2 * (n + m + bounds))
         self._smoothed_columns = self._centre_columns.stop if plan.varying_set else self._exact_columns + n
         self._centre: Numbers = np.zeros(0)
+        self._shares: dict[Rounding, Numbers] = {(): np.zeros(0)}
         self._linear_data = plan.data.linear_part()
 
         counts = np.diff(plan.pattern.lower.starts).astype(float)
@@ -79,7 +91,9 @@ class Solver:
         batch, centre = len(thetas), self._centre_for(recovery, thetas, mode)
         columns = self.state_length(mode.smoothing > 0) if keep else SCALARS
         outputs, states = new_table(thetas, batch, len(recovery.constant)), new_table(thetas, batch, columns)
-        stop = mode.smoothing, mode.cutoff, mode.rounding
+        if mode.rounding not in self._shares:
+            self._shares.setdefault(mode.rounding, shares(mode.rounding, self.inputs))
+        stop = mode.smoothing, mode.cutoff, self._shares[mode.rounding]
         tables = thetas, new_table(thetas, batch, 0) if mus is None else mus, outputs, states
         effort, fixed = TYPICAL_ITERATIONS * self._effort, (recovery, centre, *stop)
         self._runner.run(passes.forward, batch, effort, *fixed, *tables)
@@ -154,7 +168,7 @@ class Solver:
             return self._centre
         some = np.array(thetas[:2].tolist())  # as many as select the batch's own version of the kernel
         outputs, states = np.empty((len(some), 0)), np.empty((len(some), self._centre_columns.stop))
-        arguments = recovery, np.zeros(0), np.inf, 0.0, 0.0, some, outputs, outputs, states
+        arguments = recovery, np.zeros(0), np.inf, 0.0, np.zeros(0), some, outputs, outputs, states
         self._runner.run(passes.forward, len(some), self._effort, *arguments)
         if states[0, STATUS] == OPTIMAL:
             self._centre = states[0, self._centre_columns].copy()

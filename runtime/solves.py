@@ -38,7 +38,7 @@ class Continuous(Routine):
     def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
         (theta,), settings = call
         keep = keep or self._multipliers > 0
-        tables = self._solver.forward(self._recovery, as_table(theta), Mode(*settings), keep)
+        tables = self._solver.forward(self._recovery, as_table(theta), Mode.of(settings), keep)
         outputs, states = as_tensor(tables[0], theta), as_tensor(tables[1], theta)
         if self._multipliers:
             outputs = torch.cat([outputs, states[:, self._solver.multipliers]], 1)
@@ -47,7 +47,7 @@ class Continuous(Routine):
     def backward(self, call: Call, states: Tensor, seeds: Tensor, wanted: Sequence[int]) -> list[Tensor]:
         (theta,), settings = call
         thetas = as_table(theta)
-        point = self._recovery, thetas, Mode(*settings), as_table(states)
+        point = self._recovery, thetas, Mode.of(settings), as_table(states)
         nothing = new_table(thetas, len(thetas), 0)
         if not self._multipliers:
             return [as_tensor(self._solver.backward(*point, as_table(seeds), nothing), theta)]
@@ -59,7 +59,7 @@ class Continuous(Routine):
         return [as_tensor(gradients, theta)]
 
     def tangent(self, call: Call, states: Tensor, directions: Tensor, wanted: Sequence[int]) -> Tensor:
-        theta, mode = call.tables[0], Mode(*call.settings)
+        theta, mode = call.tables[0], Mode.of(call.settings)
         if self._multipliers or mode.cutoff or len(call.tables) > 1:
             return super().tangent(call, states, directions, wanted)
         tables = as_table(theta), mode, as_table(states), as_table(directions)
@@ -73,5 +73,5 @@ class AtMu(Continuous):
 
     def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
         (theta, mus), settings = call
-        tables = self._solver.forward(self._recovery, as_table(theta), Mode(*settings), keep, as_table(mus))
+        tables = self._solver.forward(self._recovery, as_table(theta), Mode.of(settings), keep, as_table(mus))
         return as_tensor(tables[0], theta), as_tensor(tables[1], theta)

@@ -12,11 +12,8 @@ from dslc.runtime.graph import Graph
 from dslc.runtime.hsd import HSDLayer
 from dslc.runtime.layer import Layer
 from dslc.runtime.projectnet.layer import ProjectNetLayer
-from dslc.runtime.records import exportable
-from dslc.runtime.results import Solution
 
 TARGETS: dict[str, type[Layer]] = {kind.target: kind for kind in (HSDLayer, ProjectNetLayer)}
-exportable(Solution)
 
 
 # Tensors made in inference mode could never take part in training.

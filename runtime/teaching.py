@@ -30,7 +30,7 @@ class Teaching(Continuous):
 
     def tangent(self, call: Call, states: Tensor, directions: Tensor, wanted: Sequence[int]) -> Tensor:
         (theta,), jumps = call.tables, self._jumps
-        point = as_table(theta), Mode(*call.settings), as_table(states), as_table(directions)
+        point = as_table(theta), Mode.of(call.settings), as_table(states), as_table(directions)
         changes = self._solver.surrogate(jumps.guide, jumps.to_costs, jumps.to_outputs, *point)
         if not jumps.alone:
             changes += self._solver.tangent(self._linear, *point, jumps.other_data)
@@ -39,7 +39,7 @@ class Teaching(Continuous):
     def _pull_back(self, call: Call, states: Tensor, seeds: Table, to_columns: Map, vectors: Table) -> Tensor:
         """The exact part for the outputs' `seeds`, plus the surrogate's for `to_columns(vectors)`."""
         theta, jumps = call.tables[0], self._jumps
-        point = as_table(theta), Mode(*call.settings), as_table(states)
+        point = as_table(theta), Mode.of(call.settings), as_table(states)
         gradients = self._solver.surrogate(jumps.guide, to_columns, jumps.from_costs, *point, vectors)
         if not jumps.alone:
             nothing = new_table(seeds, len(seeds), 0)

@@ -12,8 +12,16 @@ from dslc.runtime.autograd import guard
 from dslc.runtime.checks import Convexity, Declaration, Finiteness
 from dslc.runtime.graph import Graph
 from dslc.runtime.inputs import Batch
+from dslc.runtime.mending import Mender
+from dslc.runtime.rounding import SINGLE, Rounding, share_of
 
 HUGE = 1e100  # stands for inf in arithmetic on parameters, where inf would make NaN of a zero gradient
+_SHARES = {kind: share_of(torch.finfo(kind).eps) for kind in (torch.float32, torch.float16, torch.bfloat16)}
+
+
+def _autocast_type(device: torch.device) -> torch.dtype:
+    casting = device.type in ("cpu", "cuda") and torch.is_autocast_enabled(device.type)
+    return torch.get_autocast_dtype(device.type) if casting else torch.float32
 
 
 class Theta:
@@ -32,6 +40,19 @@ class Theta:
             may_be_infinite[part.indices] = False
         allowed = np.split(may_be_infinite, list(accumulate(prod(node.shape) for node in nodes)))
 
+        # The stretches of theta that move b or h, and the parameters that each comes from.
+        ends = [0, *accumulate(prod(node.shape) for node in nodes)]
+        limiting = np.append(form.b.indices, form.bounds.limits.indices)
+        self._limiting = [
+            (ends[i], ends[i + 1], sorted(self.graph.parameters_of(program.inputs[i])))
+            for i in np.unique(np.searchsorted(ends, limiting[limiting < ends[-1]], "right") - 1).tolist()
+        ]
+        definite = [self.graph.parameters_of(c.node) for c in program.conditions if c.requirement == "psd"]
+        self._menders = [
+            Mender(p, {i} in definite and len(p.shape) == 2 and p.shape[0] == p.shape[1])
+            for i, p in enumerate(program.parameters)
+        ]
+
         self._declarations = [Declaration(f"{key}/parameter{i}", p) for i, p in enumerate(program.parameters)]
         self._finiteness = [
             Finiteness(f"{key}/input{i}", self._describe(position), allowed[i].reshape(nodes[i].shape))
@@ -42,10 +63,24 @@ class Theta:
     def __reduce__(self) -> tuple[type, tuple[Program, str]]:
         return Theta, (self._program, self._key)
 
+    def rounding(self, batch: Batch) -> Rounding:
+        """Of the inputs that can make an instance infeasible."""
+        rounding: Rounding = ()
+        for start, end, parameters in self._limiting:
+            share = max([_SHARES.get(batch.types[i], 0.0) for i in parameters])
+            rounding += (start, end, share) if share else ()
+        return rounding
+
     def __call__(self, batch: Batch) -> Tensor:
         """A row of theta for each instance."""
         values, doubtful = [], self._computed
-        for declaration, value in zip(self._declarations, batch.values):
+        for declaration, mender, value, kind in zip(
+            self._declarations, self._menders, batch.values, batch.types
+        ):
+            if mender.structure and kind == torch.float32:  # it may be a sum with a product from autocast
+                kind = _autocast_type(batch.device)
+            if _SHARES.get(kind, 0.0) > SINGLE:
+                value = mender.on(value)(value, _SHARES[kind])
             value, finite = guard(value, declaration, value, batch.shape)
             values.append(value if finite else value.clamp(-HUGE, HUGE))
             doubtful = doubtful or not finite

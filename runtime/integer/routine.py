@@ -28,8 +28,8 @@ class Integral(Routine):
         return Outline(self._values, GAP + 1, False)
 
     def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
-        (theta,), (time_limit, gap, rounding) = call
-        x, states = self._integers.solve(as_array(theta), time_limit or None, gap, rounding > 0)
+        (theta,), (time_limit, gap, *rounding) = call
+        x, states = self._integers.solve(as_array(theta), time_limit or None, gap, tuple(rounding))
         return as_tensor(recover(self._recovery, x), theta), as_tensor(states, theta)
 
 

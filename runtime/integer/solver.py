@@ -20,6 +20,7 @@ from dslc.runtime.integer.tightening import tighten
 from dslc.runtime.integer.waiting import wait_for
 from dslc.runtime.planning import is_linear, set_varies
 from dslc.runtime.relaxation import Relaxation
+from dslc.runtime.rounding import Rounding, shares
 from dslc.runtime.solver import ITERATIONS, STATUS, Solver
 from dslc.runtime.threads import in_threads
 from dslc.status import Status
@@ -56,13 +57,10 @@ class IntegerSolver:
         return _root(self._sample)
 
     def solve(
-        self, thetas: Floats, time_limit: float | None, gap: float, rounded: bool = False
+        self, thetas: Floats, time_limit: float | None, gap: float, rounding: Rounding = ()
     ) -> tuple[Floats, Floats]:
-        """Each instance's x, NaN if it has none, and its status, iterations and gap.
-
-        If `rounded`, theta may have come from float32.
-        """
-        thetas, errors = _as_typed(thetas) if rounded else (thetas, np.zeros_like(thetas))
+        """Each instance's x, NaN if it has none, and its status, iterations and gap."""
+        thetas, errors = _as_typed(thetas, rounding) if rounding else (thetas, np.zeros_like(thetas))
         x, states = self._relaxation(thetas)
         states = np.column_stack([states[:, :GAP], np.zeros(len(x))])
         if not self._form.integer.any():
@@ -129,10 +127,10 @@ def _root(region: Region) -> Region | None:
     return tighten(region) if region.has_big_m else region
 
 
-def _as_typed(thetas: Floats) -> tuple[Floats, Floats]:
+def _as_typed(thetas: Floats, rounding: Rounding) -> tuple[Floats, Floats]:
     """Theta with float32's 0.69999999 read as 0.7, and how far each entry may be off. Whole ones are not."""
     single = thetas.astype(np.float32)
-    widened = (single == thetas) & (thetas != np.round(thetas))
+    widened = (single == thetas) & (thetas != np.round(thetas)) & (shares(rounding, thetas.shape[1]) > 0)
     result = thetas.copy()
     result[widened] = single[widened].astype(str).astype(float)
     return result, np.where(widened, float(np.finfo(np.float32).eps) * abs(result), 0.0)

@@ -24,6 +24,7 @@ from dslc.runtime.kernels.vectors import copy_where, dot, fill
 TINY_STEP = 0.1  # a predictor shorter than this says little about the second-order term
 SHORT_STEP = 0.5  # a step shorter than this is worth centrality correctors
 CORRECTORS = 2
+STEP_FRACTION = 0.99  # of the way to the boundary, until the end is near
 
 
 @kernel
@@ -87,6 +88,8 @@ def take_step(
     primal, dual = larger(primal, -dkappa / kappa), larger(dual, -dkappa / kappa)
     if plain or (costed and is_curved(p)):  # a curve puts x in the dual residual, so both must move alike
         primal = dual = larger(larger(primal, dual), trusted_step(p, w))
+    if not plain:  # to go right up to a bound that blocks would lose centrality, and can lead to a cycle
+        fraction = smaller(fraction, larger(1.0 - 0.1 * (1.0 - reach), STEP_FRACTION))
     primal, dual = _length(primal, dtau, fraction), _length(dual, dtau, fraction)
     advance(w, active, primal, dual)
     length = where(dtau < 0.0, larger(primal, dual), smaller(primal, dual))  # the side with the smaller tau

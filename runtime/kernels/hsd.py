@@ -1,7 +1,7 @@
 """The exact solver: steps on the homogeneous self-dual embedding, until the iterate is verified as optimal
 or has grown into a certificate that there is no optimum."""
 
-from dslc.runtime.kernels.embedding import take_step
+from dslc.runtime.kernels.embedding import STEP_FRACTION, take_step
 from dslc.runtime.kernels.entries import FIRM, LENIENCE, indecision, is_resolved, measure_softness
 from dslc.runtime.kernels.jit import kernel
 from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
@@ -32,7 +32,8 @@ RUNAWAY = 1e3  # once mu has grown by this much, solves are refined so that a ce
 # An instance that stalls starts again with the regularisation of its columns and rows times the next pair.
 # The last resolves a set that is only about 1e-7 thick.
 CAUTIONS = ((1.0, 1.0), (1e2, 1e2), (1e-3, 1e-3), (1e5, 1.0))
-STEP_FRACTION, LAST_STEP_FRACTION = 0.99, 0.99999
+LAST_STEP_FRACTION = 0.99999
+WARY_STEP_FRACTION = 0.9
 STEADY, BLOCKED = 0.3, 0.5  # tau is frozen, saving a solve, from a change this small until a step this short
 
 
@@ -68,7 +69,7 @@ def _solve_with_retries(p: Plan, w: Work, costed: bool, active: Mask) -> Real:
 
 @kernel
 def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
-    """A `wary` run refines every solve and never freezes tau."""
+    """A `wary` run refines every solve, keeps further from the boundary and never freezes tau."""
     scalars, zero = w.scalars, real(w.theta, 0.0)
     status, tau, careful, free = zero + NOT_CONVERGED, zero + 1.0, active & wary, active
     best_error = least_mu = least_true_mu = zero + 1e300
@@ -110,6 +111,7 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
             stronger = diverging & (proof > best_proof)
             status = where(stronger & (proof > PLAUSIBLE), verdict, status)
             idle = where(stronger & (proof > 2.0 * best_proof), 0.0, idle)
+            copy_where(stronger, w.point.y, w.best.y)
             best_proof = where(stronger, proof, best_proof)
             careful |= diverging & (mu > RUNAWAY * least_mu)
 
@@ -123,6 +125,7 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
 
         scalars.iterations[0] += where(active, 1.0, 0.0)
         fraction = smaller(larger(1.0 - 0.1 * gap / scale, STEP_FRACTION), LAST_STEP_FRACTION)
+        fraction = zero + WARY_STEP_FRACTION if wary else fraction
         change, length = take_step(
             p, w, costed, active, careful & active, free & active, gap, fraction, False
         )

@@ -42,7 +42,7 @@ def forward(
     centre: Numbers,
     smoothing: float,
     cutoff: float,
-    rounding: float,
+    shares: Numbers,
     thetas: Table,
     mus: Table,
     outputs: Table,
@@ -50,15 +50,17 @@ def forward(
 ) -> None:
     """`centre` is the feasible set's, if all instances share it and it is known. Otherwise it is empty.
 
+    `shares` is the rounding of each entry of theta, or empty if none that matters was rounded.
     If `mus` has a column, a smoothed solve stops there.
     """
     for row in range(first, last, w.width):
         load(p, w, rows(thetas, row, w.theta))
+        fill(w.best.y, 0.0)
         mu = rows(mus, row, w.theta)[0] if mus.shape[1] else real(w.theta, 0.0)
         status = _solve(p, w, centre, smoothing, mu)
         doubtful = (status == INFEASIBLE) | (status == NOT_CONVERGED)
-        if rounding > 0.0 and p.varying_set and some(doubtful):
-            forgive_rounding(p, w, doubtful, rounding)
+        if len(shares) and some(doubtful):
+            forgive_rounding(p, w, doubtful, shares)
             release_pins(w)
             w.scalars.iterations[0] = 0.0
             status = _solve(p, w, centre, smoothing, mu)  # the other lanes come to the same result again

@@ -1,41 +1,65 @@
 """Undoing what rounding the inputs did to a feasible set.
 
 Shares that should sum to 1 miss it by 1e-7 in float32, and then a balanced model has no feasible point.
-Such an instance is solved again with b and h moved by no more than their rounding.
+Such an instance is solved again with b and h moved by no more than their inputs' rounding accounts for.
 """
 
 from dslc.runtime.kernels.jit import kernel
 from dslc.runtime.kernels.kkt import factor_system, solve_system
 from dslc.runtime.kernels.lanes import Mask, larger, smaller, where
 from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
-from dslc.runtime.kernels.scaling import measure_size
+from dslc.runtime.kernels.memory import Numbers, real
 from dslc.runtime.kernels.vectors import copy, fill
 
-PASSES = 2  # one leaves about 1e-4 of the mismatch
-GIVE = 1e-12  # how readily b moves, beside x: it moves only where no x would do
+PASSES = 3  # each leaves about 1e-5 of the mismatch
+GIVE = 1e-10  # how readily b moves, beside x: it moves only where no x would do
+BYSTANDER = 1e-6  # a row with less than this share of a certificate takes no part in the conflict
+TINY = 1e-300
 
 
 @kernel
-def forgive_rounding(p: Plan, w: Work, chosen: Mask, rounding: float) -> None:
-    """Loosen each limit by the share `rounding`, and move b by at most that towards the range of A."""
-    b, h, scalars = w.data.b, w.data.h, w.scalars
-    size = scalars.size[0] = measure_size(p, w, False)
-    scalars.price[0], scalars.row_caution[0] = 1.0 / size, GIVE
-    fill(w.point.x, 0.0)
-    for j in range(len(w.diagonal)):
-        w.diagonal[j] = 1.0 / (size * size * w.column_units[j] * w.column_units[j])
+def forgive_rounding(p: Plan, w: Work, chosen: Mask, shares: Numbers) -> None:
+    """`shares` is the relative error of each entry of theta, and `w.best.y` the certificate of a conflict."""
+    data, errors = w.data, w.data_gradient
+    for i in range(len(p.data.constant)):
+        total = real(w.theta, 0.0)
+        for e in range(p.data.starts[i], p.data.starts[i + 1]):
+            total += shares[p.data.columns[e]] * abs(p.data.values[e] * w.theta[p.data.columns[e]])
+        errors.everything[i] = where(chosen & (total < NO_LIMIT), total, 0.0)
+    for k in range(len(data.h)):
+        data.h[k] -= errors.h[k]
+
+    given, strongest = w.correction.y, real(w.theta, TINY)
+    copy(data.b, given)
+    for i in range(len(given)):
+        strongest = larger(strongest, abs(w.best.y[i]) * errors.b[i])
+    for i in range(len(given)):
+        move = where(w.best.y[i] > 0.0, errors.b[i], -errors.b[i])
+        data.b[i] -= where(abs(w.best.y[i]) * errors.b[i] > BYSTANDER * strongest, move, 0.0)
+    _balance_rows(p, w)
+
+
+@kernel
+def _balance_rows(p: Plan, w: Work) -> None:
+    """Move b onto the range of A, in proportion to its errors and within them of `w.correction.y`."""
+    b, errors, given, scalars = w.data.b, w.data_gradient.b, w.correction.y, w.scalars
+    largest = real(b, TINY)
     for i in range(len(b)):
-        w.row_damping[i] = GIVE * b[i] * b[i]
+        largest = larger(largest, errors[i] / w.row_units[i])
+    for i in range(len(b)):
+        w.row_damping[i] = GIVE * w.row_units[i] * (errors[i] / largest)
+    for j in range(len(w.diagonal)):
+        w.diagonal[j] = 1.0 / (w.column_units[j] * w.column_units[j])
+    scalars.size[0] = scalars.price[0] = 1.0
+    scalars.row_caution[0] = GIVE
+    fill(w.point.x, 0.0)
     factor_system(p, w, False)
     fill(w.right.x, 0.0)
     for _ in range(PASSES):
         copy(b, w.right.y)
         solve_system(p, w, w.right, w.step.x, w.step.y)
         for i in range(len(b)):
-            allowed = rounding / PASSES * abs(b[i])
-            move = smaller(larger(w.row_damping[i] * w.step.y[i], -allowed), allowed)
-            b[i] = where(chosen, b[i] - move, b[i])
-    for k in range(len(h)):
-        h[k] = where(chosen & (abs(h[k]) < NO_LIMIT), h[k] - rounding * abs(h[k]), h[k])
+            moved = b[i] - w.row_damping[i] * w.step.y[i]
+            b[i] = smaller(larger(given[i] - errors[i], moved), given[i] + errors[i])
     fill(w.row_damping, 0.0)
     scalars.row_caution[0] = 1.0

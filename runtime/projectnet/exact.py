@@ -16,6 +16,7 @@ from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.planning import varies
 from dslc.runtime.projectnet.forms import constraints_of, recession_cone
 from dslc.runtime.relaxation import every_column
+from dslc.runtime.rounding import Rounding
 from dslc.runtime.routine import Call, Outline, Routine
 from dslc.runtime.solver import STATUS, Mode, Solver
 from dslc.runtime.solves import SOLVE, Continuous
@@ -23,7 +24,7 @@ from dslc.runtime.tensors import as_array, as_tensor
 from dslc.status import Status
 
 
-def _statuses(solver: Solver, thetas: Table, rounding: float = 0.0) -> Floats:
+def _statuses(solver: Solver, thetas: Table, rounding: Rounding = ()) -> Floats:
     nothing = Map.of(sparse.csr_array((0, 1)))
     return solver.forward(nothing, np.ascontiguousarray(thetas), Mode(rounding=rounding), False)[1][:, STATUS]
 
@@ -55,7 +56,7 @@ def _spread(rows: Tensor, chosen: Tensor) -> Tensor:
 class Verdict(Routine):
     """It has no outputs, and its one state is OPTIMAL where there is an optimum.
 
-    If its first setting is 0, being feasible is enough. The second is the inputs' rounding. The model itself
+    If its first setting is 0, being feasible is enough. The rest are the inputs' rounding. The model itself
     is solved only if it may be unbounded.
     """
 
@@ -71,14 +72,14 @@ class Verdict(Routine):
     def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
         thetas = as_array(call.tables[0])
         if self._solver.plan.varying_set:
-            status = _statuses(self._constraints, thetas, call.settings[1]).copy()
+            status = _statuses(self._constraints, thetas, tuple(call.settings[1:])).copy()
         else:
             status = np.full(len(thetas), self._shared_feasibility)
         if (
             call.settings[0]
             and (doubtful := (status == Status.OPTIMAL) & self._may_be_unbounded(thetas)).any()
         ):
-            status[doubtful] = _statuses(self._solver, thetas[doubtful], call.settings[1])
+            status[doubtful] = _statuses(self._solver, thetas[doubtful], tuple(call.settings[1:]))
         return call.tables[0].new_empty(len(thetas), 0), as_tensor(status[:, None], call.tables[0])
 
     def _may_be_unbounded(self, thetas: Table) -> Flags:

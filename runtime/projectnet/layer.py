@@ -24,6 +24,7 @@ from dslc.runtime.projectnet.network import Finished, Network
 from dslc.runtime.projectnet.rules import Schedule, make_rule, name_of
 from dslc.runtime.projectnet.scales import Scales
 from dslc.runtime.results import split
+from dslc.runtime.rounding import Rounding
 from dslc.runtime.settings import Choice, Count, Number
 from dslc.runtime.solver import STATUS
 from dslc.runtime.tensors import needs_gradient
@@ -102,11 +103,13 @@ class ProjectNetLayer(Layer):
         joined = guard(joined, self._finite, joined, batch.shape)[0]
         theta = self._theta(batch).cpu() if needed else joined.new_zeros(batch.size, self._solver.inputs)
         target = self._from_decision(joined).expand(batch.size, -1)
-        status = self.network.status(theta, costed=False, rounding=batch.rounding)
+        status = self.network.status(theta, costed=False, rounding=self._theta.rounding(batch))
         if self.training and self.network.plain:
             nearest = self.network.dykstra(theta, target, self.projections)
         else:
-            nearest, status, _ = self.network.project(theta, self._weights, target, status, batch.rounding)
+            nearest, status, _ = self.network.project(
+                theta, self._weights, target, status, self._theta.rounding(batch)
+            )
         return self._package(self._report(status, batch, self._recover(nearest, status)), batch)
 
     @torch.inference_mode(False)
@@ -140,13 +143,15 @@ class ProjectNetLayer(Layer):
         batch = self._batch(args, kwargs)
         thetas = self._theta(batch).detach().cpu()
         values = [value.detach().cpu().expand(batch.size, *value.shape[1:]) for value in batch.values]
-        statuses = self.network.status(thetas, costed=True, rounding=batch.rounding)
+        statuses = self.network.status(thetas, costed=True, rounding=self._theta.rounding(batch))
         samples = self._report(statuses, batch, torch.arange(batch.size, device="cpu"))[statuses == 0]
         if not len(samples):
             raise InputError("there is nothing to fit to: give at least one sample that has a solution")
 
         def loss(chosen: Tensor) -> Tensor:
-            (point, _, _), scales = self._approach(thetas[chosen], statuses[chosen], batch.rounding)
+            (point, _, _), scales = self._approach(
+                thetas[chosen], statuses[chosen], self._theta.rounding(batch)
+            )
             worth = (scales.size * scales.price)[:, 0]  # a typical change in the objective
             variables = split(self._to_variables(point).expand(len(chosen), -1), self.program.variables)
             value = self._results.objective([value[chosen] for value in values], variables, None)
@@ -159,8 +164,8 @@ class ProjectNetLayer(Layer):
         """The iterations that each instance takes in `eval()`, with those that restore feasibility."""
         batch = self._batch(args, kwargs)
         theta = self._theta(batch).detach().cpu()
-        status = self.network.status(theta, costed=True, rounding=batch.rounding)
-        restoring = self._approach(theta, status, batch.rounding)[0].iterations
+        status = self.network.status(theta, costed=True, rounding=self._theta.rounding(batch))
+        restoring = self._approach(theta, status, self._theta.rounding(batch))[0].iterations
         return (self.steps * self.projections + restoring).long().reshape(batch.shape)
 
     def extra_repr(self) -> str:
@@ -181,12 +186,12 @@ class ProjectNetLayer(Layer):
 
     def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Tensor]:
         if self._integers and not self._relaxes(theta):
-            variables, states = self._solve_exactly(theta, batch.rounding)
+            variables, states = self._solve_exactly(theta, self._theta.rounding(batch))
             return self._results.select(variables), states[:, STATUS]
-        status = self.network.status(theta, costed=True, rounding=batch.rounding)
+        status = self.network.status(theta, costed=True, rounding=self._theta.rounding(batch))
         if self.on_failure == "nan":  # nothing that a failed instance computes may reach its parameters
             theta = torch.where(status[:, None] == 0, theta, theta.detach())
-        point, status, _ = self._approach(theta, status, batch.rounding, self.training)[0]
+        point, status, _ = self._approach(theta, status, self._theta.rounding(batch), self.training)[0]
         status = torch.where((status != 0) | point.sum(1).isfinite(), status, NOT_CONVERGED)
         return self._recover(point, status), status
 
@@ -197,7 +202,7 @@ class ProjectNetLayer(Layer):
         )
 
     def _approach(
-        self, theta: Tensor, status: Tensor, rounding: float, training: bool = False
+        self, theta: Tensor, status: Tensor, rounding: Rounding, training: bool = False
     ) -> tuple[Finished, Scales]:
         """Take the steps, with smoothing if `training`, and otherwise go on until feasible."""
         network, revised = self.network.on(theta), self.schedule.revision.to(theta.device) > 0

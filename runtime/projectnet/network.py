@@ -26,6 +26,7 @@ from dslc.runtime.projectnet.objective import Objective
 from dslc.runtime.projectnet.projector import Projector, Settings
 from dslc.runtime.projectnet.rules import Gradient
 from dslc.runtime.projectnet.scales import Scales, Scaling
+from dslc.runtime.rounding import Rounding, largest_share
 from dslc.runtime.solver import STATUS, Mode, Solver
 from dslc.runtime.tensors import is_plain
 
@@ -72,9 +73,9 @@ class Network(Constants):
         self._decided = (self._own > 0) & torch.from_numpy(~auxiliary)
         self._jolt = torch.from_numpy(np.random.default_rng(0).normal(size=form.c.shape[0]))
 
-    def status(self, theta: Tensor, costed: bool, rounding: float) -> Tensor:
+    def status(self, theta: Tensor, costed: bool, rounding: Rounding) -> Tensor:
         """OPTIMAL for each instance that is feasible and, if `costed`, bounded."""
-        return run(self._verdict, [float(costed), rounding], theta.detach())[1][:, STATUS]
+        return run(self._verdict, [float(costed), *rounding], theta.detach())[1][:, STATUS]
 
     def descend(
         self, theta: Tensor, scales: Scales, rule: nn.Module, schedule: Tensor, smoothing: float = 0.0
@@ -122,7 +123,7 @@ class Network(Constants):
         return self.iterate(theta, metric, _steady(iterations, True), w, torch.zeros_like(w), w)[0]
 
     def project(
-        self, theta: Tensor, weights: Tensor, point: Tensor, status: Tensor, rounding: float
+        self, theta: Tensor, weights: Tensor, point: Tensor, status: Tensor, rounding: Rounding
     ) -> Finished:
         """The feasible point at the least weighted distance."""
         units, w = self._geometry.units(theta)[0], self._geometry.settle_slacks(theta, point)
@@ -137,14 +138,16 @@ class Network(Constants):
         return self._finish(theta, w, weights, reached, _met(reports, tolerances), rounding)
 
     def restore(
-        self, theta: Tensor, scales: Scales, w: Tensor, status: Tensor, rounding: float, gently: Tensor
+        self, theta: Tensor, scales: Scales, w: Tensor, status: Tensor, rounding: Rounding, gently: Tensor
     ) -> Finished:
         """Go on iterating until feasible. With no cost and no anchor, ADMM gets there quickly.
 
         If `gently`, a decision that is feasible stays where it is. Columns with a huge cost move last.
         """
         units = self._geometry.units(theta)[0]
-        tolerances = _tolerances(max(FEASIBLE, min(rounding, PROMISED)), scales.size * units, status)
+        tolerances = _tolerances(
+            max(FEASIBLE, min(largest_share(rounding), PROMISED)), scales.size * units, status
+        )
         metric, e = units.square(), torch.zeros_like(w) + NO_LIMIT * scales.held
         start, spent = self._give_way(theta, metric, w, e, tolerances)
         start, spent = torch.where(gently, start, w), torch.where(gently, spent, 0.0)
@@ -177,7 +180,7 @@ class Network(Constants):
         return torch.where(mended, self._geometry.settle_slacks(theta, point), w), reports[:, ITERATIONS]
 
     def _finish(
-        self, theta: Tensor, w: Tensor, weights: Tensor, reached: Finished, good: Tensor, rounding: float
+        self, theta: Tensor, w: Tensor, weights: Tensor, reached: Finished, good: Tensor, rounding: Rounding
     ) -> Finished:
         """Where what the iterations reached is not `good`, take the exact projection of w."""
         stuck = (reached.status == 0) & ~good
@@ -188,12 +191,12 @@ class Network(Constants):
         return Finished(point, reached.status + verdict, reached.iterations)
 
     def _solve(
-        self, theta: Tensor, w: Tensor, weights: Tensor, chosen: Tensor, rounding: float
+        self, theta: Tensor, w: Tensor, weights: Tensor, chosen: Tensor, rounding: Rounding
     ) -> tuple[Tensor, Tensor]:
         """The HSD solver's projection of the chosen instances, and their statuses."""
         own, metric = self._geometry.own, self._geometry.units(theta)[0].square()
         wide = torch.cat([theta, weights.expand_as(w)[:, :own], -w[:, :own]], 1)
-        w, states = run(self._nearest, Mode(rounding=rounding), wide, chosen[:, None].double())
+        w, states = run(self._nearest, Mode(rounding=rounding).settings(), wide, chosen[:, None].double())
         # Its tolerance is relative, so more iterations may be needed to keep the promise.
         status, schedule = states[:, STATUS], _steady(MOST_ITERATIONS, False)
         solved, w = chosen & (status == 0), w.nan_to_num()

@@ -17,6 +17,7 @@ from dslc.runtime.projectnet.geometry import Geometry
 from dslc.runtime.projectnet.linear import Linear, geometric_mean, indices, largest, mean, or_one, sum_into
 from dslc.runtime.projectnet.objective import SMALLEST, Local, Objective
 from dslc.runtime.projectnet.sizes import Sizes
+from dslc.runtime.rounding import Rounding
 from dslc.runtime.solver import STATUS, Mode, Solver
 from dslc.runtime.tensors import is_plain
 
@@ -44,7 +45,7 @@ class Scaling(Constants):
         self._limits, self._columns = Linear(form.bounds.limits), indices(form.bounds.columns)
         self._signs = torch.from_numpy(form.bounds.signs.astype(float))
 
-    def measure(self, theta: Tensor, rounding: float, screened: Tensor) -> Scales:
+    def measure(self, theta: Tensor, rounding: Rounding, screened: Tensor) -> Scales:
         """If `screened`, the limits and the costs that are far from mattering are left out."""
         units, (size, distant) = self._geometry.units(theta)[0], self.sizes.measure(theta)
         objective = self._objective.at(theta, units)
@@ -53,7 +54,9 @@ class Scaling(Constants):
         if is_plain(doubtful) and not doubtful.any():
             return Scales(size, _price(squares, max(self._geometry.own, 1)))
 
-        optimum, states = run(self._optimum, Mode(rounding=rounding), theta.detach(), doubtful.double())
+        optimum, states = run(
+            self._optimum, Mode(rounding=rounding).settings(), theta.detach(), doubtful.double()
+        )
         solved = doubtful & (states[:, STATUS, None] == 0)
         optimum = torch.where(self._objective.positive, optimum.clamp(min=SMALLEST), optimum)
         slope, curvature = objective.derivatives(optimum)
