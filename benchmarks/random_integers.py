@@ -5,18 +5,13 @@
 The integers' share of each row is worked out in fractions, so no big M and no scale reaches the judge.
 """
 
-import argparse
 import itertools
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import cvxpy as cp
 import numpy as np
-from rich.console import Console
-from rich.progress import track
-from rich.table import Table
 
 import dslc
 from benchmarks.random_problems import GAVE_UP, RIGHT
@@ -201,24 +196,3 @@ def judge(seed: int) -> str:
     if not abs(case.objective(v) - best) <= allowed:
         return f"the objective is {case.objective(v):.12g}, not {best:.12g}"
     return RIGHT
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--count", type=int, default=3000)
-    parser.add_argument("--first", type=int, default=0, help="the first seed")
-    options, console = parser.parse_args(), Console()
-    verdicts = {kind: Counter() for kind in KINDS}
-    for seed in track(range(options.first, options.first + options.count), console=console):
-        verdicts[kind_of(seed)][verdict := judge(seed)] += 1
-        if verdict != RIGHT:
-            console.print(f"seed {seed}, {kind_of(seed)}: {verdict}")
-    table = Table("kind", RIGHT, GAVE_UP, "wrong")
-    for kind, counts in verdicts.items():
-        right, gave_up = counts[RIGHT], counts[GAVE_UP]
-        table.add_row(kind, *map(str, (right, gave_up, counts.total() - right - gave_up)))
-    console.print(table)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,8 +1,9 @@
-"""Random LPs and QPs of every kind, judged by HiGHS, Clarabel and finite differences.
+"""Random LPs and QPs of every kind, judged by HiGHS, Clarabel, finite differences and 80-digit algebra.
 
-    python -m benchmarks.random_problems [--count 10000] [--first 0]
+    python -m benchmarks.random_problems [--count 2000] [--first 0]
 
-A rescaled problem is judged in its original units, where the other solvers are reliable.
+A rescaled problem is judged in its original units, where the other solvers are reliable. The kinds of
+`hard_problems.py` and `random_integers.py` run too.
 """
 
 import argparse
@@ -19,11 +20,12 @@ from rich.progress import track
 from rich.table import Table
 
 import dslc
+from benchmarks import hard_problems, random_integers
+from benchmarks.exact import Numbers
+from benchmarks.hard_problems import GAVE_UP, NO_REFERENCE, RIGHT, judge_entries, model
 
 KINDS = ("feasible", "degenerate", "infeasible", "unbounded", "arbitrary")
-RIGHT, GAVE_UP, NO_REFERENCE = "right", "gave up", "no reference"
 TOLERANCE = 1e-6
-Numbers = dict[str, np.ndarray]
 
 
 @dataclass
@@ -92,18 +94,6 @@ def generate(seed: int) -> Case:
     factors |= {"E": e[:, None] / unit, "f": e, "G": g[:, None] / unit, "h": g}
     parametric = [name for name in numbers if name == "c" or rng.random() < 0.4]
     return Case(kind, numbers, parametric, factors, unit, price)
-
-
-def model(data: dict) -> cp.Problem:
-    x = cp.Variable(data["c"].shape[0])
-    objective = data["c"] @ x + (cp.quad_form(x, data["Q"], assume_PSD=True) / 2 if "Q" in data else 0)
-    constraints = [
-        data["E"] @ x == data["f"],
-        data["G"] @ x <= data["h"],
-        x >= data["lower"],
-        x <= data["upper"],
-    ]
-    return cp.Problem(cp.Minimize(objective), constraints)
 
 
 def reference(numbers: Numbers) -> tuple[dslc.Status | None, float]:
@@ -191,6 +181,19 @@ def gradient_fault(
     return None
 
 
+def entry_fault(case: Case, layer: dslc.Layer, given: Numbers, rng: np.random.Generator) -> str | None:
+    """Judge each entry of the point and the gradient. Whole numbers make ties, which rescaling would break."""
+    if case.kind != "feasible" or (case.numbers["E"] == case.numbers["E"].round()).all():
+        return None
+    inputs = {name: torch.tensor(given[name], requires_grad=True) for name in case.parametric}
+    solution = layer.solve(*inputs.values())
+    size = max(1.0, (solution.values.detach().numpy() / case.unit).max())
+    verdict = judge_entries(
+        hard_problems.Case(given, size * case.unit, case.price / case.unit), solution, inputs, rng
+    )
+    return None if verdict in (RIGHT, NO_REFERENCE) else verdict
+
+
 def judge(seed: int) -> str:
     """RIGHT, GAVE_UP, NO_REFERENCE, or what is wrong."""
     case, rng = generate(seed), np.random.default_rng([seed, 1])
@@ -221,6 +224,9 @@ def judge(seed: int) -> str:
     if not dual_violation(case.numbers, x, duals) <= TOLERANCE:
         return f"the duals are off by {dual_violation(case.numbers, x, duals):.1e}"
 
+    if fault := entry_fault(case, layer, given, rng):
+        return fault
+
     def exact(*values: torch.Tensor) -> torch.Tensor:
         result = layer.solve(*values)
         return torch.cat(
@@ -232,7 +238,7 @@ def judge(seed: int) -> str:
     ):
         return f"exact: {fault}"
     if smoothed.isnan().any():
-        return f"{GAVE_UP} in training"
+        return f"{GAVE_UP} when smoothed"
     if not violation(case.numbers, smoothed.numpy()) <= TOLERANCE:
         return f"the smoothed point is infeasible by {violation(case.numbers, smoothed.numpy()):.1e}"
     finite = np.isfinite(np.concatenate([case.numbers[name] for name in ("h", "lower", "upper")]))
@@ -242,21 +248,34 @@ def judge(seed: int) -> str:
     return f"smoothed: {fault}" if fault else RIGHT
 
 
+# Each family judges a seed, and takes its kinds in turn.
+FAMILIES = [
+    (judge, KINDS),
+    (hard_problems.judge, tuple(hard_problems.KINDS)),
+    (random_integers.judge, ("integers",)),
+]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--count", type=int, default=10_000)
+    parser.add_argument("--count", type=int, default=2000, help="of each kind")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     options, console, counts = parser.parse_args(), Console(), Counter()
-    outcomes = RIGHT, GAVE_UP, f"{GAVE_UP} in training", NO_REFERENCE, "wrong"
-    for seed in track(range(options.first, options.first + options.count), console=console):
-        verdict, kind = judge(seed), KINDS[seed % len(KINDS)]
+    outcomes = RIGHT, GAVE_UP, f"{GAVE_UP} when smoothed", NO_REFERENCE, "wrong"
+    jobs = [
+        (family, seed, kinds[seed % len(kinds)])
+        for family, kinds in FAMILIES
+        for seed in range(options.first, options.first + options.count * len(kinds))
+    ]
+    for family, seed, kind in track(jobs, console=console):
+        verdict = family(seed)
         counts[kind, verdict if verdict in outcomes else "wrong"] += 1
         if verdict != RIGHT:
             console.print(f"seed {seed}, {kind}: {verdict}")
     table = Table("kind", *outcomes)
-    for kind in KINDS:
+    for kind in (kind for _, kinds in FAMILIES for kind in kinds):
         table.add_row(kind, *(str(counts[kind, outcome]) for outcome in outcomes))
     console.print(table)
 

@@ -15,6 +15,8 @@ LENIENCE = 0.02  # an undecided pair counts this much towards the error that a s
 FIRM = 1e2  # a softness beyond this tightens the tolerances in proportion
 RESOLVED = 1e7  # beyond this the factor's regularisation could hide a greater softness
 NOISY_Q = 1e13  # and beyond this, a softness could come from the rounding of Q's entries
+PRESSED = 1e3  # a tiny slack that is this many times its multiplier is the answer, and not dust
+SHARPENING = 1e-4
 TINY = 1e-4  # the argument of a steep curve that is this small, beside its scale, is computed afresh
 
 
@@ -89,15 +91,14 @@ def finish_entries(p: Plan, w: Work) -> None:
             allowed[p.rows[e]] += ACCEPTABLE * CANCELLING * abs(w.data.A[e] * best.x[j])
     if len(p.term_columns):
         copy(best.x, w.point.x)
-    for j in range(len(best.x) - p.slacks):
+    for j in range(len(best.x)):
         near = ACCEPTABLE * (_usual(w, j) + CANCELLING * abs(best.x[j]))
+        balanced = w.scalars.size[0] / w.scalars.price[0] * w.column_units[j] * w.column_units[j]
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
             s = best.s[k]
-            # A tiny entry that the bound does not press on is the answer, not dust.
-            vanished = (s < near) & (
-                s * w.scalars.price[0]
-                < 1e3 * best.z[k] * w.scalars.size[0] * w.column_units[j] * w.column_units[j]
-            )
+            vanished = (s < near) & (s < PRESSED * balanced * best.z[k])
+            if is_curved(p):  # so that the derivative sees the bound as rigid
+                best.s[k] = where(vanished, SHARPENING * s, s)
             for e in range(p.column_starts[j], p.column_starts[j + 1]):
                 vanished &= abs(w.data.A[e]) * s < allowed[p.rows[e]]
             best.x[j] = where(vanished, p.signs[k] * w.limits[k] + 0.0, best.x[j])

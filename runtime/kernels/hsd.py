@@ -33,7 +33,7 @@ RUNAWAY = 1e3  # once mu has grown by this much, solves are refined so that a ce
 # The last resolves a set that is only about 1e-7 thick.
 CAUTIONS = ((1.0, 1.0), (1e2, 1e2), (1e-3, 1e-3), (1e5, 1.0))
 LAST_STEP_FRACTION = 0.99999
-WARY_STEP_FRACTION = 0.9
+WARY_STEP_FRACTION = 0.9  # after a step that was blocked
 STEADY, BLOCKED = 0.3, 0.5  # tau is frozen, saving a solve, from a change this small until a step this short
 
 
@@ -72,8 +72,9 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
     """A `wary` run refines every solve, keeps further from the boundary and never freezes tau."""
     scalars, zero = w.scalars, real(w.theta, 0.0)
     status, tau, careful, free = zero + NOT_CONVERGED, zero + 1.0, active & wary, active
-    best_error = least_mu = least_true_mu = zero + 1e300
-    best_proof = last_mu = idle = curved = zero
+    best_error = least_mu = least_true_mu = zero + 1e200
+    best_proof = last_mu = idle = curved = length = zero
+    softness = zero + FIRM
     for iteration in range(MAX_ITERATIONS):
         if iteration == 0 or (costed and is_curved(p)):
             curved = evaluate(p, w, costed)
@@ -81,18 +82,19 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
         mu, scale = (gap + scalars.kappa[0]) / (len(w.point.s) + 1), objective_scale(w, costed, objective)
         idle += 1.0
 
-        close = (
-            active & (gap < ACCEPTABLE * scale) & (iteration > 0 or not len(w.probe))
-        )  # that needs a factor
+        factored = iteration > 0 or not len(w.probe)  # if the softness is wanted, it needs a factor
+        close = active & (gap < ACCEPTABLE * scale) & factored
+        settled = close
         if some(close):
-            residuals = residual_error(p, w, costed, scale)
-            undecided = softness = zero
+            residuals, undecided, known = residual_error(p, w, costed, scale), zero, softness
             settled = close & (residuals < ACCEPTABLE)
             if costed and some(settled):
                 undecided = where(settled, indecision(p, w), 0.0)
-                softness = measure_softness(p, w, settled)
+                softness = larger(softness, measure_softness(p, w, settled))
+            # The barrier hides a softness until mu is small, and the best point so far was judged without it.
+            best_error *= softness / known
             resolved = is_resolved(p, w, softness)
-            gain = where(resolved, larger(softness * (1.0 / FIRM), 1.0), 1.0)
+            gain = where(resolved, softness * (1.0 / FIRM), 1.0)
             residuals, undecided = gain * residuals, gain * undecided
             error = larger(larger(residuals, LENIENCE * undecided), gap / scale)
             better = close & ((error < best_error) | (error < TOLERANCE))
@@ -101,9 +103,9 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
             scalars.unresolved[0] = where(better, where(resolved, 0.0, 1.0), scalars.unresolved[0])
             idle = where(better & (error < 0.5 * best_error), 0.0, idle)
             best_error = where(better, error, best_error)
-            status = where(better & (error < ACCEPTABLE), OPTIMAL, status)
             careful |= close & (residuals > larger(TOLERANCE, 100.0 * gap / scale))
-            active &= ~(close & (larger(residuals, undecided) < TOLERANCE) & (gap < SHARP * scale))
+            steady = ~resolved | (softness < 2.0 * known)
+            active &= ~(close & steady & (larger(residuals, undecided) < TOLERANCE) & (gap < SHARP * scale))
 
         diverging = active & ((mu > least_mu) | close) & (best_error > ACCEPTABLE)
         if some(diverging):
@@ -116,7 +118,9 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
             careful |= diverging & (mu > RUNAWAY * least_mu)
 
         true_mu, last_mu = mu * tau * tau, EXHAUSTED * mu if iteration == 0 else last_mu
-        idle = where((true_mu < 0.9 * least_true_mu) & (least_true_mu > last_mu) & ~close, 0.0, idle)
+        # A falling mu is progress far from an optimum, and where only small entries are still undecided.
+        hopeful = ((least_true_mu > last_mu) & ~close) | (settled & (best_error > ACCEPTABLE))
+        idle = where((true_mu < 0.9 * least_true_mu) & hopeful, 0.0, idle)
         least_mu, least_true_mu = smaller(least_mu, mu), smaller(least_true_mu, true_mu)
         patience = where(best_error < ACCEPTABLE, FINAL_PATIENCE, PATIENCE)
         active &= (best_proof < PROVEN) & (idle < patience) & (mu > 0.0)
@@ -125,13 +129,13 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
 
         scalars.iterations[0] += where(active, 1.0, 0.0)
         fraction = smaller(larger(1.0 - 0.1 * gap / scale, STEP_FRACTION), LAST_STEP_FRACTION)
-        fraction = zero + WARY_STEP_FRACTION if wary else fraction
+        fraction = where((length < 0.99 * WARY_STEP_FRACTION) & wary, WARY_STEP_FRACTION, fraction)
         change, length = take_step(
             p, w, costed, active, careful & active, free & active, gap, fraction, False
         )
         tau *= change
         free = (length < BLOCKED) | (abs(change - 1.0) > STEADY) | wary
-    return status
+    return where(best_error < ACCEPTABLE, OPTIMAL, status)
 
 
 @kernel

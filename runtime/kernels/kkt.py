@@ -43,7 +43,7 @@ def factor_system(p: Plan, w: Work, costed: bool) -> Mask:
     for j in range(len(p.unknowns)):
         unit, unknown = w.column_units[j], p.unknowns[j]
         if unknown < 0:  # the cap grows with x, so that it does not hold back a ray
-            cap = unit * (abs(w.point.x[j]) + size * unit) * per_least_price
+            cap = unit * (fineness(w) * abs(w.point.x[j]) + size * unit) * per_least_price
             inverse = w.inverse[j] = smaller(1.0 / w.diagonal[j], cap)
             raised |= inverse == cap
         else:
