@@ -186,7 +186,7 @@ def judge_entries(
         bound = torch.tensor(numbers[name]).to(solution.values.dtype).numpy()
         if (x != bound)[pressed].any():
             return f"an entry is {abs(x - bound)[pressed].max():.1e} off its {name} bound"
-    if (np.maximum(optimum.slacks / np.maximum(reach, 1e-300), pressure) < KINK).any():
+    if ((optimum.slacks < KINK * reach) & (pressure < KINK)).any():
         return RIGHT
 
     seeds = torch.tensor(weights).to(solution.values.dtype)

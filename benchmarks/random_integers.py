@@ -1,6 +1,6 @@
 """Small integer models with hard numbers, judged by trying every integer point.
 
-    python -m benchmarks.random_integers [--count 3000] [--first 0]
+`random_problems.py` runs them.
 
 The integers' share of each row is worked out in fractions, so no big M and no scale reaches the judge.
 """
@@ -14,7 +14,7 @@ import cvxpy as cp
 import numpy as np
 
 import dslc
-from benchmarks.random_problems import GAVE_UP, RIGHT
+from benchmarks.hard_problems import GAVE_UP, RIGHT
 
 TOLERANCE = 1e-6  # of the continuous part, whose data lose about 1e-7 when 1e9 is added to them
 EXACT = 1e-9  # of the objective of a model that has only integers

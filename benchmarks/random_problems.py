@@ -182,7 +182,7 @@ def gradient_fault(
 
 
 def entry_fault(case: Case, layer: dslc.Layer, given: Numbers, rng: np.random.Generator) -> str | None:
-    """Judge each entry of the point and the gradient. Whole numbers make ties, which rescaling would break."""
+    """Judge each entry of the point and the gradient. Whole numbers make ties, which rescaling breaks."""
     if case.kind != "feasible" or (case.numbers["E"] == case.numbers["E"].round()).all():
         return None
     inputs = {name: torch.tensor(given[name], requires_grad=True) for name in case.parametric}

@@ -13,7 +13,7 @@ from dslc.runtime.kernels import passes
 from dslc.runtime.kernels.layout import Scalars
 from dslc.runtime.kernels.memory import Numbers, Table
 from dslc.runtime.kernels.surrogate import Guide
-from dslc.runtime.kernels.termination import NOT_CONVERGED, OPTIMAL
+from dslc.runtime.kernels.termination import NOT_CONVERGED, OPTIMAL, UNBOUNDED
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.planning import make_plan
 from dslc.runtime.rounding import Rounding, shares
@@ -178,8 +178,8 @@ class Solver:
 def _reconcile(first: Table, second: Table) -> Flags:
     """Given the states in float64 and in extended precision, tell where the second replaces the first.
 
-    An optimum that neither resolves is tied, and the first stands. But if the second lowered the objective,
-    it found a slope too slight to follow to its end, and it is marked as a failure.
+    An optimum that the second cannot resolve is marked as a failure: it may lie along a ray that only
+    rounding bends. If it is no better than one that the first found, they tie, and the first stands.
     """
     found = second[:, STATUS] == OPTIMAL
     resolved = found & (second[:, UNRESOLVED] == 0)
@@ -187,6 +187,7 @@ def _reconcile(first: Table, second: Table) -> Flags:
     tied = (first[:, STATUS] == OPTIMAL) & ~(
         found & (second[:, OBJECTIVE] < before - TIE * (abs(before) + TIE))
     )
-    second[found & ~resolved & (first[:, STATUS] == OPTIMAL), STATUS] = NOT_CONVERGED
+    second[found & ~resolved, STATUS] = NOT_CONVERGED
     second[:, ITERATIONS] += first[:, ITERATIONS]
-    return resolved | ~tied
+    unproved = (first[:, STATUS] == UNBOUNDED) & (second[:, STATUS] == NOT_CONVERGED)
+    return resolved | ~(tied | unproved)

@@ -14,7 +14,7 @@ from dslc.runtime.kernels.vectors import copy, fill
 LENIENCE = 0.02  # an undecided pair counts this much towards the error that a stalled solve may keep
 FIRM = 1e2  # a softness beyond this tightens the tolerances in proportion
 RESOLVED = 1e7  # beyond this the factor's regularisation could hide a greater softness
-NOISY_Q = 1e13  # and beyond this, a softness could come from the rounding of Q's entries
+NOISY = 1e13  # and beyond this, it could come from the rounding of Q's entries
 PRESSED = 1e3  # a tiny slack that is this many times its multiplier is the answer, and not dust
 SHARPENING = 1e-4
 TINY = 1e-4  # the argument of a steep curve that is this small, beside its scale, is computed afresh
@@ -38,7 +38,7 @@ def indecision(p: Plan, w: Work) -> Real:
         price = smaller(w.scalars.price[0] / w.column_units[j], 1.0) + CANCELLING * abs(w.gradient[j])
         if is_curved(p):
             bend = w.curvature[j] * (usual + abs(point.x[j]))
-            price = where(bend > 0.0, smaller(price, bend), price)
+            price = where(bend > 0.0, bend, price)
         per_size, per_price = 1.0 / (usual + CANCELLING * abs(point.x[j])), 1.0 / price
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
             worst = larger(worst, smaller(point.s[k] * per_size, point.z[k] * per_price))
@@ -73,11 +73,16 @@ def measure_softness(p: Plan, w: Work, wanted: Mask) -> Real:
     return softness
 
 
-@inline
+@kernel
 def is_resolved(p: Plan, w: Work, softness: Real) -> Mask:
-    """If not, the optimum is tied, or needs more digits to find."""
+    """If not, the optimum is tied, needs more digits to find, or owes its place to the data's rounding."""
     limit = RESOLVED / (fineness(w) * larger(w.scalars.column_caution[0], 1.0))
-    return softness < (smaller(limit, NOISY_Q) if len(p.q_rows) > len(p.q_diagonal) else limit)
+    resolved = softness < (smaller(limit, NOISY) if len(p.q_rows) > len(p.q_diagonal) else limit)
+    if w.extended:  # rounding can tilt a ray until it meets a distant bound, and these digits would find that
+        furthest = larger(0.01 * NOISY, 1e3 * softness) * w.scalars.size[0]
+        for j in range(len(w.point.x)):
+            resolved &= abs(w.point.x[j]) < furthest * w.column_units[j]
+    return resolved
 
 
 @kernel

@@ -9,6 +9,7 @@ from dslc.runtime.kernels.layout import Plan, Work
 from dslc.runtime.kernels.memory import real
 from dslc.runtime.kernels.newton import linearise
 from dslc.runtime.kernels.objective import evaluate, is_curved
+from dslc.runtime.kernels.scaling import has_wide_prices, review_price
 from dslc.runtime.kernels.start import start_embedding, start_plainly
 from dslc.runtime.kernels.termination import (
     ACCEPTABLE,
@@ -28,6 +29,8 @@ from dslc.runtime.kernels.vectors import copy_where, dot
 MAX_ITERATIONS = 200
 PATIENCE, FINAL_PATIENCE = 12.0, 3.0  # iterations without progress, before and after an acceptable point
 EXHAUSTED = 1e-26  # once mu has fallen to this share of its first value, falling further is no progress
+LATE = 1e-6  # by this share of a typical product x * g, mu has shown which bounds the large costs hold
+CONVINCING = 1e12  # a weaker ray could be a gentle curve, so extended precision looks at it again
 RUNAWAY = 1e3  # once mu has grown by this much, solves are refined so that a certificate comes out clean
 # An instance that stalls starts again with the regularisation of its columns and rows times the next pair.
 # The last resolves a set that is only about 1e-7 thick.
@@ -57,7 +60,11 @@ def _solve_with_retries(p: Plan, w: Work, costed: bool, active: Mask) -> Real:
     status = real(w.theta, NOT_CONVERGED)
     w.scalars.damping[0] = 0.0
     for attempt in range(len(CAUTIONS)):
+        price = w.scalars.price[0]
         start_embedding(p, w, costed)
+        if attempt > 0:  # those that are done keep the price that they ended with
+            w.scalars.price[0] = where(active, w.scalars.price[0], price)
+        w.scalars.unresolved[0] = where(active & costed, 0.0, w.scalars.unresolved[0])
         w.scalars.column_caution[0], w.scalars.row_caution[0] = CAUTIONS[attempt]
         status = where(active, _iterate(p, w, costed, active, attempt > 0), status)
         w.scalars.column_caution[0] = w.scalars.row_caution[0] = 1.0
@@ -72,6 +79,7 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
     """A `wary` run refines every solve, keeps further from the boundary and never freezes tau."""
     scalars, zero = w.scalars, real(w.theta, 0.0)
     status, tau, careful, free = zero + NOT_CONVERGED, zero + 1.0, active & wary, active
+    wide = active
     best_error = least_mu = least_true_mu = zero + 1e200
     best_proof = last_mu = idle = curved = length = zero
     softness = zero + FIRM
@@ -81,6 +89,10 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
         gap, objective = linearise(p, w), dot(w.data.c, w.point.x) + curved if costed else zero
         mu, scale = (gap + scalars.kappa[0]) / (len(w.point.s) + 1), objective_scale(w, costed, objective)
         idle += 1.0
+        wide = active & has_wide_prices(w) & costed if iteration == 0 else wide
+        late = wide & active & (mu < LATE * scalars.price[0] * scalars.size[0])
+        if some(late):
+            review_price(p, w, late)
 
         factored = iteration > 0 or not len(w.probe)  # if the softness is wanted, it needs a factor
         close = active & (gap < ACCEPTABLE * scale) & factored
@@ -100,7 +112,7 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
             better = close & ((error < best_error) | (error < TOLERANCE))
             copy_where(better, w.point.everything, w.best.everything)
             scalars.objective[0] = where(better, objective + w.data.offset[0], scalars.objective[0])
-            scalars.unresolved[0] = where(better, where(resolved, 0.0, 1.0), scalars.unresolved[0])
+            scalars.unresolved[0] = where(better & costed, where(resolved, 0.0, 1.0), scalars.unresolved[0])
             idle = where(better & (error < 0.5 * best_error), 0.0, idle)
             best_error = where(better, error, best_error)
             careful |= close & (residuals > larger(TOLERANCE, 100.0 * gap / scale))
@@ -135,7 +147,11 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
         )
         tau *= change
         free = (length < BLOCKED) | (abs(change - 1.0) > STEADY) | wary
-    return where(best_error < ACCEPTABLE, OPTIMAL, status)
+    bent_ray = (status == UNBOUNDED) & (scalars.unresolved[0] > 0.0)  # it ends only by the data's rounding
+    status = where((best_error < ACCEPTABLE) & ~bent_ray, OPTIMAL, status)
+    doubtful = (status == UNBOUNDED) & (best_proof < CONVINCING) & (len(w.probe) > 0)
+    scalars.unresolved[0] = where(doubtful, 1.0, scalars.unresolved[0])
+    return status
 
 
 @kernel

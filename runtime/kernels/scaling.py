@@ -3,7 +3,7 @@
 from typing import Any
 
 from dslc.runtime.kernels.jit import inline, kernel, specialised
-from dslc.runtime.kernels.lanes import Real, larger, nearest_whole, rough_exp, rough_log, where
+from dslc.runtime.kernels.lanes import Mask, Real, larger, nearest_whole, rough_exp, rough_log, smaller, where
 from dslc.runtime.kernels.layout import FAR, Plan, Work
 from dslc.runtime.kernels.memory import Vector, real
 from dslc.runtime.kernels.objective import SQUARE
@@ -12,6 +12,7 @@ from dslc.runtime.kernels.vectors import fill
 BALANCING_PASSES = 4
 ORDINARY = 4.4  # a unit within a factor of about 20 of 1
 NEGLIGIBLE = 1e-12
+WIDE = 1e-4
 
 
 @inline
@@ -102,11 +103,40 @@ def measure_size(p: Plan, w: Work, costed: bool) -> Real:
     return typical(values, count)
 
 
+@inline
+def _price_of(w: Work, j: int) -> Real:
+    """How large a column's gradient is within the typical size of the current point."""
+    unit = w.column_units[j]
+    bend = (w.curvature[j] - w.pins[j]) * (w.scalars.size[0] * unit)
+    return (abs(w.gradient[j]) + bend) * unit
+
+
 @kernel
 def measure_price(w: Work) -> Real:
-    """How large the gradient is within the typical size of the current point."""
     for j in range(len(w.gradient)):
-        unit = w.column_units[j]
-        bend = (w.curvature[j] - w.pins[j]) * (w.scalars.size[0] * unit)
-        w.samples[j] = (abs(w.gradient[j]) + bend) * unit
+        w.samples[j] = _price_of(w, j)
     return typical(w.samples, len(w.gradient))
+
+
+@kernel
+def has_wide_prices(w: Work) -> Mask:
+    """Whether some column's price is so far below the typical one that regularisation could drown it."""
+    least = w.scalars.price[0]
+    for j in range(len(w.gradient)):
+        price = _price_of(w, j)
+        least = where(price > 0.0, smaller(least, price), least)
+    return least < WIDE * w.scalars.price[0]
+
+
+@kernel
+def review_price(p: Plan, w: Work, chosen: Mask) -> None:
+    """Measure the price again, without the columns that a large cost of their own holds on a bound."""
+    price, largest = w.scalars.price[0], real(w.theta, 0.0)
+    for j in range(len(w.gradient)):
+        held, own = chosen & ~chosen, _price_of(w, j)
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            held |= w.point.z[k] > 0.5 * abs(w.gradient[j])
+        w.samples[j] = where(held & (own > WIDE * price), 0.0, own)
+        largest = larger(largest, w.samples[j])
+    lower = chosen & (largest > 0.0) & (largest < WIDE * price)
+    w.scalars.price[0] = where(lower, typical(w.samples, len(w.gradient)), price)
