@@ -32,11 +32,11 @@ class Runner:
         self._plan, self._make_work = plan, make_work
         self._widest = WIDTH if instance_bytes and WIDTH * instance_bytes <= MAX_LANES_BYTES else 1
         self._idle: dict[int, list[Block]] = {1: [], WIDTH: []}
-        self._compiled: dict[tuple[Callable[..., None], int], Callable[..., None]] = {}
+        self._compiled: dict[tuple[Any, ...], Kernel] = {}
         self._launchers: dict[torch.device, Any] = {}
 
     def run(self, kernel: Callable[..., None], batch: int, effort: int, *arguments: Any) -> None:
-        """Each kernel must always be given arguments of the same types, of which the last is a table.
+        """Each argument of a kernel is None, or always of the same type. The last is a table.
 
         If the tables are CUDA tensors, it runs on their device.
         """
@@ -46,7 +46,8 @@ class Runner:
             self._launcher(arguments[-1].device).run(kernel, batch, *arguments)
             return
         width = self._widest if batch > 1 else 1
-        compiled = self._compiled.get((kernel, width)) or self._compile(kernel, width, arguments)
+        version = kernel, width, *[value is None for value in arguments]
+        compiled = self._compiled.get(version) or self._compile(version, arguments)
         plain = [value.address if isinstance(value, Block) else value for value in arguments]
 
         groups = -(-batch // width)
@@ -84,13 +85,12 @@ class Runner:
             self._launchers.setdefault(device, Launcher(self._plan, self._make_work(WARP), device))
         return self._launchers[device]
 
-    def _compile(
-        self, kernel: Callable[..., None], width: int, arguments: tuple[Any, ...]
-    ) -> Callable[..., None]:
+    def _compile(self, version: tuple[Any, ...], arguments: tuple[Any, ...]) -> Kernel:
+        kernel, width, *_ = version
         work = self._take(width)
-        self._compiled[kernel, width] = bind(kernel, self._plan, work, 0, 0, *arguments)
+        self._compiled[version] = bind(kernel, self._plan, work, 0, 0, *arguments)
         self._idle[width].append(work)
-        return self._compiled[kernel, width]
+        return self._compiled[version]
 
     def _take(self, width: int) -> Block:
         try:

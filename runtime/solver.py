@@ -93,13 +93,13 @@ class Solver:
         outputs, states = new_table(thetas, batch, len(recovery.constant)), new_table(thetas, batch, columns)
         if mode.rounding not in self._shares:
             self._shares.setdefault(mode.rounding, shares(mode.rounding, self.inputs))
-        stop = mode.smoothing, mode.cutoff, self._shares[mode.rounding]
+        stop = mode.smoothing or None, mode.cutoff or None, self._shares[mode.rounding]
         tables = thetas, new_table(thetas, batch, 0) if mus is None else mus, outputs, states
         effort, fixed = TYPICAL_ITERATIONS * self._effort, (recovery, centre, *stop)
         self._runner.run(passes.forward, batch, effort, *fixed, *tables)
 
         rows = rows_where((states[:, STATUS] == NOT_CONVERGED) | (states[:, UNRESOLVED] > 0))
-        if len(rows):
+        if len(rows) and not mode.smoothing:  # along a ray that rounding bends, there would be a path
             *_, new_outputs, new_states = self._run_extended(passes.forward, effort, fixed, tables, rows)
             better = _reconcile(take_rows(states, rows), new_states)
             new_outputs[new_states[:, STATUS] != OPTIMAL] = np.nan
@@ -119,7 +119,14 @@ class Solver:
     ) -> Table:
         """The gradient with respect to theta, through all the data or a part. It is 0 for a failure."""
         centre, gradients = self._centre_for(recovery, thetas, mode), new_table(thetas, *thetas.shape)
-        fixed = data or self._linear_data, recovery, centre, mode.smoothing, mode.cutoff, mode.damping
+        fixed = (
+            data or self._linear_data,
+            recovery,
+            centre,
+            mode.smoothing or None,
+            mode.cutoff or None,
+            mode.damping,
+        )
         tables = thetas, states, output_seeds, multiplier_seeds, gradients
         return self._differentiate(passes.backward, fixed, tables)
 
@@ -133,7 +140,12 @@ class Solver:
         data: Map | None = None,
     ) -> Table:
         """How the outputs, whose map has the part `linear`, move with theta. Not for an early iterate."""
-        fixed = data or self._linear_data, linear, self._centre_for(linear, thetas, mode), mode.smoothing
+        fixed = (
+            data or self._linear_data,
+            linear,
+            self._centre_for(linear, thetas, mode),
+            mode.smoothing or None,
+        )
         tables = thetas, states, directions, new_table(thetas, len(thetas), len(linear.constant))
         return self._differentiate(passes.tangent, fixed, tables)
 
@@ -168,7 +180,7 @@ class Solver:
             return self._centre
         some = np.array(thetas[:2].tolist())  # as many as select the batch's own version of the kernel
         outputs, states = np.empty((len(some), 0)), np.empty((len(some), self._centre_columns.stop))
-        arguments = recovery, np.zeros(0), np.inf, 0.0, np.zeros(0), some, outputs, outputs, states
+        arguments = recovery, np.zeros(0), np.inf, None, np.zeros(0), some, outputs, outputs, states
         self._runner.run(passes.forward, len(some), self._effort, *arguments)
         if states[0, STATUS] == OPTIMAL:
             self._centre = states[0, self._centre_columns].copy()

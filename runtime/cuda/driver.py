@@ -28,10 +28,10 @@ def for_each_row(kernel: Callable[..., None]) -> Callable[..., None]:
 
 
 class _Addresses:
-    """Tells numba-cuda that a block is passed as its address."""
+    """Tells numba-cuda that a block is passed as its address, and None as a null one."""
 
     def prepare_args(self, kind: types.Type, value: Any, **_: Any) -> tuple[types.Type, Any]:
-        return types.int64 if isinstance(kind, BlockType) else kind, value
+        return (types.int64, value or 0) if isinstance(kind, BlockType | types.NoneType) else (kind, value)
 
 
 @cache

@@ -1,6 +1,7 @@
 """The passes of the HSD layer over the rows `first` to `last` of a batch.
 
 `states` takes as much of `Work.state` as it has columns for, which is how the backward pass finds its point.
+A `smoothing` or `cutoff` that is None spares numba compiling the code for it.
 """
 
 import math
@@ -40,8 +41,8 @@ def forward(
     last: int,
     recovery: Map,
     centre: Numbers,
-    smoothing: float,
-    cutoff: float,
+    smoothing: float | None,
+    cutoff: float | None,
     shares: Numbers,
     thetas: Table,
     mus: Table,
@@ -66,10 +67,10 @@ def forward(
             status = _solve(p, w, centre, smoothing, mu)  # the other lanes come to the same result again
             apply(p.data, w.theta, w.data.everything)
         active = status == OPTIMAL
-        if cutoff > 0.0:  # an early iterate cannot tell whether there is an optimum, so that came first
+        if cutoff is not None:  # an early iterate cannot tell whether there is an optimum, so that came first
             status = where(active, stop_early(p, w, active, cutoff), status)
         else:
-            if smoothing == 0.0:
+            if smoothing is None:
                 finish_entries(p, w)
             clip(p, w)
 
@@ -88,8 +89,8 @@ def backward(
     data: Map,
     recovery: Map,
     centre: Numbers,
-    smoothing: float,
-    cutoff: float,
+    smoothing: float | None,
+    cutoff: float | None,
     damping: float,
     thetas: Table,
     states: Table,
@@ -114,9 +115,9 @@ def backward(
             w.spare.everything[len(w.spare.x) + i] = seeds[i]
 
         fill(w.data_gradient.everything, 0.0)
-        if cutoff > 0.0:
+        if cutoff is not None:
             differentiate_iterate(p, w, damping)
-        elif smoothing > 0.0:
+        elif smoothing is not None:
             differentiate_smoothed(p, w, active)
         else:
             differentiate_optimum(p, w, active, not (is_curved(p) or len(seeds)))
@@ -132,7 +133,7 @@ def tangent(
     linear_data: Map,
     linear_recovery: Map,
     centre: Numbers,
-    smoothing: float,
+    smoothing: float | None,
     thetas: Table,
     states: Table,
     directions: Table,
@@ -145,7 +146,7 @@ def tangent(
         active = _resume(p, w, rows(thetas, row, w.theta), rows(states, row, w.theta))
         copy(rows(directions, row, w.theta), w.theta)
         apply(linear_data, w.theta, w.data_gradient.everything)
-        if smoothing > 0.0:
+        if smoothing is not None:
             move_smoothed(p, w, active)
         else:
             move_optimum(p, w, active)
@@ -185,12 +186,12 @@ def _resume(p: Plan, w: Work, theta: Vector, state: Vector) -> Mask:
 
 
 @kernel
-def _solve(p: Plan, w: Work, centre: Numbers, smoothing: float, mu: Real) -> Real:
+def _solve(p: Plan, w: Work, centre: Numbers, smoothing: float | None, mu: Real) -> Real:
     status = real(w.theta, OPTIMAL)
     for k in range(len(w.limits)):
         status = where(w.limits[k] < NO_LIMIT, status, INFEASIBLE)
     active = status == OPTIMAL
-    if smoothing == 0.0:
+    if smoothing is None:
         return where(active, solve_exactly(p, w, True, active), status)
     if len(centre):
         copy(centre, w.centre.everything)

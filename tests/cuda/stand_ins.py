@@ -110,7 +110,7 @@ def _flatten(kind, value) -> list:
     if isinstance(kind, types.Array):
         strides = (8 * stride for stride in value.stride())
         return list(map(ctypes.c_int64, (0, 0, value.numel(), 8, value.data_ptr(), *value.shape, *strides)))
-    return [ctypes.c_double(value) if kind == types.float64 else ctypes.c_int64(value)]
+    return [ctypes.c_double(value) if kind == types.float64 else ctypes.c_int64(value or 0)]
 
 
 def emulate(kernel, signature, warps, values, device) -> None:
