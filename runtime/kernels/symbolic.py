@@ -25,9 +25,19 @@ def transpose(
 
 
 def connect(
-    starts: Index, rows: Index, row_starts: Index, columns: Index, seen: Index, ends: Index, neighbours: Index
-) -> None:
-    """Fill in the pattern of I + PP', unsorted, from those of P and P'. `seen` comes as -1."""
+    starts: Index,
+    rows: Index,
+    row_starts: Index,
+    columns: Index,
+    limit: int,
+    seen: Index,
+    ends: Index,
+    neighbours: Index,
+) -> int:
+    """Fill in the pattern of I + PP', unsorted, from those of P and P'. `seen` comes as -1.
+
+    Returns the number of rows done, which falls short if the entries pass `limit`.
+    """
     count = 0
     for row in range(len(seen)):
         seen[row], neighbours[count] = row, row
@@ -38,6 +48,9 @@ def connect(
                     seen[rows[e]], neighbours[count] = row, rows[e]
                     count += 1
         ends[row] = count
+        if count > limit:
+            return row
+    return len(seen)
 
 
 def count_entries(
@@ -93,6 +106,20 @@ def list_entries(
                 column = parent[column]
 
 
+def find_entries(starts: Index, rows: Index, a: Index, b: Index, entries: Index) -> None:
+    """Find by bisection the entry of L that joins the places a[k] and b[k]."""
+    for k in range(len(entries)):
+        column, row = min(a[k], b[k]), max(a[k], b[k])
+        low, high = starts[column], starts[column + 1]
+        while low < high:
+            middle = (low + high) // 2
+            if rows[middle] < row:
+                low = middle + 1
+            else:
+                high = middle
+        entries[k] = low
+
+
 def find_panels(parent: Index, counts: Index, panels: Index) -> int:
     """A panel is a column, or BUNDLE successive ones with the same rows. Returns how many there are."""
     count = column = 0
@@ -122,11 +149,8 @@ def list_updates(
 
     `counts` has the lengths of the columns of L. `spare` has six rows of -1, with a place for each column.
     """
-    matched, covered, total = (
-        4,
-        5,
-        0,
-    )  # rows of `spare`. The others hold bundles and singles for a while.
+    matched, covered = 4, 5  # rows of `spare`. The others hold bundles and singles for a while.
+    total = 0
     for number in range(len(panels) - 1):
         first, last = panels[number], panels[number + 1] - 1
         for row in range(first, last + 1):
