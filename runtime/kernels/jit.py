@@ -3,6 +3,7 @@
 import hashlib
 import platform
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -12,6 +13,7 @@ import numba
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import overload
 
+from dslc.runtime.kernels.cache import KernelCache
 from dslc.runtime.kernels.linking import EntryCompiler, InnerCompiler
 from dslc.runtime.kernels.memory import Block
 
@@ -69,10 +71,9 @@ def _compile(function: FunctionType, signature: tuple[Any, ...]) -> Callable[...
         f"{_environment(Path(function.__code__.co_filename).parent)}{signature}".encode()
     ).hexdigest()[:16]
     named.__qualname__ = f"{function.__name__}_{variant}"
-    try:
-        dispatcher = numba.njit(cache=True, **_ENTRY_OPTIONS)(named)
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written to
-        dispatcher = numba.njit(**_ENTRY_OPTIONS)(named)
+    dispatcher = numba.njit(**_ENTRY_OPTIONS)(named)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written to
+        dispatcher._cache = KernelCache(named)
     _DISPATCHERS.append(dispatcher)
     return dispatcher.compile(signature)
 

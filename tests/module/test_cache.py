@@ -7,12 +7,13 @@ import sys
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
 
 import dslc
 from dslc.runtime.kernels import jit
 from dslc.runtime.kernels.ldl import factorise
-from dslc.runtime.planning import make_work
+from dslc.runtime.workspace import make_work
 from tests.module.cases import linear
 
 SCRIPT = "import sys, dslc; print(dslc.__file__, dslc.load(sys.argv[1])._solver.plan.row_units)"
@@ -53,6 +54,45 @@ def test_processes_fill_the_users_cache_at_once_and_a_later_one_reads_it(start, 
 
 def test_kernels_compile_where_nothing_can_be_written(start, tmp_path):
     assert "[cache]" not in finish(start(tmp_path / "layer.safetensors"), tmp_path)
+
+
+def scaled(values):
+    return 1234.5 * values[0]
+
+
+def compile_afresh():
+    """As a new process would. Tells whether the kernel came from the cache."""
+    values = np.array([2.0])
+    assert jit._compile.__wrapped__(scaled, (numba.typeof(values),))(values) == 2469
+    return bool(jit._DISPATCHERS[-1].stats.cache_hits)
+
+
+DAMAGE = {
+    "empty": lambda data: b"",
+    "truncated": lambda data: data[: len(data) // 2],
+    "noise": lambda data: np.random.default_rng(0).bytes(len(data)),
+    "a changed constant": lambda data: data.replace(np.float64(1234.5).tobytes(), np.float64(7).tobytes()),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_kernel_is_compiled_and_saved_again(damage, monkeypatch, tmp_path):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    assert not compile_afresh()
+    (path,) = tmp_path.rglob("*.nb?")
+    path.write_bytes(damage(path.read_bytes()))
+    assert not compile_afresh()
+    assert compile_afresh()
+
+
+def test_a_kernel_that_can_be_neither_read_nor_saved_still_runs(monkeypatch, tmp_path):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    compile_afresh()
+    (path,) = tmp_path.rglob("*.nb?")
+    path.unlink()
+    path.mkdir()
+    assert not compile_afresh()
+    assert list(path.parent.iterdir()) == [path]
 
 
 def test_an_entry_point_calls_its_own_copies_of_the_inner_kernels():
