@@ -10,10 +10,14 @@ Result = TypeVar("Result")
 POLL_SECONDS = 0.1  # on Windows a wait without a limit ignores Ctrl-C
 
 
+class _Worker(threading.Thread):
+    abandoned = False
+
+
 def interruptibly(task: Callable[[], Result], stop: Callable[[], None] = lambda: None) -> Result:
     """Run a task that releases the GIL, while this thread stays free to take a signal.
 
-    An interrupt calls `stop`, and leaves the task to end by itself.
+    An interrupt calls `stop`, and leaves the task to end by itself or at its next `checkpoint`.
     """
     if threading.current_thread() is not threading.main_thread():  # only that one takes signals
         return task()
@@ -25,13 +29,21 @@ def interruptibly(task: Callable[[], Result], stop: Callable[[], None] = lambda:
         except BaseException as error:
             outcome.set_exception(error)
 
-    worker = threading.Thread(target=work, name="dslc", daemon=True)
+    worker = _Worker(target=work, name="dslc", daemon=True)
     try:
         worker.start()
         while not wait([outcome], POLL_SECONDS).done:
             pass
     except BaseException:
+        worker.abandoned = True
         stop()
         raise
     worker.join()
     return outcome.result()
+
+
+def checkpoint() -> None:
+    """End this thread's task if its caller has been interrupted."""
+    thread = threading.current_thread()
+    if isinstance(thread, _Worker) and thread.abandoned:
+        raise KeyboardInterrupt

@@ -7,11 +7,14 @@ from dslc.program import Affine, Form
 from dslc.runtime.analysis import analyse
 from dslc.runtime.elimination import choose_elimination
 from dslc.runtime.graphs import starts_of
+from dslc.runtime.interrupts import interruptibly
 from dslc.runtime.kernels.jit import call
 from dslc.runtime.kernels.layout import Plan
 from dslc.runtime.kernels.memory import index
 from dslc.runtime.kernels.scaling import equilibrate
 from dslc.runtime.kernels.vectors import Map, constant_part
+
+FEW_ENTRIES = 30_000  # so many in A and Q are planned too soon for Ctrl-C to be worth a thread
 
 
 def varies(affine: Affine) -> bool:
@@ -29,6 +32,11 @@ def is_linear(form: Form) -> bool:
 
 
 def make_plan(form: Form) -> Plan:
+    large = len(form.A.rows) + len(form.Q.rows) > FEW_ENTRIES
+    return interruptibly(lambda: _plan(form)) if large else _plan(form)
+
+
+def _plan(form: Form) -> Plan:
     columns, rows = form.c.shape[0], form.b.shape[0]
     A, Q, terms, bounds = form.A, form.Q, form.terms, form.bounds
     elimination = choose_elimination(form)

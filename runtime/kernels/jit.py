@@ -1,7 +1,10 @@
 """Compiling kernels, and keeping them on disk."""
 
+import atexit
 import hashlib
+import os
 import platform
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -11,8 +14,10 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.codegen import get_host_cpu_features
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload
 
+from dslc.runtime.interrupts import checkpoint, interruptibly
 from dslc.runtime.kernels.cache import KernelCache
 from dslc.runtime.kernels.linking import EntryCompiler, InnerCompiler
 from dslc.runtime.kernels.memory import Block
@@ -54,6 +59,7 @@ def bind(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
     """Run a kernel that is only ever given arguments of the same types."""
+    checkpoint()
     if function not in _BOUND:
         _BOUND[function] = bind(function, *arguments)
     return _BOUND[function](*(value.address if isinstance(value, Block) else value for value in arguments))
@@ -75,10 +81,25 @@ def _compile(function: FunctionType, signature: tuple[Any, ...]) -> Callable[...
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written to
         dispatcher._cache = KernelCache(named)
     _DISPATCHERS.append(dispatcher)
-    return dispatcher.compile(signature)
+    # On the main thread, an interrupt would wait for LLVM, be lost in a callback, or leave numba half set up.
+    return interruptibly(lambda: dispatcher.compile(signature))
 
 
 _DISPATCHERS: list[Any] = []  # they own the machine code
+
+if hasattr(os, "register_at_fork"):  # a child would wait for ever on a lock that another thread held
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+@atexit.register
+def _wait_for_compiler() -> None:
+    """An exit destroys LLVM's globals under a thread that still uses them. Dying of Ctrl-C does not."""
+    if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        global_compiler_lock.acquire()
 
 
 @cache

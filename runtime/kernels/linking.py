@@ -10,6 +10,8 @@ from llvmlite.binding import Linkage
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+from dslc.runtime.interrupts import checkpoint
+
 
 class _InnerLibrary(JITCodeLibrary):
     """Leaves calls to other inner kernels for the JIT engine to resolve."""
@@ -36,6 +38,7 @@ class _EntryLibrary(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         """Hide its copies of the inner kernels, or the engine would call the slower originals instead."""
         super()._optimize_final_module()
+        checkpoint()
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal
@@ -45,6 +48,7 @@ class InnerCompiler(Compiler):
     library_class: type = _InnerLibrary
 
     def compile_extra(self, function: Any) -> Any:
+        checkpoint()
         self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
