@@ -10,11 +10,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-import qdldl  # type: ignore[import-not-found]
 import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from dslc.compiler.biaffine import Biaffine, add_up, groups, ranges
+from dslc.compiler.definite import factored
 from dslc.compiler.stage import NONE, Stage, marked
 from dslc.program import Flags, Floats, Indices
 
@@ -122,12 +122,12 @@ def _by_factoring(rows: Biaffine, b: Biaffine) -> Indices:
     gram.setdiag(1 + REGULARISATION)
     if rows.size**3 / 3 > FACTOR_WORK and _envelope_work(gram) > FACTOR_WORK:
         return NONE
-    factor, pivots, order = qdldl.Solver(sp.csc_matrix(gram)).factors()
+    factor, pivots, order = factored(gram).factors()
     suspects = np.sort(order[pivots < SMALL_PIVOT])
     if not len(suspects):
         return NONE
     basis = np.delete(np.arange(rows.size), suspects)
-    solver = qdldl.Solver(sp.csc_matrix(gram[basis][:, basis]))
+    solver = factored(gram[basis][:, basis])
     slots = groups(b.slot)[1]
     right = sp.csr_array((b.value, (b.entry, slots)), (b.size, slots.max(initial=0) + 1))
     whole = sp.hstack([A, right], "csr").T

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from dslc.errors import ModelError
 from dslc.program import Flags, Floats, Form, Indices
@@ -195,6 +196,14 @@ def _dense_columns(lengths: Indices, rows: int) -> Flags:
     work = (clique + k) ** 3 / 3 + np.minimum(k, rows) ** 2 * rows
     best = int(np.argmin(work))
     return lengths > clique[best] if work[best] < work[0] / 4 else np.zeros(len(lengths), dtype=bool)
+
+
+def refuse_if_huge(matrix: sparse.csr_array) -> None:
+    """For a symmetric matrix with a full diagonal, whose factor will be part of the Newton system's."""
+    try:
+        minimum_degree(Columns(index(matrix.indptr), index(matrix.indices)), Budget(ordering.MAX_ENTRIES))
+    except OverBudget as error:
+        raise _too_large(error.entries) from None
 
 
 def _too_large(entries: float) -> ModelError:

@@ -21,6 +21,13 @@ def interruptibly(task: Callable[[], Result], stop: Callable[[], None] = lambda:
     """
     if threading.current_thread() is not threading.main_thread():  # only that one takes signals
         return task()
+    return in_background(task, stop)
+
+
+def in_background(
+    task: Callable[[], Result], stop: Callable[[], None], glance: Callable[[], None] = lambda: None
+) -> Result:
+    """Likewise, but always in a thread of its own. While it lasts, this thread keeps calling `glance`."""
     outcome = Future[Result]()
 
     def work() -> None:
@@ -33,7 +40,7 @@ def interruptibly(task: Callable[[], Result], stop: Callable[[], None] = lambda:
     try:
         worker.start()
         while not wait([outcome], POLL_SECONDS).done:
-            pass
+            glance()
     except BaseException:
         worker.abandoned = True
         stop()

@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import splu
 
 from dslc.program import Flags, Floats, Form
+from dslc.runtime.interrupts import interruptibly
 from dslc.runtime.kernels.layout import Plan
 from dslc.runtime.kernels.surrogate import Guide
 from dslc.runtime.kernels.vectors import Map
-from dslc.runtime.planning import is_linear
+from dslc.runtime.planning import FEW_ENTRIES, is_linear
 
 FLAT = 1e-11  # a curvature below this share of its columns' own is none
 FILTERINGS = 6
@@ -82,7 +82,7 @@ def jumping_inputs(form: Form, outputs: sparse.csr_array) -> Flags:
 def _flat_direction(form: Form) -> Floats:
     """A random direction with no curvature that the equalities allow, for parameters in general position.
 
-    Each solve of (Q + FLAT) v = FLAT r along the rows keeps the part of r that is flat, and damps the rest.
+    With M = Q + A'A, taking (M + FLAT)^-1 M r off r keeps the part that is flat, and damps the rest.
     """
     (n, width), rng, A, Q = form.c.shape, np.random.default_rng(SEED), form.A, form.Q
     known, own = np.append(rng.uniform(1, 2, width - 1), 1.0), n - form.slacks
@@ -90,6 +90,8 @@ def _flat_direction(form: Form) -> Floats:
     direction = np.zeros(n)
     if not len(free):
         return direction
+    import qdldl  # type: ignore[import-not-found]
+
     equalities = np.setdiff1d(np.arange(form.b.shape[0]), A.rows[A.columns >= own])
     rows = sparse.csr_array((A.values @ known, (A.rows, A.columns)), (form.b.shape[0], n))[equalities][
         :, free
@@ -100,13 +102,13 @@ def _flat_direction(form: Form) -> Floats:
     units = sparse.diags_array(np.where(sizes > 0, sizes, 1.0) ** -0.5)
     hessian, rows = units @ (upper + sparse.triu(upper, 1).T) @ units, rows @ units
     rows = sparse.diags_array(np.maximum(rows.power(2).sum(1), np.finfo(float).tiny) ** -0.5) @ rows
-    signs = np.repeat([1.0, -1.0], [len(free), len(equalities)])
-    system = sparse.block_array([[hessian, rows.T], [rows, None]]) + sparse.diags_array(FLAT * signs)
-    solve = splu(system.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.01).solve
-    part = rng.normal(size=len(signs))
+    diagonal = sparse.diags_array(np.repeat([FLAT, -1.0], [len(free), len(equalities)]))
+    system = sparse.csc_matrix(sparse.block_array([[hessian, rows.T], [rows, None]]) + diagonal)
+    factor = interruptibly(lambda: qdldl.Solver(system)) if system.nnz > FEW_ENTRIES else qdldl.Solver(system)
+    part = rng.normal(size=len(free))
     for _ in range(FILTERINGS):
-        part = solve(FLAT * part * (signs > 0))
-    direction[free] = units @ np.where(abs(part) > NOISE, part, 0.0)[: len(free)]
+        part -= factor.solve(np.append(hessian @ part, rows @ part))[: len(free)]
+    direction[free] = units @ np.where(abs(part) > NOISE, part, 0.0)
     return direction
 
 

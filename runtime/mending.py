@@ -16,8 +16,9 @@ class Mender(Constants):
             for sign, limit in ((1.0, parameter.lower), (-1.0, parameter.upper))
             if limit is not None
         ]
-        self.structure = parameter.structure or ("psd" if needs_definite else None)
-        self._symmetric = parameter.structure is not None
+        self.structure, self._symmetric = parameter.structure, parameter.structure is not None
+        if needs_definite and self.structure != "nsd":
+            self.structure = "psd"
 
     def __call__(self, values: Tensor, share: float) -> Tensor:
         for sign, limit in self._limits:

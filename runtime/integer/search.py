@@ -52,4 +52,4 @@ class Search:
 
     def _gap(self, value: float, bound: float) -> float:
         size = abs(value + self.constant)
-        return max(value - bound, 0.0) / size if size else math.inf
+        return max(value - bound, 0.0) / size if 0 < size < math.inf else math.inf

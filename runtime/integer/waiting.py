@@ -7,10 +7,10 @@ thread that runs it, so a search in the caller's thread would clash with the cal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from threading import Event, Thread
+from threading import Event
 from typing import TypeAlias
 
-GLANCE = 0.1  # seconds between looks at the progress
+from dslc.runtime.interrupts import in_background
 
 Watcher: TypeAlias = Callable[[float, float], None]
 _WATCHER: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
@@ -30,22 +30,5 @@ def wait_for(
     job: Callable[[], None], interrupted: Event, progress: Callable[[], tuple[float, float]]
 ) -> None:
     """If an exception ends the wait, as Ctrl-C's does, `interrupted` is set and the job left to stop."""
-    done, errors, watcher = Event(), list[BaseException](), _WATCHER.get()
-
-    def work() -> None:
-        try:
-            job()
-        except BaseException as error:
-            errors.append(error)
-        done.set()
-
-    try:
-        Thread(target=work, name="dslc search", daemon=True).start()
-        while not done.wait(GLANCE):
-            if watcher:
-                watcher(*progress())
-    except BaseException:
-        interrupted.set()
-        raise
-    if errors:
-        raise errors.pop()
+    watcher = _WATCHER.get()
+    in_background(job, interrupted.set, lambda: watcher(*progress()) if watcher else None)

@@ -5,7 +5,7 @@ import math
 from dslc.runtime.kernels.jit import inline, kernel
 from dslc.runtime.kernels.kkt import fineness, solve_system
 from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
-from dslc.runtime.kernels.layout import Plan, Work
+from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
 from dslc.runtime.kernels.memory import real
 from dslc.runtime.kernels.objective import NEG_ENTROPY, NEG_LOG, POWER, curve, evaluate, is_curved
 from dslc.runtime.kernels.termination import ACCEPTABLE, CANCELLING
@@ -16,7 +16,8 @@ FIRM = 1e2  # a softness beyond this tightens the tolerances in proportion
 RESOLVED = 1e7  # beyond this the factor's regularisation could hide a greater softness
 NOISY = 1e13  # and beyond this, it could come from the rounding of Q's entries
 PRESSED = 1e3  # a tiny slack that is this many times its multiplier is the answer, and not dust
-SHARPENING = 1e-4
+SHARPENING = 1e-4  # multiplies a slack that has vanished
+UNSEEN = 1e-6  # to move an entry by this share breaks no row by more than float32's own rounding
 TINY = 1e-4  # the argument of a steep curve that is this small, beside its scale, is computed afresh
 
 
@@ -139,8 +140,10 @@ def _finish_steep_curves(p: Plan, w: Work) -> None:
 
 @kernel
 def clip(p: Plan, w: Work) -> None:
-    """Rounding must not leave a flow at -1e-12."""
+    """Rounding must not leave a flow at -1e-12. But a limit in half precision may have had to give way."""
     x = w.best.x
     for j in range(len(x)):
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            x[j] = larger(x[j], w.data.h[k]) if p.signs[k] > 0.0 else smaller(x[j], -w.data.h[k])
+            h, used = w.data.h[k], w.limits[k]
+            h = where((used > -NO_LIMIT) & (used < h - UNSEEN * abs(h)), used, h)
+            x[j] = larger(x[j], h) if p.signs[k] > 0.0 else smaller(x[j], -h)

@@ -16,11 +16,11 @@ from dslc.runtime.interrupts import checkpoint
 class _InnerLibrary(JITCodeLibrary):
     """Leaves calls to other inner kernels for the JIT engine to resolve."""
 
-    callees: tuple["_InnerLibrary", ...] = ()  # direct or not
+    callees: tuple["_InnerLibrary", ...] = ()  # direct or not, each after all its callers
 
     def add_linking_library(self, library: Any) -> None:
         if isinstance(library, _InnerLibrary):
-            self.callees = tuple(dict.fromkeys((*self.callees, library, *library.callees)))
+            self.callees = _with_callees(self.callees, library)
         else:
             super().add_linking_library(library)
 
@@ -28,12 +28,19 @@ class _InnerLibrary(JITCodeLibrary):
         pass
 
 
-class _EntryLibrary(JITCodeLibrary):
+def _with_callees(known: tuple[_InnerLibrary, ...], library: _InnerLibrary) -> tuple[_InnerLibrary, ...]:
+    """LLVM drops a function that nothing linked so far calls, so one listed again moves to the end."""
+    listed = (*known, library, *library.callees)
+    return tuple(reversed(dict.fromkeys(reversed(listed))))
+
+
+class _EntryLibrary(_InnerLibrary):
     """Stands alone, so that it can be cached."""
 
-    def add_linking_library(self, library: Any) -> None:
-        for needed in (library, *getattr(library, "callees", ())):
-            super().add_linking_library(needed)
+    def finalize(self) -> None:
+        for library in self.callees:
+            JITCodeLibrary.add_linking_library(self, library)
+        super().finalize()
 
     def _optimize_final_module(self) -> None:
         """Hide its copies of the inner kernels, or the engine would call the slower originals instead."""
@@ -42,6 +49,8 @@ class _EntryLibrary(JITCodeLibrary):
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal
+            # The engine would find a missing kernel here, but a process that reads the cache would crash.
+            assert not (function.is_declaration and function.name.startswith("_ZN4dslc")), function.name
 
 
 class InnerCompiler(Compiler):

@@ -217,7 +217,7 @@ def _measure_norm(p: Plan, w: Work, careful: Mask) -> Real:
         whole += where(w.pins[j] > 0.0, 0.0, w.gradient[j] * w.gradient[j] * w.inverse[j])
     flat = (within <= FLAT * FLAT * whole) | (whole == 0.0)
     # On a segment the norm would leave only the cost's sign, and no gradient. So it too ignores the rows.
-    dimension = _dimension(w)
+    dimension = _dimension(p, w)
     rowless = flat | (dimension == 1.0)
     if some(rowless):
         for j in range(len(slope.x)):
@@ -229,11 +229,19 @@ def _measure_norm(p: Plan, w: Work, careful: Mask) -> Real:
 
 
 @kernel
-def _dimension(w: Work) -> Real:
+def _dimension(p: Plan, w: Work) -> Real:
     """Of the feasible set: the columns that can move, less the rows whose pivots have not vanished."""
     count = real(w.theta, 0.0)
     for j in range(len(w.pins)):
         count += where(w.pins[j] > 0.0, 0.0, 1.0)
     for i in range(len(w.row_units)):
-        count -= where(VANISHED * w.factor.floor[i] * abs(w.factor.inverses[i]) < 1.0, 1.0, 0.0)
+        count -= where(_has_vanished(w, i), 0.0, 1.0)
+    # A row whose slack can move is independent, however thin the set has made its pivot.
+    for j in range(len(w.pins) - p.slacks, len(w.pins)):
+        count -= where((w.pins[j] == 0.0) & _has_vanished(w, p.rows[p.column_starts[j]]), 1.0, 0.0)
     return count
+
+
+@inline
+def _has_vanished(w: Work, i: int) -> Mask:
+    return VANISHED * w.factor.floor[i] * abs(w.factor.inverses[i]) >= 1.0

@@ -106,3 +106,13 @@ def test_projectnet_projects_onto_a_tall_set():
     point = dslc.compile(problem, target="projectnet").eval()(rng.normal(size=COLUMNS)).detach().numpy()
     assert (A @ point).max() <= 1 + 1e-3
     assert point.sum() == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize("width", [1e-2, 1e-3])
+def test_the_smoothed_point_shrinks_with_a_tall_set(width):
+    rng = np.random.default_rng(0)
+    A, (centre, c), x = tall_matrix(rng), rng.normal(size=(2, COLUMNS)), cp.Variable(COLUMNS)
+    b = cp.Parameter(ROWS)
+    layer = dslc.compile(cp.Problem(cp.Minimize(c @ x), [A @ x <= b]), smoothing=0.1)
+    wide, thin = ((layer(A @ centre + room).numpy() - centre) / room for room in (0.03, width))
+    assert thin == pytest.approx(wide, abs=0.01 * abs(wide).max())

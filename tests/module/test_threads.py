@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import pytest
 from torch.utils.data import DataLoader
 
+import dslc
 from dslc.runtime import batching
 from dslc.runtime.batching import Runner
 from dslc.runtime.solver import Mode
@@ -130,6 +131,30 @@ def test_ctrl_c_ends_a_batch_after_the_pieces_in_hand(monkeypatch, interruptible
         assert len(pieces) == count
         monkeypatch.undo()
         assert_same(layer(*inputs), expected, 0)
+
+
+def test_ctrl_c_does_not_wait_for_a_long_solve_and_tells_it_to_stop(monkeypatch, interruptible):
+    layer, inputs = linear(), sample(8)
+    expected, heard, ended, statuses = layer(*inputs), threading.Event(), threading.Event(), []
+    versions = layer._solver._runner._compiled
+    ((version, kernel),) = versions.items()
+
+    def slow_to_start(*arguments):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        heard.wait(PATIENCE)
+        kernel(*arguments)
+        statuses.extend(arguments[-1][:, 0])
+        ended.set()
+
+    monkeypatch.setattr(batching, "LONG", 1)
+    monkeypatch.setitem(versions, version, slow_to_start)
+    with pytest.raises(KeyboardInterrupt):
+        layer(*inputs)
+    assert not ended.is_set()
+    heard.set()
+    assert ended.wait(PATIENCE) and set(statuses) == {dslc.Status.NOT_CONVERGED}
+    monkeypatch.setitem(versions, version, kernel)
+    assert_same(layer(*inputs), expected, 0)
 
 
 def test_an_error_in_another_thread_reaches_the_caller():

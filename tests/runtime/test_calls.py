@@ -42,9 +42,11 @@ def test_batch_dimensions_broadcast_and_a_shared_input_sums_its_gradients():
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
-def test_results_have_the_dtype_of_the_tensors(dtype):
+def test_results_have_the_dtype_of_the_tensors_or_float32(dtype):
     solution = nearest().solve(GOAL.to(dtype), 3.0)
-    assert {solution.values.x.dtype, solution.duals[0].dtype, solution.objective.dtype} == {dtype}
+    assert {solution.values.x.dtype, solution.duals[0].dtype, solution.objective.dtype} == {
+        torch.promote_types(dtype, torch.float32)
+    }
     assert not solution.status.is_floating_point() and solution.status.shape == ()
 
 
