@@ -15,7 +15,7 @@ from dslc.runtime.threads import in_threads
 # Effort counts the entries that a kernel visits for one lane group. Each takes about a nanosecond.
 WORTH_A_THREAD = 60_000
 PIECE = 1_000_000  # threads take the batch in pieces of this effort, which balances them and lets Ctrl-C in
-LONG = 100_000_000  # a piece of this effort runs where Ctrl-C need not wait for it
+LONG = 20_000_000  # a piece of this effort runs where Ctrl-C need not wait for it
 MAX_LANES_BYTES = 1 << 30  # a model whose lane group would need more is solved an instance at a time
 
 Kernel: TypeAlias = Callable[..., None]
@@ -56,7 +56,7 @@ class Runner:
             compiled(self._plan.address, work.address, 0, batch, *plain)
             self._idle[width].append(work)
             return
-        threads = min(torch.get_num_threads(), groups, groups * effort // WORTH_A_THREAD)
+        threads = min(torch.get_num_threads(), groups, groups * effort // WORTH_A_THREAD or 1)
         length = width * max(min(PIECE // effort, -(-groups // threads)), 1)
         busy: dict[int, Any] = {}
         firsts = iter(range(0, batch, length))

@@ -8,16 +8,12 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from dslc.program import Flags, Floats, Form
-from dslc.runtime.interrupts import interruptibly
 from dslc.runtime.kernels.layout import Plan
 from dslc.runtime.kernels.surrogate import Guide
 from dslc.runtime.kernels.vectors import Map
-from dslc.runtime.planning import FEW_ENTRIES, is_linear
+from dslc.runtime.nullspace import SEED, equalities, null_vector
+from dslc.runtime.planning import is_linear
 
-FLAT = 1e-11  # a curvature below this share of its columns' own is none
-FILTERINGS = 6
-SEED = 0x5EED_D51C  # not one that the model's own numbers may have been drawn with
-NOISE = 1e-8  # what filtering leaves of a direction that is curved, or that the rows forbid
 ACROSS = 1e-5  # a cost with less than this share of its terms along a direction only crosses it
 
 
@@ -80,35 +76,13 @@ def jumping_inputs(form: Form, outputs: sparse.csr_array) -> Flags:
 
 
 def _flat_direction(form: Form) -> Floats:
-    """A random direction with no curvature that the equalities allow, for parameters in general position.
-
-    With M = Q + A'A, taking (M + FLAT)^-1 M r off r keeps the part that is flat, and damps the rest.
-    """
-    (n, width), rng, A, Q = form.c.shape, np.random.default_rng(SEED), form.A, form.Q
-    known, own = np.append(rng.uniform(1, 2, width - 1), 1.0), n - form.slacks
-    free = np.setdiff1d(np.arange(own), form.terms.columns)
-    direction = np.zeros(n)
-    if not len(free):
-        return direction
-    import qdldl  # type: ignore[import-not-found]
-
-    equalities = np.setdiff1d(np.arange(form.b.shape[0]), A.rows[A.columns >= own])
-    rows = sparse.csr_array((A.values @ known, (A.rows, A.columns)), (form.b.shape[0], n))[equalities][
-        :, free
-    ]
-    upper = sparse.csr_array((Q.values @ known, (Q.rows, Q.columns)), (n, n))[free][:, free]
-
-    sizes = np.where(upper.diagonal(), abs(upper.diagonal()), rows.power(2).sum(0))
-    units = sparse.diags_array(np.where(sizes > 0, sizes, 1.0) ** -0.5)
-    hessian, rows = units @ (upper + sparse.triu(upper, 1).T) @ units, rows @ units
-    rows = sparse.diags_array(np.maximum(rows.power(2).sum(1), np.finfo(float).tiny) ** -0.5) @ rows
-    diagonal = sparse.diags_array(np.repeat([FLAT, -1.0], [len(free), len(equalities)]))
-    system = sparse.csc_matrix(sparse.block_array([[hessian, rows.T], [rows, None]]) + diagonal)
-    factor = interruptibly(lambda: qdldl.Solver(system)) if system.nnz > FEW_ENTRIES else qdldl.Solver(system)
-    part = rng.normal(size=len(free))
-    for _ in range(FILTERINGS):
-        part -= factor.solve(np.append(hessian @ part, rows @ part))[: len(free)]
-    direction[free] = units @ np.where(abs(part) > NOISE, part, 0.0)
+    """A random direction with no curvature that the equalities allow, for parameters in general position."""
+    (n, width), Q = form.c.shape, form.Q
+    known = np.append(np.random.default_rng(SEED + 1).uniform(1, 2, width - 1), 1.0)
+    free, direction = np.setdiff1d(np.arange(n - form.slacks), form.terms.columns), np.zeros(n)
+    if len(free):
+        upper = sparse.csr_array((Q.values @ known, (Q.rows, Q.columns)), (n, n))
+        direction[free] = null_vector(equalities(form, form.A.values @ known)[:, free], upper[free][:, free])
     return direction
 
 

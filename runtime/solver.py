@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,8 @@ from dslc.runtime.kernels.memory import Numbers, Table
 from dslc.runtime.kernels.surrogate import Guide
 from dslc.runtime.kernels.termination import NOT_CONVERGED, OPTIMAL, UNBOUNDED
 from dslc.runtime.kernels.vectors import Map
-from dslc.runtime.planning import make_plan
+from dslc.runtime.nullspace import has_dependent_rows
+from dslc.runtime.planning import make_plan, varies
 from dslc.runtime.rounding import Rounding, shares
 from dslc.runtime.tensors import new_table, put_rows, rows_where, take_rows
 from dslc.runtime.workspace import make_work
@@ -78,6 +79,10 @@ class Solver:
     def __deepcopy__(self, memo: object) -> "Solver":
         return self  # no result depends on what it has cached
 
+    @cached_property
+    def _has_dependent_rows(self) -> bool:
+        return varies(self.form.b) and has_dependent_rows(self.form)
+
     def state_length(self, smoothed: bool) -> int:
         return self._smoothed_columns if smoothed else self._exact_columns
 
@@ -93,7 +98,8 @@ class Solver:
         outputs, states = new_table(thetas, batch, len(recovery.constant)), new_table(thetas, batch, columns)
         if mode.rounding not in self._shares:
             self._shares.setdefault(mode.rounding, shares(mode.rounding, self.inputs))
-        stop = mode.smoothing or None, mode.cutoff or None, self._shares[mode.rounding]
+        dependent = bool(mode.rounding) and self._has_dependent_rows
+        stop = mode.smoothing or None, mode.cutoff or None, self._shares[mode.rounding], dependent
         tables = thetas, new_table(thetas, batch, 0) if mus is None else mus, outputs, states
         effort, fixed = TYPICAL_ITERATIONS * self._effort, (recovery, centre, *stop)
         self._runner.run(passes.forward, batch, effort, *fixed, *tables)
@@ -180,7 +186,7 @@ class Solver:
             return self._centre
         some = np.array(thetas[:2].tolist())  # as many as select the batch's own version of the kernel
         outputs, states = np.empty((len(some), 0)), np.empty((len(some), self._centre_columns.stop))
-        arguments = recovery, np.zeros(0), np.inf, None, np.zeros(0), some, outputs, outputs, states
+        arguments = recovery, np.zeros(0), np.inf, None, np.zeros(0), False, some, outputs, outputs, states
         self._runner.run(passes.forward, len(some), self._effort, *arguments)
         if states[0, STATUS] == OPTIMAL:
             self._centre = states[0, self._centre_columns].copy()

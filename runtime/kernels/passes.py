@@ -14,13 +14,13 @@ from dslc.runtime.kernels.lanes import Mask, Real, some, where
 from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
 from dslc.runtime.kernels.memory import Numbers, Table, Vector, real, rows
 from dslc.runtime.kernels.objective import is_curved
-from dslc.runtime.kernels.repair import forgive_rounding
+from dslc.runtime.kernels.repair import balance_totals, forgive_rounding
 from dslc.runtime.kernels.scaling import equilibrate_instance
 from dslc.runtime.kernels.smoothing import find_centre, release_pins, solve_smoothly
 from dslc.runtime.kernels.surrogate import Guide, apply_surrogate
 from dslc.runtime.kernels.tangent import move_optimum, move_smoothed
 from dslc.runtime.kernels.termination import INFEASIBLE, NOT_CONVERGED, OPTIMAL
-from dslc.runtime.kernels.vectors import Map, apply, copy, fill, pull_back
+from dslc.runtime.kernels.vectors import Map, apply, copy, copy_where, fill, pull_back
 
 
 @kernel
@@ -44,6 +44,7 @@ def forward(
     smoothing: float | None,
     cutoff: float | None,
     shares: Numbers,
+    dependent: bool,
     thetas: Table,
     mus: Table,
     outputs: Table,
@@ -52,15 +53,21 @@ def forward(
     """`centre` is the feasible set's, if all instances share it and it is known. Otherwise it is empty.
 
     `shares` is the rounding of each entry of theta, or empty if none that matters was rounded.
+    `dependent` says that there is some, and that the rows are dependent.
     If `mus` has a column, a smoothed solve stops there.
     """
     for row in range(first, last, w.width):
         load(p, w, rows(thetas, row, w.theta))
         fill(w.best.y, 0.0)
+        if dependent:
+            balance_totals(p, w, shares)
         mu = rows(mus, row, w.theta)[0] if mus.shape[1] else real(w.theta, 0.0)
         status = _solve(p, w, centre, smoothing, mu)
         doubtful = (status == INFEASIBLE) | (status == NOT_CONVERGED)
         if len(shares) and some(doubtful):
+            copy(w.data.b, w.slope.y)
+            apply(p.data, w.theta, w.data.everything)  # what the balance moved counts towards the errors
+            copy_where(~doubtful, w.slope.y, w.data.b)
             forgive_rounding(p, w, doubtful, shares)
             release_pins(w)
             w.scalars.iterations[0] = 0.0

@@ -18,22 +18,39 @@ TINY = 1e-300
 
 
 @kernel
-def forgive_rounding(p: Plan, w: Work, chosen: Mask, shares: Numbers) -> None:
-    """`shares` is the relative error of each entry of theta, and `w.best.y` the certificate of a conflict."""
-    data, errors = w.data, w.data_gradient
+def _measure_errors(p: Plan, w: Work, chosen: Mask, shares: Numbers) -> None:
+    """Set `w.data_gradient` to the data's errors, and `w.correction.y` to b."""
+    errors = w.data_gradient
+    copy(w.data.b, w.correction.y)
     for i in range(len(p.data.constant)):
         total = real(w.theta, 0.0)
         for e in range(p.data.starts[i], p.data.starts[i + 1]):
             total += shares[p.data.columns[e]] * abs(p.data.values[e] * w.theta[p.data.columns[e]])
         errors.everything[i] = where(chosen & (total < NO_LIMIT), total, 0.0)
+
+
+@kernel
+def balance_totals(p: Plan, w: Work, shares: Numbers) -> None:
+    """Where rows are dependent nearly every instance needs this, so it does not wait for a failure.
+
+    `shares` is the relative error of each entry of theta.
+    """
+    _measure_errors(p, w, real(w.theta, 0.0) == 0.0, shares)
+    _balance_rows(p, w)
+
+
+@kernel
+def forgive_rounding(p: Plan, w: Work, chosen: Mask, shares: Numbers) -> None:
+    """Loosen the limits, and move b against the certificate of a conflict in `w.best.y`."""
+    data, errors = w.data, w.data_gradient
+    _measure_errors(p, w, chosen, shares)
     for k in range(len(data.h)):
         data.h[k] -= errors.h[k]
 
-    given, strongest = w.correction.y, real(w.theta, TINY)
-    copy(data.b, given)
-    for i in range(len(given)):
+    strongest = real(w.theta, TINY)
+    for i in range(len(data.b)):
         strongest = larger(strongest, abs(w.best.y[i]) * errors.b[i])
-    for i in range(len(given)):
+    for i in range(len(data.b)):
         move = where(w.best.y[i] > 0.0, errors.b[i], -errors.b[i])
         data.b[i] -= where(abs(w.best.y[i]) * errors.b[i] > BYSTANDER * strongest, move, 0.0)
     _balance_rows(p, w)

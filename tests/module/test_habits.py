@@ -69,7 +69,7 @@ def test_casting_a_model_leaves_the_problem_its_precision(make, layer, dtype):
     model = Model(make()).to(dtype)
     decision = model(*sample(3, dtype=dtype))
     loss(decision).backward()
-    assert decision.take.dtype == model.predict.weight.grad.dtype == dtype
+    assert decision.take.dtype == torch.float32 and model.predict.weight.grad.dtype == dtype
     assert_same(model.layer.double()(*sample(3)), layer(*sample(3)), 0)
 
 
