@@ -48,14 +48,14 @@ def run(folder: Path, *arguments: str, **environment: str) -> str:
 def features(workload: Workload, folder: Path) -> dict[str, Feature]:
     """The losses predict the model's first parameter, and the integers are its first variable."""
     model = workload.problem, workload.parameters, workload.variables
-    smoothed, exact = dslc.compile(*model), dslc.compile(*model, smoothing=0)
+    default, exact = dslc.compile(*model), dslc.compile(*model, smoothing=0)
     net = dslc.compile(*model, target="projectnet")
     whole = cp.Variable(workload.variables[0].shape, integer=True)
     tied = cp.Problem(
         workload.problem.objective, [*workload.problem.constraints, whole == workload.variables[0]]
     )
     integer = dslc.compile(tied, workload.parameters, whole, time_limit=PATIENCE).eval()
-    smoothed.save(folder / "model.safetensors")
+    default.save(folder / "model.safetensors")
     run(folder, "-m", "dslc", "compile", "model.safetensors", "-o", "emitted.py")
     (emitted,) = (
         kind() for kind in runpy.run_path(str(folder / "emitted.py")).values()
@@ -64,9 +64,9 @@ def features(workload: Workload, folder: Path) -> dict[str, Feature]:
 
     def loss(function: Callable[..., torch.Tensor]) -> Feature:
         def task(inputs: list[torch.Tensor]) -> Callable[[], object]:
-            (cost, *known), optimum = inputs, smoothed.solve(*inputs).values
+            (cost, *known), optimum = inputs, default.solve(*inputs).values
             return training_step(
-                lambda guess: function(smoothed, (guess, *known), tuple(inputs), optimum=optimum),
+                lambda guess: function(default, (guess, *known), tuple(inputs), optimum=optimum),
                 [cost.flip(-1) * 1.1],
             )
 
@@ -84,7 +84,7 @@ def features(workload: Workload, folder: Path) -> dict[str, Feature]:
         return lambda: run(folder, "-m", "dslc", "solve", "model.safetensors", "--json", *options)
 
     return {
-        "training": lambda inputs: training_step(smoothed, inputs),
+        "training": lambda inputs: training_step(default, inputs),
         "emitted": lambda inputs: training_step(emitted, inputs),
         "exact": lambda inputs: training_step(exact, inputs),
         "`solve`": lambda inputs: lambda: exact.solve(*inputs),

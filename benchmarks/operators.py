@@ -18,11 +18,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batch", type=int, default=64)
     workload, batch = grid(), parser.parse_args().batch
-    layer = dslc.compile(workload.problem, workload.parameters, workload.variables)
+    layer = dslc.compile(workload.problem, workload.parameters, workload.variables, smoothing=0)
     (costs,) = workload.sample(np.random.default_rng(1), batch)
 
     def kernels() -> None:
-        call = layer._to_outputs, costs, Mode(layer.smoothing)
+        call = layer._to_outputs, costs, Mode()
         flows, states = layer._solver.forward(*call, True)
         layer._solver.backward(*call, states, flows, np.empty((batch, 0)))
 

@@ -215,7 +215,7 @@ def main(arguments: list[str] | None = None) -> float:
     table.add_row("two-stage least squares", f"{np.median(two_stage):,.0f}", f"{two_stage.mean():,.0f}", "")
     ours = f"{medians.mean():,.0f} ± {medians.std():,.0f}", f"{np.mean(regrets):,.0f}", f"{seconds:.2f}"
     table.add_row("through the HSD layer", *ours)
-    table.caption = f"{options.seeds} seeds, Adam at {rate}, {epochs} epochs, smoothing {layer.smoothing}"
+    table.caption = f"{options.seeds} seeds, Adam at {rate}, {epochs} epochs"
     Console().print(table)
     return float(medians.mean())
 

@@ -96,7 +96,7 @@ def compare(
         "black box": hamming(BlackBox(layer, STRENGTH)),
         "ProjectNet": hamming(network),
         "HSD": hamming(layer),
-        "HSD, smoothing=0.1": hamming(dslc.compile(problem, variables=visited, smoothing=0.1)),
+        "HSD, sharper": hamming(dslc.compile(problem, variables=visited, gradient_smoothing=0.1)),
         "HSD, fenchel_young": lambda costs, batch: fenchel_young(layer, costs, optimum=seen.paths[batch]),
     }
 
