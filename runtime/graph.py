@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -15,6 +15,7 @@ from torch import Tensor
 from dslc.errors import InputError
 from dslc.program import Node, Shape
 from dslc.runtime.constants import Constants
+from dslc.runtime.kinks import KINKS, error_of, flattened
 
 # A decision that is feasible in float32 may lie this far outside the domain t >= 0.
 DOMAIN_SLACK = 1e-6
@@ -25,6 +26,10 @@ DENSE = 0.05  # a matrix with this share of nonzeros multiplies faster as a dens
 STEEP = 1e100  # stands for an infinite slope, which would make NaN of a zero gradient
 
 LEAVES = ("parameter", "variable")
+# Given bounds on their arguments' errors, and the sizes of any factors, these give a bound on their own.
+PRODUCTS = ("mul", "matmul", "dotsort")
+SUMS = ("reshape", "gather", "concat", "linear", "add", "sum", "cumsum", "cummax", "sum_largest")
+BOUNDING = (*PRODUCTS, *SUMS, *KINKS, "neg")
 
 
 def _flat(x: Tensor) -> Tensor:
@@ -207,6 +212,21 @@ def _is_steep(node: Node) -> bool:
     return node.operation in STEEP_CURVES and (node.operation != "power" or float(node.options[0]) < 1)
 
 
+def _with_error(
+    node: Node, value: Tensor, arguments: list[Any], known: Sequence[Tensor | None]
+) -> tuple[Tensor, Tensor]:
+    """The value, flattened at a kink, and its error. `known` has None for an argument without variables."""
+    operation, inputs, rest = node.operation, arguments[: len(known)], arguments[len(known) :]
+    if operation not in BOUNDING:
+        return value, error_of(value, value.dtype)
+    fixed = torch.abs if operation in PRODUCTS else torch.zeros_like
+    errors = [fixed(x.detach()) if error is None else error for x, error in zip(inputs, known)]
+    if operation in KINKS:
+        value = flattened(operation, value, inputs, errors)
+    rest = [data.abs() for data in rest] if operation == "linear" else rest
+    return value, OPERATIONS[operation](*errors, *rest).abs()
+
+
 def _tensors(node: Node, may_be_dense: bool) -> tuple[Tensor, ...]:
     """The node's data, as its operation takes it."""
     if node.data is None:
@@ -244,6 +264,10 @@ class Graph:
                 self._of_variables.add(position)
             if _is_steep(node) or not self._steep.isdisjoint(node.arguments):
                 self._steep.add(position)
+        self._kinked: set[int] = set()  # the kinks in the variables, and the nodes on the way to them
+        for position in sorted(self._of_variables, reverse=True):
+            if self.nodes[position].operation in KINKS or position in self._kinked:
+                self._kinked |= self._of_variables & {position, *self.nodes[position].arguments}
 
     def __reduce__(self) -> tuple[type[Graph], tuple[tuple[Node, ...]]]:
         return Graph, (self.nodes,)
@@ -255,11 +279,19 @@ class Graph:
         return self
 
     def evaluate(
-        self, wanted: Sequence[int], parameters: Sequence[Tensor], variables: Sequence[Tensor | None] = ()
+        self,
+        wanted: Sequence[int],
+        parameters: Sequence[Tensor],
+        variables: Sequence[Tensor | None] = (),
+        types: Mapping[int, torch.dtype] | None = None,
     ) -> list[Tensor]:
-        """The wanted nodes' values. A variable that none of them depends on may be None."""
+        """The wanted nodes' values. A variable that none of them depends on may be None.
+
+        Given the `types` that the variables came with, a kink within their rounding has its least slope.
+        """
         given = [tensor for tensor in (*parameters, *variables) if tensor is not None]
         values: dict[int, Tensor] = {}
+        errors: dict[int, Tensor] = {}
         for position in self._plan(tuple(wanted)):
             node = self.nodes[position]
             if node.operation in LEAVES:
@@ -267,6 +299,8 @@ class Graph:
                 if leaf is None:
                     raise InputError(f"the value of variable {node.options[0]} is needed")
                 values[position] = leaf
+                if types and position in self._kinked:
+                    errors[position] = error_of(leaf, types[int(node.options[0])])
                 continue
             data = self._constants(position, given[0] if given else None)
             arguments = [*[values[k] for k in node.arguments], *data, *node.options]
@@ -274,6 +308,9 @@ class Graph:
                 value = self._evaluate_steep(node, arguments)
             else:
                 value = OPERATIONS[node.operation](*arguments)
+            if types and position in self._kinked:
+                value, error = _with_error(node, value, arguments, [errors.get(k) for k in node.arguments])
+                errors[position] = error.reshape(error.shape[0], *node.shape)
             values[position] = value.reshape(value.shape[0], *node.shape)
         return [values[position] for position in wanted]
 

@@ -18,7 +18,7 @@ from dslc.runtime.integer.routine import Integral
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.results import Results, split
 from dslc.runtime.rounding import Rounding
-from dslc.runtime.settings import Choice, Number
+from dslc.runtime.settings import Choice, Number, Share
 from dslc.runtime.solution import Solution
 from dslc.runtime.solver import ITERATIONS, STATUS, Mode, Solver
 from dslc.runtime.solves import Continuous
@@ -39,7 +39,7 @@ class Layer(torch.nn.Module):
 
     on_failure = Choice("raise", "nan")
     time_limit = Number(optional=True, positive=True)
-    gap = Number()
+    gap = Share()
     backend = Choice("cpu", "cuda")  # whose kernels solve CUDA tensors
 
     def __init__(
@@ -100,15 +100,17 @@ class Layer(torch.nn.Module):
         )
 
     def objective(self, decision: Any, /, *args: Any, **kwargs: Any) -> Tensor:
-        """The objective as the model states it, at a decision like the one a call returns."""
+        """The objective as the model states it, at a decision like the one a call returns.
+
+        At a kink such as that of `pos` or `abs`, the gradient is the subgradient of least magnitude.
+        """
         program, count, parts = self.program, len(self.program.parameters), self._results.parts(decision)
         batch = flatten(
             [*program.parameters, *self._outputs], [*match(program.parameters, args, kwargs), *parts]
         )
         variables, failed = self._results.place(batch.values[count:], self.on_failure == "nan")
-        return batch.restore(
-            self._results.objective(batch.values[:count], variables, failed).expand(batch.size)
-        )
+        value = self._results.objective(batch.values[:count], variables, failed, batch.types[count:])
+        return batch.restore(value.expand(batch.size))
 
     def standard_form(self, /, *args: Any, **kwargs: Any) -> StandardForm:
         """One instance as min c'w + w'Qw/2 subject to Aw = b and w >= 0."""

@@ -86,15 +86,23 @@ class Results:
         return parts
 
     def objective(
-        self, parameters: Sequence[Tensor], variables: Sequence[Tensor | None], failed: Tensor | None
+        self,
+        parameters: Sequence[Tensor],
+        variables: Sequence[Tensor | None],
+        failed: Tensor | None,
+        types: Sequence[torch.dtype] = (),
     ) -> Tensor:
-        """A failed instance's NaN is kept out of the graph, or it would reach shared parameters."""
+        """A failed instance's NaN is kept out of the graph, or it would reach shared parameters.
+
+        Given the outputs' `types`, a kink within their rounding has its least slope.
+        """
         if failed is not None:
             variables = [
                 x if x is None else torch.where(failed.view(-1, *[1] * (x.dim() - 1)), 1.0, x)
                 for x in variables
             ]
-        (value,) = self._graph.evaluate([self._program.objective], parameters, variables)
+        by_variable = dict(zip(self._program.outputs, types))
+        (value,) = self._graph.evaluate([self._program.objective], parameters, variables, by_variable)
         value = value.reshape(value.shape[0])
         return value if failed is None else torch.where(failed, nan, value)
 
