@@ -53,9 +53,19 @@ class HSDLayer(Layer):
         self.smoothing, self.gradient_smoothing = smoothing, gradient_smoothing
         self.cutoff, self.damping = cutoff, damping
         self._has_path = len(program.form.bounds.columns) > 0
-        jumps = Jumps.of(program.form, self._solver.plan, program.primal[self._output_rows])
+        jumps = Jumps.of(program, self._solver.plan, program.primal[self._output_rows])
         self._teaching = jumps and Teaching(f"{self._key}/teaching", self._solver, self._to_outputs, jumps)
+        self._smoothed = [program.parameters[i].name for i in jumps.parameters] if jumps else []
         self._training_mode()
+
+    def extra_repr(self) -> str:
+        if not self._by_default():
+            return super().extra_repr()
+        names = ", ".join(self._smoothed) if self.gradient_smoothing else ""
+        return f"{super().extra_repr()}, smoothed=({names})"
+
+    def _by_default(self) -> bool:
+        return self.smoothing is None and self.cutoff is None and self.damping is None
 
     def _training_mode(self, rounding: Rounding = ()) -> Mode:
         if self.cutoff is None and self.damping is None:
@@ -70,8 +80,7 @@ class HSDLayer(Layer):
         return Mode(0.0, self.cutoff or PAPER_CUTOFF, damping, 0.0, rounding)
 
     def _relaxes(self, theta: Tensor) -> bool:
-        by_default = self.smoothing is None and self.cutoff is None and self.damping is None
-        return self.training and (not by_default or needs_gradient(theta))
+        return self.training and (not self._by_default() or needs_gradient(theta))
 
     def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Tensor]:
         rounding = self._theta.rounding(batch)

@@ -156,7 +156,7 @@ class _Prepared(NamedTuple):
     def of(cls, layer: Layer) -> "_Prepared":
         program, key, solving = layer.program, layer._key, (layer._solver, Map.of(layer.program.primal))
         routines = Continuous(f"{key}/variables", *solving), AtMu(f"{key}/at mu", *solving)
-        jumps = Jumps.of(program.form, layer._solver.plan, program.primal)
+        jumps = Jumps.of(program, layer._solver.plan, program.primal)
         regretting = Regretting(f"{key}/regretting", *solving, jumps) if jumps else None
         returned = program.primal[layer._results.rows].indices
         kinked = len(np.setdiff1d(program.form.c.nonzero()[0], returned)) > 0

@@ -90,6 +90,7 @@ u, w = cp.Variable(4, bounds=[-3, 3]), cp.Variable(3, bounds=[0, 1])
 a, b, weight = cp.Parameter(4), cp.Parameter(3), cp.Parameter(nonneg=True)
 FACTORS = np.random.default_rng(1).normal(size=(2, 4))
 LOW_RANK = FACTORS.T @ FACTORS
+WIDE, scale = cp.sum_squares(FACTORS @ (u - 1)), cp.Parameter()
 # The objective, the constraints, and the parameters that make u or w jump.
 MODELS = {
     "strictly convex": (cp.sum_squares(u) + a @ u, [], []),
@@ -101,6 +102,13 @@ MODELS = {
     "low rank": (cp.quad_form(u, LOW_RANK) + a @ u, [], [a]),
     "factors": (cp.sum_squares(FACTORS @ u) + a @ u, [], [a]),
     "side by side": (cp.sum_squares(u) + a @ u + b @ w, [cp.sum(u) + cp.sum(w) >= -1], [b]),
+    "wide lasso": (WIDE + weight * cp.norm1(u), [], []),
+    "a weight that is checked": (WIDE + scale * cp.norm1(u), [], []),
+    "a weight's logarithm": (WIDE + cp.exp(-scale) * cp.norm1(u), [], []),
+    "a weight beside other costs": (WIDE + weight * cp.norm1(u) + cp.tv(u), [], [weight]),
+    "a cost of free sign": (WIDE + scale * cp.sum(u), [], [scale]),
+    "a weight and costs apart": (WIDE + weight * cp.norm1(u) + b @ w, [], [b]),
+    "a shortage": (cp.square(u[0]) + cp.sum(u) + weight * cp.sum(cp.pos(a - u)), [], [weight]),
     "kinks": (cp.sum(cp.pos(u - a)) + weight * cp.sum(cp.pos(a - u)), [cp.sum(u) <= 9], [weight]),
 }
 
@@ -121,7 +129,17 @@ def test_only_a_cost_along_a_flat_direction_is_smoothed(name):
         exact = torch.allclose(trained, jacobian(decide, tuple(inputs))[i], atol=1e-6)
         assert exact != any(parameter is p for p in jumping)
     layer.train()
+    assert f"smoothed=({', '.join(p.name() for p in jumping)})" in repr(layer)
     assert jumping or gradcheck(decide, [value.requires_grad_() for value in inputs], atol=1e-4)
+
+
+@pytest.mark.parametrize("setting", [{"smoothing": 0.3}, {"smoothing": 0}, {"cutoff": 0.1}])
+def test_only_the_default_names_what_is_smoothed(setting):
+    layer = compiled(c @ x, [cp.sum(x) == weight])
+    assert f"smoothed=({c.name()})" in repr(layer)
+    layer.gradient_smoothing = 0
+    assert "smoothed=()" in repr(layer)
+    assert "smoothed" not in repr(compiled(c @ x, CHOOSE, **setting))
 
 
 def test_a_parameter_that_is_a_cost_and_a_limit_gets_both_parts():
