@@ -47,6 +47,14 @@ def given(**settings: Any) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
+def share(text: str) -> float:
+    """A number, or a percentage."""
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not a share such as 0.05 or 5%") from None
+
+
 def split(assignment: str) -> tuple[str | None, str]:
     """`NAME=TEXT` as its two sides. A file alone has no name."""
     name, equals, text = assignment.partition("=")

@@ -31,7 +31,11 @@ def solve(
     ] = None,
     gap: Annotated[
         float | None,
-        typer.Option(metavar="SHARE", help="End an integer search this near the optimum: 0.01 is 1%."),
+        typer.Option(
+            metavar="SHARE",
+            parser=options.share,
+            help="End an integer search this near the optimum: 0.01 or 1%.",
+        ),
     ] = None,
 ) -> None:
     """Solve one instance or many.
