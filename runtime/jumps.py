@@ -89,7 +89,8 @@ def jumping_inputs(program: Program, outputs: sparse.csr_array) -> Flags:
 
 def _signed_inputs(program: Program) -> Flags:
     """The entries of theta that are known never to change sign."""
-    graph, signed = program.graph, []
+    graph = program.graph
+    signed: list[bool] = []
     weights = {_multiple_of(program, c.node) for c in program.conditions if c.requirement == "nonneg"}
     for position, node in enumerate(graph):
         if node.operation == "parameter":
