@@ -1,7 +1,6 @@
 """Attributes of a layer that check what is assigned to them, so that they can be changed while training."""
 
 import math
-from contextlib import suppress
 from numbers import Integral
 from typing import Any, Self
 
@@ -61,15 +60,3 @@ class Number(Setting):
             relation = "above" if self.positive else "of at least"
             raise InputError(f"`{self.name}` must be a number {relation} 0, not {value!r}")
         return number
-
-
-class Share(Number):
-    """A number from 0 up to, but not including, 1."""
-
-    def check(self, value: Any) -> float | None:
-        with suppress(InputError):
-            if (share := super().check(value)) is not None and share < 1:
-                return share
-        raise InputError(
-            f"`{self.name}` must be a number of at least 0 and below 1, not {value!r}: 5% is written 0.05"
-        )

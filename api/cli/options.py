@@ -48,11 +48,12 @@ def given(**settings: Any) -> dict[str, Any]:
 
 
 def share(text: str) -> float:
-    """A number, or a percentage."""
-    try:
-        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        raise typer.BadParameter(f"{text!r} is not a share such as 0.05 or 5%") from None
+    """A number or a percentage. A bare 5 is more likely meant as 5% than as 500%."""
+    with suppress(ValueError):
+        number = float(text.removesuffix("%"))
+        if text.endswith("%") or number < 1:
+            return number / 100 if text.endswith("%") else number
+    raise typer.BadParameter(f"{text!r} is not a share such as 0.05 or 5%")
 
 
 def split(assignment: str) -> tuple[str | None, str]:

@@ -216,9 +216,8 @@ def test_a_gap_ends_a_search_early(run, solved, split):
     assert objective(result["values"]["x"]) * (1 + result["gap"]) == pytest.approx(1000)
     assert "`gap` must be" in run(f"solve {model} --gap -1", status=1).stderr
     assert solved(f"{model} --gap 20%") == [result]
-    for gap in ("5", "1", "100%"):
-        assert "5% is written 0.05" in run(f"solve {model} --gap {gap}", status=1).stderr
-    assert "0.05" in run(f"solve {model} --gap five", status=2).stderr
+    for gap in ("5", "1", "five"):
+        assert "0.05" in run(f"solve {model} --gap {gap}", status=2).stderr
 
 
 def test_a_table_has_gaps_only_if_a_search_may_end_early(run):

@@ -151,13 +151,6 @@ def test_a_gap_bounds_what_is_lost(nodes, monkeypatch):
     assert (found < best - 1e-6).any()
 
 
-@pytest.mark.parametrize("gap", [1, 5, "5%"])
-def test_a_percentage_is_not_taken_for_a_gap(gap):
-    layer, _ = knapsack(items=20, resources=3)
-    with pytest.raises(dslc.InputError, match=r"5% is written 0\.05"):
-        layer.gap = gap
-
-
 @pytest.mark.parametrize("nodes", [0, 200])
 def test_ties_do_not_depend_on_batch_mates_threads_or_earlier_calls(nodes, monkeypatch):
     monkeypatch.setattr("dslc.runtime.integer.milp.SHORT_SEARCH", nodes)
