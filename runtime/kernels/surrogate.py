@@ -26,7 +26,7 @@ from dslc.runtime.kernels.vectors import copy, dot, fill
 
 # The broad point's mu is BROAD * smoothing^2 * the typical product, and the sharp one's SHARPER times that.
 # The first suits a forecaster that is limited by noise, and the second one that cannot fit the costs.
-BROAD, SHARPER = 22.0, 0.2
+BROAD, SHARPER = 30.0, 0.2
 STEPS = 2  # of Newton's method towards each point. The surrogate is unbiased however near they come.
 ROOM = 4.0  # they converge fastest from slacks that are this many times too large
 FORBIDDING = 20.0  # a product this many times the mean of the lesser ones is left out of it
