@@ -18,7 +18,7 @@ from dslc.runtime.integer.routine import Integral
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.results import Results, split
 from dslc.runtime.rounding import Rounding
-from dslc.runtime.settings import Choice, Number, Share
+from dslc.runtime.settings import Choice, Number
 from dslc.runtime.solution import Solution
 from dslc.runtime.solver import ITERATIONS, STATUS, Mode, Solver
 from dslc.runtime.solves import Continuous
@@ -39,7 +39,7 @@ class Layer(torch.nn.Module):
 
     on_failure = Choice("raise", "nan")
     time_limit = Number(optional=True, positive=True)
-    gap = Share()
+    gap = Number()
     backend = Choice("cpu", "cuda")  # whose kernels solve CUDA tensors
 
     def __init__(
@@ -57,7 +57,8 @@ class Layer(torch.nn.Module):
         form, key = program.form, storage.fingerprint(program)
         self._key, self._theta, self._results = key, Theta(program, key), Results(program)
         self._output_rows, self._outputs = self._results.rows, self._results.outputs
-        self._solver = Solver(form, max(program.primal.shape[0], len(self._output_rows)))
+        shown = abs(program.primal).sum(0)[:-1] > 0
+        self._solver = Solver(form, max(program.primal.shape[0], len(self._output_rows)), shown)
         self._integers = IntegerSolver(form, self._solver) if form.integer.any() else None
         to_variables, everything = Map.of(program.primal), tuple(range(len(program.variables)))
         self._to_outputs = (

@@ -51,8 +51,9 @@ class Mode(NamedTuple):
 
 
 class Solver:
-    def __init__(self, form: Form, most_outputs: int) -> None:
-        self.form, self._most_outputs = form, most_outputs
+    def __init__(self, form: Form, most_outputs: int, shown: Flags | None = None) -> None:
+        """`shown` marks the columns that a user's variable reads, unless all are."""
+        self.form, self._arguments = form, (form, most_outputs, shown)
         plan = self.plan = make_plan(form)
         n, m, bounds = len(plan.column_units), len(plan.row_units), len(plan.signs)
         self.inputs = form.c.shape[1] - 1
@@ -69,12 +70,12 @@ class Solver:
         entries = int(counts.sum()) + len(plan.rows) + len(plan.q_rows)
         self._effort = int((counts @ counts + lengths @ lengths) / 4) + 2 * entries + 8 * (n + bounds) + 100
         instance_bytes = 8 * (entries + 2 * len(plan.data.constant) + self.inputs + 20 * (n + m + bounds))
-        workspace = partial(make_work, plan, inputs=self.inputs, outputs=max(most_outputs, n))
+        workspace = partial(make_work, plan, inputs=self.inputs, outputs=max(most_outputs, n), shown=shown)
         self._runner = Runner(plan, workspace, instance_bytes)
         self._extended = Runner(plan, partial(workspace, extended=True), None)
 
-    def __reduce__(self) -> tuple[type, tuple[Form, int]]:
-        return Solver, (self.form, self._most_outputs)
+    def __reduce__(self) -> tuple[type, tuple[Form, int, Flags | None]]:
+        return Solver, self._arguments
 
     def __deepcopy__(self, memo: object) -> "Solver":
         return self  # no result depends on what it has cached
@@ -202,9 +203,8 @@ def _reconcile(first: Table, second: Table) -> Flags:
     found = second[:, STATUS] == OPTIMAL
     resolved = found & (second[:, UNRESOLVED] == 0)
     before = first[:, OBJECTIVE]
-    tied = (first[:, STATUS] == OPTIMAL) & ~(
-        found & (second[:, OBJECTIVE] < before - TIE * (abs(before) + TIE))
-    )
+    lower = second[:, OBJECTIVE] < before - TIE * (abs(before) + TIE)
+    tied = (first[:, STATUS] == OPTIMAL) & ~(found & lower)
     second[found & ~resolved, STATUS] = NOT_CONVERGED
     second[:, ITERATIONS] += first[:, ITERATIONS]
     unproved = (first[:, STATUS] == UNBOUNDED) & (second[:, STATUS] == NOT_CONVERGED)

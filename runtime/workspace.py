@@ -4,7 +4,8 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from dslc.program import Flags
+from dslc.program import Curve, Flags
+from dslc.runtime.kernels.entries import UNMEASURED
 from dslc.runtime.kernels.layout import Data, Pair, Plan, Point, Scalars, Work
 from dslc.runtime.kernels.ldl import BUNDLE, Factor
 from dslc.runtime.kernels.memory import Numbers, Vector, extended_vector, index, vector
@@ -15,7 +16,7 @@ def _split(whole: Vector, *lengths: int) -> list[Vector]:
     return [whole, *np.split(whole, np.cumsum(lengths))]
 
 
-def _probe(plan: Plan) -> Numbers:
+def _probe(plan: Plan, shown: Flags | None) -> Numbers:
     """Curvature can cancel along the columns that Q couples, and those of a row that defines a residual."""
     n, m = len(plan.column_units), len(plan.row_units)
     coupled, curved = np.zeros((2, n), dtype=bool)
@@ -32,10 +33,16 @@ def _probe(plan: Plan) -> Numbers:
 
     free = np.diff(plan.bound_starts) == 0
     coupled[columns[(rows_with(curved) & rows_with(free | ~curved))[rows]]] = True
-    return coupled * np.cos(np.arange(1.0, n + 1) ** 2) if coupled.any() else np.zeros(0)
+    probe = coupled * np.cos(np.arange(1.0, n + 1) ** 2)
+    if shown is not None:  # it does not matter where a hidden column rests, as at the flat foot of a power
+        coupled[plan.term_columns[(plan.curves == Curve.POWER) & (plan.powers > 2)]] = True
+        probe[coupled & ~shown] = UNMEASURED
+    return probe if probe.any() else np.zeros(0)
 
 
-def make_work(plan: Plan, width: int, inputs: int, outputs: int = 0, extended: bool = False) -> Work:
+def make_work(
+    plan: Plan, width: int, inputs: int, outputs: int = 0, extended: bool = False, shown: Flags | None = None
+) -> Work:
     """Memory for `width` instances at a time, with room for so many entries of theta and of the result."""
     n, m, bounds = len(plan.column_units), len(plan.row_units), len(plan.signs)
     terms, unknowns, scalars = len(plan.curves), len(plan.pattern.order), len(fields(Scalars)) - 1
@@ -61,11 +68,12 @@ def make_work(plan: Plan, width: int, inputs: int, outputs: int = 0, extended: b
         width=width,
         extended=extended,
         stop=index([0]),
-        probe=_probe(plan),
+        probe=_probe(plan, shown),
         theta=new(inputs),
         data=replace(data(), A=plan.matrix) if shared else data(),
         limits=new(bounds),
         pins=new(n),
+        ridges=new(terms),
         column_units=plan.column_units if shared else new(n),
         row_units=plan.row_units if shared else new(m),
         steady_column_units=plan.column_units if shared else new(n),

@@ -7,11 +7,15 @@ from dslc.runtime.kernels.kkt import fineness, solve_system
 from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.kernels.layout import NO_LIMIT, Plan, Work
 from dslc.runtime.kernels.memory import real
-from dslc.runtime.kernels.objective import NEG_ENTROPY, NEG_LOG, POWER, curve, evaluate, is_curved
+from dslc.runtime.kernels.objective import NEG_ENTROPY, NEG_LOG, POWER, SQUARE, curve, evaluate, is_curved
+from dslc.runtime.kernels.start import box
 from dslc.runtime.kernels.termination import ACCEPTABLE, CANCELLING
 from dslc.runtime.kernels.vectors import copy, fill
 
 LENIENCE = 0.02  # an undecided pair counts this much towards the error that a stalled solve may keep
+CANCELLED = 2e-15  # a reduced cost that is this share of its terms could be their rounding
+FIXED = 1e-12  # a range below this share of its column's size is a point
+UNMEASURED = 1e-100  # a probe that moves nothing, but leaves its column to the test of softness
 FIRM = 1e2  # a softness beyond this tightens the tolerances in proportion
 RESOLVED = 1e7  # beyond this the factor's regularisation could hide a greater softness
 NOISY = 1e13  # and beyond this, it could come from the rounding of Q's entries
@@ -22,27 +26,44 @@ TINY = 1e-4  # the argument of a steep curve that is this small, beside its scal
 
 
 @inline
-def _usual(w: Work, j: int) -> Real:
-    """The size beside which an entry near 0 is judged: 1, or less where the whole problem is smaller."""
-    return smaller(w.scalars.size[0] * w.column_units[j], 1.0)
+def _usual(p: Plan, w: Work, j: int) -> Real:
+    """The size beside which an entry near 0 is judged: 1, or less if the problem or its range is smaller."""
+    usual = smaller(w.scalars.size[0] * w.column_units[j], 1.0)
+    if is_curved(p):
+        lower, upper = box(p, w, j)
+        usual = where(upper - lower > FIXED * (usual + abs(lower)), smaller(usual, upper - lower), usual)
+    return usual
+
+
+@inline
+def _is_probed(w: Work, j: int) -> bool:
+    """Then the softness tells how far a residual moves the column, and otherwise its own curvature does."""
+    return len(w.probe) > 0 and w.probe[j] != 0.0
 
 
 @kernel
 def indecision(p: Plan, w: Work) -> Real:
     """The largest, over the bounds, of the smaller of s and z, each beside what it would disturb.
 
-    Where both are small, x is off by about the smaller.
+    Where both are small, x is off by about the smaller. A dual residual that no bound takes up counts as a z.
     """
     point, worst = w.point, real(w.theta, 0.0)
     for j in range(len(point.x)):
-        usual = _usual(w, j)
-        price = smaller(w.scalars.price[0] / w.column_units[j], 1.0) + CANCELLING * abs(w.gradient[j])
+        x, terms, held = abs(point.x[j]), abs(w.data.c[j]) + abs(w.gradient[j]), 0.0 * worst
+        for e in range(p.column_starts[j], p.column_starts[j + 1]):
+            terms += abs(w.data.A[e] * point.y[p.rows[e]])
+        rounding, size = CANCELLED * terms, _usual(p, w, j) + CANCELLING * x
+        price = slope = smaller(w.scalars.price[0] / w.column_units[j], 1.0)
         if is_curved(p):
-            bend = w.curvature[j] * (usual + abs(point.x[j]))
+            bend = w.curvature[j] * size
             price = where(bend > 0.0, bend, price)
-        per_size, per_price = 1.0 / (usual + CANCELLING * abs(point.x[j])), 1.0 / price
+            slope = (slope if _is_probed(w, j) else price) + w.curvature[j] * x
+        per_size, per_price = 1.0 / size, 1.0 / price
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            worst = larger(worst, smaller(point.s[k] * per_size, point.z[k] * per_price))
+            worst = larger(worst, smaller(point.s[k] * per_size, (point.z[k] - 0.1 * rounding) * per_price))
+            held = larger(held, point.z[k])
+        unbalanced = abs(w.dual_residual[j]) - 0.1 * held - rounding
+        worst = larger(worst, 0.1 * unbalanced / slope)
     return worst
 
 
@@ -63,7 +84,8 @@ def measure_softness(p: Plan, w: Work, wanted: Mask) -> Real:
         solve_system(p, w, w.right, moved.x, moved.y)
         furthest = 0.0 * size
         for j in range(len(w.probe)):
-            moved.x[j] = moved.x[j] / (size * w.column_units[j]) if w.probe[j] != 0.0 else 0.0 * size
+            measured = abs(w.probe[j]) > UNMEASURED
+            moved.x[j] = moved.x[j] / (size * w.column_units[j]) if measured else 0.0 * size
             furthest = larger(furthest, abs(moved.x[j]))
         softness = where(wanted, larger(softness, furthest), softness)
         wanted &= furthest > FIRM
@@ -79,6 +101,11 @@ def is_resolved(p: Plan, w: Work, softness: Real) -> Mask:
     """If not, the optimum is tied, needs more digits to find, or owes its place to the data's rounding."""
     limit = RESOLVED / (fineness(w) * larger(w.scalars.column_caution[0], 1.0))
     resolved = softness < (smaller(limit, NOISY) if len(p.q_rows) > len(p.q_diagonal) else limit)
+    for k in range(len(p.term_columns)):
+        j = p.term_columns[k]
+        if p.curves[k] != SQUARE and not _is_probed(w, j):  # the far tail of a curve is soft by itself
+            stiffness = w.diagonal[j] * w.scalars.size[0] * w.column_units[j] * w.column_units[j]
+            resolved &= (w.data.weights[k] == 0.0) | (w.scalars.price[0] < FIRM * limit * stiffness)
     if w.extended:  # rounding can tilt a ray until it meets a distant bound, and these digits would find that
         furthest = larger(0.01 * NOISY, 1e3 * softness) * w.scalars.size[0]
         for j in range(len(w.point.x)):
@@ -98,7 +125,7 @@ def finish_entries(p: Plan, w: Work) -> None:
     if len(p.term_columns):
         copy(best.x, w.point.x)
     for j in range(len(best.x)):
-        near = ACCEPTABLE * (_usual(w, j) + CANCELLING * abs(best.x[j]))
+        near = ACCEPTABLE * (_usual(p, w, j) + CANCELLING * abs(best.x[j]))
         balanced = w.scalars.size[0] / w.scalars.price[0] * w.column_units[j] * w.column_units[j]
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
             s = best.s[k]
@@ -121,7 +148,7 @@ def _finish_steep_curves(p: Plan, w: Work) -> None:
         j, kind, weight = p.term_columns[term], p.curves[term], w.data.weights[term]
         if kind < NEG_LOG or (kind == POWER and p.powers[term] > 1.0):
             continue
-        excess, free = w.gradient[j], (weight > 0.0) & (x[j] > 0.0) & (x[j] < TINY * _usual(w, j))
+        excess, free = w.gradient[j], (weight > 0.0) & (x[j] > 0.0) & (x[j] < TINY * _usual(p, w, j))
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
             excess -= w.data.A[e] * best.y[p.rows[e]]
         if kind == NEG_ENTROPY:
@@ -130,7 +157,7 @@ def _finish_steep_curves(p: Plan, w: Work) -> None:
             slope = weight * curve(kind, p.powers[term], x[j])[1]
             change = math.log(1.0 - excess / slope) / (-1.0 if kind == NEG_LOG else p.powers[term] - 1.0)
         found = x[j] * math.exp(change)
-        free &= abs(found - x[j]) < ACCEPTABLE * _usual(w, j)
+        free &= abs(found - x[j]) < ACCEPTABLE * _usual(p, w, j)
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
             free &= p.signs[k] * found >= w.limits[k]
         best.x[j] = where(free, found, best.x[j])

@@ -2,7 +2,14 @@
 or has grown into a certificate that there is no optimum."""
 
 from dslc.runtime.kernels.embedding import STEP_FRACTION, take_step
-from dslc.runtime.kernels.entries import FIRM, LENIENCE, indecision, is_resolved, measure_softness
+from dslc.runtime.kernels.entries import (
+    FIRM,
+    LENIENCE,
+    indecision,
+    is_resolved,
+    measure_softness,
+)
+from dslc.runtime.kernels.foot import add_ridges, remove_ridges
 from dslc.runtime.kernels.jit import kernel
 from dslc.runtime.kernels.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.kernels.layout import Plan, Work
@@ -43,15 +50,27 @@ STEADY, BLOCKED = 0.3, 0.5  # tau is frozen, saving a solve, from a change this 
 @kernel
 def solve_exactly(p: Plan, w: Work, costed: bool, active: Mask) -> Real:
     """Solve into `w.best` and return the status. Unless `costed`, find a point inside the feasible set."""
-    scalars = w.scalars
     status = _solve_with_retries(p, w, costed, active)
+    footed = active & ((status == NOT_CONVERGED) | ((status == OPTIMAL) & (w.scalars.unresolved[0] > 0.0)))
+    if costed and len(p.term_columns) and some(footed):
+        copy_where(status == OPTIMAL, w.best.everything, w.point.everything)
+        footed = add_ridges(p, w, footed)
+        if some(footed):
+            landed = remove_ridges(p, w, _solve_again(p, w, True, footed) == OPTIMAL)
+            status = where(footed, where(landed, OPTIMAL, NOT_CONVERGED), status)
     # A ray means nothing if there is no point to follow it from, and a cost can hide that there is none.
     doubtful = active & (status >= UNBOUNDED)
     if costed and some(doubtful):
-        size, price = scalars.size[0], scalars.price[0]
-        feasibility = _solve_with_retries(p, w, False, doubtful)
+        feasibility = _solve_again(p, w, False, doubtful)
         status = where(doubtful & (feasibility > OPTIMAL), feasibility, status)
-        scalars.size[0], scalars.price[0] = size, price
+    return status
+
+
+@kernel
+def _solve_again(p: Plan, w: Work, costed: bool, active: Mask) -> Real:
+    size, price = w.scalars.size[0], w.scalars.price[0]
+    status = _solve_with_retries(p, w, costed, active)
+    w.scalars.size[0], w.scalars.price[0] = size, price
     return status
 
 
@@ -81,7 +100,7 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
     status, tau, careful, free = zero + NOT_CONVERGED, zero + 1.0, active & wary, active
     wide = active
     best_error = least_mu = least_true_mu = zero + 1e200
-    best_proof = last_mu = idle = curved = length = zero
+    best_proof = first_mu = idle = curved = length = zero
     softness = zero + FIRM
     for iteration in range(MAX_ITERATIONS):
         if iteration == 0 or (costed and is_curved(p)):
@@ -129,7 +148,8 @@ def _iterate(p: Plan, w: Work, costed: bool, active: Mask, wary: bool) -> Real:
             best_proof = where(stronger, proof, best_proof)
             careful |= diverging & (mu > RUNAWAY * least_mu)
 
-        true_mu, last_mu = mu * tau * tau, EXHAUSTED * mu if iteration == 0 else last_mu
+        true_mu, first_mu = mu * tau * tau, mu if iteration == 0 else first_mu
+        last_mu = EXHAUSTED * smaller(first_mu, scalars.price[0] * scalars.size[0] / LATE)
         # A falling mu is progress far from an optimum, and where only small entries are still undecided.
         hopeful = ((least_true_mu > last_mu) & ~close) | (settled & (best_error > ACCEPTABLE))
         idle = where((true_mu < 0.9 * least_true_mu) & hopeful, 0.0, idle)

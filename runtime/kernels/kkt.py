@@ -37,7 +37,8 @@ def factor_system(p: Plan, w: Work, costed: bool) -> Mask:
     """Factor the system at `w.diagonal`, with `w.row_damping` on the rows. Tells if it was regularised."""
     factor, size, price = w.factor, w.scalars.size[0], w.scalars.price[0]
     least = REGULARISATION * fineness(w) * w.scalars.column_caution[0]
-    per_least_price = 1.0 / (least * price)
+    per_price = 1.0 / price
+    per_least_price = per_price / least
     fill(factor.lower, 0.0)
     raised, slot = False, 0
     for j in range(len(p.unknowns)):
@@ -58,7 +59,9 @@ def factor_system(p: Plan, w: Work, costed: bool) -> Mask:
                 factor.lower[p.q_slots[e]] = -w.data.Q[e]
     least_pivot = REGULARISATION * fineness(w) * w.scalars.row_caution[0] * size / price
     for i in range(len(w.row_units)):
-        share = EXPOSED if p.exposed_rows[i] else ROUNDING
+        # The floor falls as y grows, so that y can come back from where a mask of 1e38 has thrown it.
+        thrown = 1.0 + least * abs(w.point.y[i]) * w.row_units[i] * per_price
+        share = real(w.theta, EXPOSED) if p.exposed_rows[i] else ROUNDING / thrown
         factor.diagonal[i] = w.row_damping[i]
         factor.floor[i] = share * w.row_units[i] * w.row_units[i] * least_pivot
     rounding = ROUNDING * fineness(w) * larger(w.scalars.row_caution[0], 1.0)

@@ -121,6 +121,7 @@ class Work(Block):
     data: Data
     limits: Vector  # h as the solver uses it: finite, and NO_LIMIT away where a bound is pinned
     pins: Vector  # STIFF for each column that is held on a bound, else 0
+    ridges: Vector  # added to the curvature of each term; left at 0 between uses. See foot.py.
     column_units: Vector
     row_units: Vector
     steady_column_units: Vector  # these two do not follow small changes of A, so smoothing can use them

@@ -77,8 +77,8 @@ def evaluate(p: Plan, w: Work, costed: bool) -> Real:
             j = p.term_columns[k]
             term, first, second = curve(p.curves[k], p.powers[k], x[j] + data.shifts[k])
             curved += data.weights[k] * term
-            w.gradient[j] += data.weights[k] * first
-            w.curvature[j] += data.weights[k] * second
+            w.gradient[j] += data.weights[k] * first + w.ridges[k] * x[j]
+            w.curvature[j] += data.weights[k] * second + w.ridges[k]
     for j in range(len(x) - p.slacks):
         pull = w.scalars.damping[0] * (1.0 / (w.steady_column_units[j] * w.steady_column_units[j]))
         w.gradient[j] += pull * x[j]

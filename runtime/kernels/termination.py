@@ -154,8 +154,8 @@ def unboundedness_proof(p: Plan, w: Work, x: Vector) -> Real:
         move = where(data.weights[k] > 0.0, x[j] / w.column_units[j], 0.0)
         if kind == SOFTPLUS:
             gain -= data.weights[k] * larger(x[j], 0.0)
-        elif kind == SQUARE:
-            rising = larger(rising, abs(move))
         elif kind != NEG_LOG and (kind != POWER or p.powers[k] > 1.0):
+            move = abs(move) if kind == SQUARE else move
             rising = larger(rising, move)
+            gain -= where(move > 0.0, larger(-data.c[j] * x[j], 0.0), 0.0)  # the curve takes that back
     return where(gain > SIGNIFICANT * terms, smaller(gain / slack, length / rising), 0.0)

@@ -23,6 +23,7 @@ def sparsemax(logits):
 x, p = cp.Variable(12), cp.Parameter(12)
 ON_A_SIMPLEX = {
     "projection": (cp.sum_squares(x - p), sparsemax),
+    "projection, multiplied out": (cp.sum_squares(x) / 2 - p @ x, sparsemax),
     "entropy": (-p @ x - cp.sum(cp.entr(x)), lambda logits: logits.softmax(-1)),
     "linear": (-p @ x, lambda logits: (1e12 * logits).softmax(-1)),
 }
@@ -50,6 +51,74 @@ def test_a_clamp_is_right_beside_far_larger_ones():
     actual = layer(shares * torch.tensor(top)) / torch.tensor(top)
     assert_close(actual, shares.clamp(0, 1), atol=1e-7, rtol=0)
     assert (actual[shares < 0] == 0).all() and (actual[shares > 1] == 1).all()
+
+
+@pytest.mark.parametrize("shift", [1e8, 1e10, 1e12])
+@pytest.mark.parametrize("name", ON_A_SIMPLEX)
+def test_a_constant_that_all_costs_share_hides_only_their_rounding(name, shift):
+    objective, closed_form = ON_A_SIMPLEX[name]
+    layer = dslc.compile(cp.Problem(cp.Minimize(objective), [x >= 0, cp.sum(x) == 1]))
+    logits = torch.rand(16, 12).argsort(1).double() / 4
+    assert_close(layer(logits + shift), closed_form(logits), atol=1e-6 + 1e-14 * shift, rtol=0)
+
+
+def test_a_narrow_range_is_judged_by_its_own_width():
+    top = cp.Parameter(12)
+    layer = dslc.compile(cp.Problem(cp.Minimize(cp.sum_squares(x - p)), [x >= -top, x <= top]), [p, top])
+    tops = 10.0 ** torch.randint(-7, 8, (200, 12)).double()
+    shares = torch.tensor([0.2, 0.9, 1.1, -3.0]).double()[torch.randint(4, tops.shape)].requires_grad_()
+    actual = layer(shares * tops, tops) / tops
+    assert_close(actual, shares.clamp(-1, 1), atol=1e-4, rtol=0)
+    assert_close(torch.autograd.grad(actual.sum(), shares)[0], (shares.abs() < 1).double(), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("curve", "closed_form"), [(cp.exp, torch.log), (cp.inv_pos, torch.rsqrt)], ids=["exp", "inv_pos"]
+)
+def test_the_far_tail_of_a_curve_is_right_beside_its_steep_end(curve, closed_form):
+    y, slope = cp.Variable(2), cp.Parameter(2)
+    layer = dslc.compile(
+        cp.Problem(cp.Minimize(cp.sum(curve(y)) + (-1 if curve is cp.exp else 1) * slope @ y))
+    )
+    slopes = torch.tensor([[1, 1e-9], [1e8, 1e-8], [1e9, 1e-9]], dtype=torch.float64, requires_grad=True)
+    actual, expected = layer(slopes), closed_form(slopes)
+    assert_close(actual, expected, atol=1e-7, rtol=1e-5)
+    assert_close(*(torch.autograd.grad(v.sum(), slopes) for v in (actual, expected)), atol=0, rtol=1e-3)
+
+
+@pytest.mark.parametrize("power", [4, 6, 8])
+def test_an_optimum_at_the_foot_of_a_power(power):
+    layer = dslc.compile(
+        cp.Problem(cp.Minimize(cp.sum(cp.power(x - p, power, approx=False))), [cp.abs(x) <= 1])
+    )
+    targets = torch.tensor([0.0, 0.4, -0.7, 2.0, -3.0]).double()[torch.randint(5, (8, 12))].requires_grad_()
+    actual = layer(targets)
+    assert_close(actual, targets.clamp(-1, 1), atol=1e-6, rtol=0)
+    assert_close(torch.autograd.grad(actual.sum(), targets)[0], (targets.abs() < 1).double())
+
+
+def test_an_optimum_just_off_the_foot_of_a_power_is_right_or_fails():
+    weights = torch.arange(1.0, 13).double()
+    layer = dslc.compile(
+        cp.Problem(cp.Minimize(weights.numpy() @ x**8 + cp.square(p[0])), [cp.sum(x) == p[1]])
+    )
+    totals, shares = 10.0 ** torch.arange(-4.0, 2).double()[:, None], weights ** (-1 / 7)
+    solution = layer.solve(totals.expand(-1, 12))
+    solved = solution.status == Status.OPTIMAL
+    assert solved[-1]
+    assert_close(solution.values[solved], (totals * shares / shares.sum())[solved], atol=1e-7, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("cost", "gain"), [(1e10, 1e-3), (1e12, 1e-3), (1e15, 1.0)])
+def test_a_huge_cost_hides_no_ray(cost, gain):
+    y, c = cp.Variable(4, nonneg=True), cp.Parameter(4)
+    layer = dslc.compile(cp.Problem(cp.Minimize(c @ y), [y[0] + y[1] >= 1, y[2] - y[3] == y[0]]))
+    assert layer.solve(np.array([cost, cost, 1, -1 - gain])).status == Status.UNBOUNDED
+
+
+def test_a_curved_model_with_one_number_for_a_parameter():
+    y, slope = cp.Variable(1), cp.Parameter(1)
+    assert dslc.compile(cp.Problem(cp.Minimize(cp.sum(y**4) - slope @ y)))([4.0]).item() == pytest.approx(1)
 
 
 def test_a_tiny_amount_that_is_needed_is_not_taken_for_dust():
