@@ -38,7 +38,7 @@ ALONE = 1e-7  # if the projection leaves this share of the parameters' effect, t
 class Guide(Block):
     """A number for each column."""
 
-    weights: Numbers  # of its bounds in the barrier
+    weights: Numbers  # of its bounds in the barrier, if one holds
     probe: Numbers  # how its cost changes along a random direction of the parameters
 
 
@@ -76,6 +76,16 @@ def _is_held(w: Work, j: int, k: int) -> Mask:
     """Whether the optimum presses on the bound k of the column j."""
     unit = w.column_units[j]
     return w.best.s[k] * w.scalars.price[0] < w.best.z[k] * w.scalars.size[0] * unit * unit
+
+
+@inline
+def _weight(p: Plan, w: Work, guide: Guide, j: int) -> Real:
+    """A weight softens a bound that holds. It would stiffen any other, which therefore has none."""
+    weight = real(w.theta, 1.0)
+    if guide.weights[j] != 1.0:
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            weight = where(_is_held(w, j, k), guide.weights[j], weight)
+    return weight
 
 
 @kernel
@@ -160,7 +170,8 @@ def _leave_optimum(p: Plan, w: Work, guide: Guide, reach: Vector, mu: Real, stre
     Columns without a predicted cost move `stretch` times further, as mu is that much too large for them.
     """
     for j in range(len(reach)):
-        product, room = guide.weights[j] * mu, guide.weights[j] * ROOM * reach[j]
+        weight = _weight(p, w, guide, j)
+        product, room = weight * mu, weight * ROOM * reach[j]
         room = room if guide.probe[j] != 0.0 else room * stretch
         per_room, per_price = 0.5 / room, 0.5 * room / product
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
@@ -193,7 +204,7 @@ def _approach(p: Plan, w: Work, guide: Guide, mu: Real, change: float) -> None:
     fill(w.right.y, 0.0)
     solve_system(p, w, w.right, w.step.x, w.step.y)
     for j in range(len(point.x)):
-        product = guide.weights[j] * change * mu
+        product = _weight(p, w, guide, j) * change * mu
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
             ratio = (best.s[k] + p.signs[k] * w.step.x[j]) / point.s[k]
             s = point.s[k] = point.s[k] * root * _growth((ratio - 0.5 * (1.0 + change)) * (1.0 / root))
