@@ -224,7 +224,9 @@ def judge(seed: int) -> str:
     if not dual_violation(case.numbers, x, duals) <= TOLERANCE:
         return f"the duals are off by {dual_violation(case.numbers, x, duals):.1e}"
 
-    if fault := entry_fault(case, layer, given, rng):
+    holding = np.concatenate(duals[1:]) > TOLERANCE
+    # With 80 digits, the rounding of a singular Q would break a tie.
+    if is_unique(case.numbers, holding, False) and (fault := entry_fault(case, layer, given, rng)):
         return fault
 
     def exact(*values: torch.Tensor) -> torch.Tensor:
@@ -233,9 +235,7 @@ def judge(seed: int) -> str:
             [result.values / unit, result.duals[1] * dual_units[1], result.duals[2] * dual_units[2]], -1
         )
 
-    if fault := gradient_fault(
-        case, exact, inputs, rng, is_unique(case.numbers, np.concatenate(duals[1:]) > TOLERANCE, True)
-    ):
+    if fault := gradient_fault(case, exact, inputs, rng, is_unique(case.numbers, holding, True)):
         return f"exact: {fault}"
     if smoothed.isnan().any():
         return f"{GAVE_UP} when smoothed"

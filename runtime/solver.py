@@ -13,7 +13,7 @@ from dslc.runtime.kernels import passes
 from dslc.runtime.kernels.layout import Scalars
 from dslc.runtime.kernels.memory import Numbers, Table
 from dslc.runtime.kernels.surrogate import Guide
-from dslc.runtime.kernels.termination import NOT_CONVERGED, OPTIMAL, UNBOUNDED
+from dslc.runtime.kernels.termination import INFEASIBLE, NOT_CONVERGED, OPTIMAL, UNBOUNDED
 from dslc.runtime.kernels.vectors import Map
 from dslc.runtime.nullspace import has_dependent_rows
 from dslc.runtime.planning import make_plan, varies
@@ -105,7 +105,9 @@ class Solver:
         effort, fixed = TYPICAL_ITERATIONS * self._effort, (recovery, centre, *stop)
         self._runner.run(passes.forward, batch, effort, *fixed, *tables)
 
-        rows = rows_where((states[:, STATUS] == NOT_CONVERGED) | (states[:, UNRESOLVED] > 0))
+        # More digits would meet conflicting rows far out, where only their rounding lets them cross.
+        unresolved = (states[:, UNRESOLVED] > 0) & (states[:, STATUS] != INFEASIBLE)
+        rows = rows_where((states[:, STATUS] == NOT_CONVERGED) | unresolved)
         if len(rows) and not mode.smoothing:  # along a ray that rounding bends, there would be a path
             *_, new_outputs, new_states = self._run_extended(passes.forward, effort, fixed, tables, rows)
             better = _reconcile(take_rows(states, rows), new_states)

@@ -127,6 +127,7 @@ def finish_entries(p: Plan, w: Work) -> None:
     for j in range(len(best.x)):
         near = ACCEPTABLE * (_usual(p, w, j) + CANCELLING * abs(best.x[j]))
         balanced = w.scalars.size[0] / w.scalars.price[0] * w.column_units[j] * w.column_units[j]
+        balanced *= PRESSED if w.extended else 1.0  # a soft problem has small multipliers
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
             s = best.s[k]
             vanished = (s < near) & (s < PRESSED * balanced * best.z[k])

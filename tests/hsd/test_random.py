@@ -8,13 +8,32 @@ from benchmarks.random_problems import RIGHT, judge
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(100), 264, 613, 858, 1398, 1696, 1856, 2581, 2950, 3280, 12245, 30783, 33078, 40598]
+    "seed",
+    [
+        *range(100),
+        264,
+        613,
+        858,
+        1398,
+        1696,
+        1856,
+        2581,
+        2950,
+        3280,
+        12245,
+        30783,
+        33078,
+        40598,
+        102382,
+        107242,
+        109370,
+    ],
 )
 def test_status_objective_duals_and_gradients_are_right(seed):
     assert judge(seed) == RIGHT
 
 
-@pytest.mark.parametrize("seed", [*range(100), 142, 817, 1867, 4507])
+@pytest.mark.parametrize("seed", [*range(100), 142, 817, 1867, 4507, 103717])
 def test_each_entry_of_the_point_and_the_gradient_is_right_on_hard_numbers(seed):
     assert hard_problems.judge(seed) == RIGHT
 
