@@ -34,7 +34,7 @@ def test_the_dense_solver_reaches_the_same_optima(make):
     assert_same(dense.solve(*forms)[0] + offsets, layer.solve(*inputs).objective, 1e-6)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="it would compare the CPU with itself")
 @pytest.mark.parametrize("make", [linear, curved])
-def test_the_commands_tests_pass_on_a_gpu_if_there_is_one(make):
-    device = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
-    command.check(make(backend="cuda"), sample(64), device)
+def test_the_commands_tests_pass_on_a_gpu(make):
+    command.check(make(backend="cuda"), sample(64), torch.device("cuda", 0))

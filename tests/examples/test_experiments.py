@@ -65,7 +65,12 @@ def test_synthetic_learning_beats_two_stage_at_a_high_degree():
     path, knapsack = synthetic.main(["--quick"]).values()
     assert max(path["fenchel_young"], path["spo_plus"]) < 0.6 * path["two-stage"]
     assert max(knapsack["HSD"], knapsack["spo_plus"]) < knapsack["two-stage"]
-    assert path.get("PyEPO SPO+", path["spo_plus"]) == pytest.approx(path["spo_plus"], rel=0.05)
+
+
+def test_spo_plus_learns_as_pyepos_does():
+    pytest.importorskip("pyepo")
+    path, _ = synthetic.main(["--quick"]).values()
+    assert path["PyEPO SPO+"] == pytest.approx(path["spo_plus"], rel=0.05)
 
 
 @pytest.mark.parametrize("capacity", [1.0, 100.0])

@@ -32,7 +32,7 @@ def test_it_is_near_the_central_paths_derivative_at_two_points():
     """On a simplex the optimum moves one unit in n columns, and its reduced costs are c - min c."""
     cost, n = COSTS[0].numpy(), 12
     reduced, null, expected = cost - cost.min(), scipy.linalg.null_space(np.ones((1, n))), 0
-    for mu in 22 * 0.3**2 * reduced.sum() / (n - 1) / n * np.array([1, 0.2]):
+    for mu in 30 * 0.3**2 * reduced.sum() / (n - 1) / n * np.array([1, 0.2]):
         cp.Problem(cp.Minimize(cost @ x - mu * cp.sum(cp.log(x))), [cp.sum(x) == 1]).solve()
         M = null @ np.linalg.inv(null.T * (mu / x.value**2) @ null) @ null.T
         expected -= M - np.outer(M @ cost, M @ cost) / (cost @ M @ cost)
