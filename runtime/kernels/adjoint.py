@@ -22,6 +22,8 @@ from dslc.runtime.kernels.smoothing import (
 )
 from dslc.runtime.kernels.vectors import dot, fill
 
+RIGID = 1.0 - 1e-12  # a bound with this share of its column's stiffness holds it alone
+
 
 @kernel
 def differentiate_optimum(p: Plan, w: Work, active: Mask, vertex: bool) -> None:
@@ -172,12 +174,14 @@ def _sharpen_limits(p: Plan, w: Work) -> None:
         total = missing[j]
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
             total += w.data.A[e] * w.step.y[p.rows[e]]
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            total -= p.signs[k] * w.data_gradient.h[k]
         natural = w.scalars.price[0] / (w.scalars.size[0] * w.column_units[j] * w.column_units[j])
+        per_stiffness, by_limit = 1.0 / (w.diagonal[j] + natural), w.data_gradient.h
         for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            share = point.z[k] / point.s[k] / (w.diagonal[j] + natural)
-            w.data_gradient.h[k] += p.signs[k] * share * total
+            # At a rigid bound it left only noise, which may be too large to take off again.
+            by_limit[k] = where(point.z[k] * per_stiffness > RIGID * point.s[k], 0.0, by_limit[k])
+            total -= p.signs[k] * by_limit[k]
+        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+            by_limit[k] += p.signs[k] * point.z[k] / point.s[k] * per_stiffness * total
 
 
 @kernel

@@ -27,6 +27,7 @@ from benchmarks.random_problems import RIGHT, judge
         102382,
         107242,
         109370,
+        301930,
     ],
 )
 def test_status_objective_duals_and_gradients_are_right(seed):
