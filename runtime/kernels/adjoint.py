@@ -48,7 +48,7 @@ def differentiate_smoothed(p: Plan, w: Work, active: Mask) -> None:
     restore_pins(p, w)
     evaluate(p, w, True)
     linearise(p, w)
-    careful, levelled = active & factor_system(p, w, True), active & (scalars.level[0] > 0.0)
+    careful, levelled = factor_for_derivatives(p, w, active), active & (scalars.level[0] > 0.0)
     by_rise = real(w.theta, 0.0)
     if some(levelled):  # mu makes up for any change in the rise, and then `by_log_mu` comes to 0
         give = along_path(p, w, careful, scalars.mu[0], w.step)

@@ -20,8 +20,8 @@ from dslc.runtime.kernels.vectors import copy, copy_where, fill
 REGULARISATION = 1e-10
 EXPOSED = 100.0  # such a row may be eliminated before its columns, and then needs this many times more
 ROUNDING = 1e-15  # a pivot that has cancelled to this share of its diagonal is noise
-TRUSTED = 1e-8  # a trial solve that is further off than this has the columns' floors raised
-HIGHER_FLOORS = 1e3
+TRUSTED = 1e-8  # a trial solve that is further off has the columns' floors multiplied by each of these
+OTHER_FLOORS = (1e3, 1e-3)
 REFINED = 1e-13
 MAX_REFINEMENTS = 8
 FINER = 1e-12  # multiplies REGULARISATION, ROUNDING and REFINED in extended precision
@@ -69,23 +69,28 @@ def factor_system(p: Plan, w: Work, costed: bool) -> Mask:
 
 
 @kernel
-def factor_for_derivatives(p: Plan, w: Work, active: Mask) -> None:
-    """Factor at an optimum, where no later step makes up for an error.
+def factor_for_derivatives(p: Plan, w: Work, active: Mask) -> Mask:
+    """Factor at a solution, where no later step makes up for an error. Tells if it was regularised.
 
-    A singular Q leaves pivots at their floor, and can cost more digits than refinement wins back. A trial
-    solve shows that, and then higher floors are used if they do better.
+    A singular Q leaves pivots at their floor, which can cost more digits than refinement wins back, or hide
+    a distant bound. A trial solve shows that, and then other floors are used if they do better.
     """
-    doubtful = active & factor_system(p, w, True)
-    if len(w.reduced) == len(w.row_units) or not some(doubtful):
-        return
-    error = _trial_error(p, w, doubtful)
-    doubtful &= error > TRUSTED
-    if some(doubtful):
-        w.scalars.column_caution[0] = where(doubtful, HIGHER_FLOORS, 1.0)
-        factor_system(p, w, True)
-        better = doubtful & (_trial_error(p, w, doubtful) < 0.1 * error)
-        w.scalars.column_caution[0] = where(better, HIGHER_FLOORS, 1.0)
-        factor_system(p, w, True)
+    regularised = active & factor_system(p, w, True)
+    if len(w.reduced) == len(w.row_units) or not some(regularised):
+        return regularised
+    error, chosen = _trial_error(p, w, regularised), real(w.theta, 1.0)
+    for caution in OTHER_FLOORS:
+        doubtful = regularised & (error > TRUSTED)
+        if some(doubtful):
+            w.scalars.column_caution[0] = caution
+            factor_system(p, w, True)
+            trial = _trial_error(p, w, doubtful)
+            better = doubtful & (trial < 0.1 * error)
+            error, chosen = where(better, trial, error), where(better, caution, chosen)
+            w.scalars.column_caution[0] = chosen
+            factor_system(p, w, True)
+    w.scalars.column_caution[0] = 1.0
+    return regularised
 
 
 @kernel

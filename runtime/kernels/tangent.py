@@ -5,7 +5,7 @@ The direction is held in `w.data_gradient`, and the answer in `w.step`.
 
 from dslc.runtime.kernels.adjoint import add_hessian_product, limit_stiffness
 from dslc.runtime.kernels.jit import kernel
-from dslc.runtime.kernels.kkt import factor_for_derivatives, factor_system, refine, solve_system
+from dslc.runtime.kernels.kkt import factor_for_derivatives, refine, solve_system
 from dslc.runtime.kernels.lanes import Mask, Real, some
 from dslc.runtime.kernels.layout import Plan, Work
 from dslc.runtime.kernels.level import along_path
@@ -57,7 +57,7 @@ def move_smoothed(p: Plan, w: Work, active: Mask) -> None:
     restore_pins(p, w)
     evaluate(p, w, True)
     linearise(p, w)
-    careful = active & factor_system(p, w, True)
+    careful = factor_for_derivatives(p, w, active)
     _gradient_change(p, w, w.right.x)
     _move(p, w, True, careful, log_mu, log_mu + log_damping)
     levelled = active & (scalars.level[0] > 0.0)

@@ -27,6 +27,7 @@ from benchmarks.random_problems import RIGHT, judge
         102382,
         107242,
         109370,
+        300320,
         301930,
     ],
 )
