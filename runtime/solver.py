@@ -23,11 +23,12 @@ from dslc.runtime.workspace import make_work
 
 # The columns of a table of states, which begins with the fields of `Scalars`.
 _COLUMNS = [field.name for field in fields(Scalars) if field.name != "everything"]
-STATUS, ITERATIONS, OBJECTIVE = map(_COLUMNS.index, ("status", "iterations", "objective"))
+STATUS, ITERATIONS, OBJECTIVE, SIZE = map(_COLUMNS.index, ("status", "iterations", "objective", "size"))
 MU, RISE, UNRESOLVED, EXTENDED = map(_COLUMNS.index, ("mu", "rise", "unresolved", "extended"))
 SCALARS = len(_COLUMNS)
 TYPICAL_ITERATIONS = 8
 EXTENDED_EFFORT = 20  # how many times longer an instance takes in extended precision than a lane group
+DISTANT = 1e6  # times the size that the data suggest
 TIE = 1e-7  # an objective that extended precision lowers by less than this share was tied
 
 
@@ -114,7 +115,20 @@ class Solver:
             new_outputs[new_states[:, STATUS] != OPTIMAL] = np.nan
             put_rows(outputs, rows[better], new_outputs[better])
             put_rows(states, rows[better], new_states[better])
+        if mode.smoothing and len(self.plan.q_rows) > len(self.plan.q_diagonal):
+            self._reject_rays(recovery, thetas, mode, outputs, states)
         return outputs, states
+
+    def _reject_rays(self, recovery: Map, thetas: Table, mode: Mode, outputs: Table, states: Table) -> None:
+        """A smoothed point that is far out may lie on a ray which only the rounding of Q bends."""
+        rows = rows_where((abs(outputs) > DISTANT * states[:, SIZE, None]).any(1))
+        if len(rows):
+            exact = self.forward(recovery, take_rows(thetas, rows), Mode(rounding=mode.rounding), False)[1]
+            rows = rows[exact[:, STATUS] == UNBOUNDED]
+            failed = take_rows(states, rows)
+            failed[:, STATUS] = UNBOUNDED
+            put_rows(states, rows, failed)
+            put_rows(outputs, rows, np.full((len(rows), outputs.shape[1]), np.nan))
 
     def backward(
         self,

@@ -29,6 +29,7 @@ from benchmarks.random_problems import RIGHT, judge
         109370,
         300320,
         301930,
+        508663,
     ],
 )
 def test_status_objective_duals_and_gradients_are_right(seed):
