@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from dslc.program import Flags, Floats, Form, Program
+from dslc.runtime.instance import with_one
 from dslc.runtime.kernels.layout import Plan
 from dslc.runtime.kernels.surrogate import Guide
 from dslc.runtime.kernels.vectors import Map
@@ -117,7 +118,7 @@ def _multiple_of(program: Program, position: int) -> int | None:
 def _flat_direction(form: Form) -> Floats:
     """A random direction with no curvature that the equalities allow, for parameters in general position."""
     (n, width), Q = form.c.shape, form.Q
-    known = np.append(np.random.default_rng(SEED + 1).uniform(1, 2, width - 1), 1.0)
+    known = with_one(np.random.default_rng(SEED + 1).uniform(1, 2, width - 1))
     free, direction = np.setdiff1d(np.arange(n - form.slacks), form.terms.columns), np.zeros(n)
     if len(free):
         upper = sparse.csr_array((Q.values @ known, (Q.rows, Q.columns)), (n, n))

@@ -105,19 +105,24 @@ class Solver:
         tables = thetas, new_table(thetas, batch, 0) if mus is None else mus, outputs, states
         effort, fixed = TYPICAL_ITERATIONS * self._effort, (recovery, centre, *stop)
         self._runner.run(passes.forward, batch, effort, *fixed, *tables)
+        if not mode.smoothing:  # along a ray that rounding bends, there would be a path
+            self._retry_doubtful(effort, fixed, tables)
+        elif len(self.plan.q_rows) > len(self.plan.q_diagonal):
+            self._reject_rays(recovery, thetas, mode, outputs, states)
+        return outputs, states
 
+    def _retry_doubtful(self, effort: int, fixed: tuple[Any, ...], tables: tuple[Table, ...]) -> None:
+        """Solve in extended precision what float64 left open. The last tables are outputs and states."""
+        *_, outputs, states = tables
         # More digits would meet conflicting rows far out, where only their rounding lets them cross.
         unresolved = (states[:, UNRESOLVED] > 0) & (states[:, STATUS] != INFEASIBLE)
         rows = rows_where((states[:, STATUS] == NOT_CONVERGED) | unresolved)
-        if len(rows) and not mode.smoothing:  # along a ray that rounding bends, there would be a path
+        if len(rows):
             *_, new_outputs, new_states = self._run_extended(passes.forward, effort, fixed, tables, rows)
             better = _reconcile(take_rows(states, rows), new_states)
             new_outputs[new_states[:, STATUS] != OPTIMAL] = np.nan
             put_rows(outputs, rows[better], new_outputs[better])
             put_rows(states, rows[better], new_states[better])
-        if mode.smoothing and len(self.plan.q_rows) > len(self.plan.q_diagonal):
-            self._reject_rays(recovery, thetas, mode, outputs, states)
-        return outputs, states
 
     def _reject_rays(self, recovery: Map, thetas: Table, mode: Mode, outputs: Table, states: Table) -> None:
         """A smoothed point that is far out may lie on a ray which only the rounding of Q bends."""

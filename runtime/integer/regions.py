@@ -8,6 +8,7 @@ from scipy import sparse
 from dslc.program import Floats, Form
 from dslc.runtime.instance import box, with_one
 from dslc.runtime.integer.region import EPSILON, Region, finite_size
+from dslc.runtime.kernels.vectors import constant_part
 from dslc.runtime.planning import varies
 
 # How far a bound may miss a whole number. That is little, since 1e9 y <= 1e9 - 0.01 is a bound too.
@@ -38,7 +39,7 @@ class Regions:
         zeros = sparse.csr_array((len(empty), A.values.shape[1]))
         order = np.argsort(entry_rows, kind="stable")
         self._values = sparse.vstack([A.values[own], A.values[copied], zeros], "csr")[order]
-        self._fixed_values = None if varies(self._values) else self._values[:, [-1]].toarray().ravel()
+        self._fixed_values = None if varies(self._values) else constant_part(self._values)
         starts = np.searchsorted(entry_rows[order], np.arange(len(self._sources)))
         self._pattern = starts, entry_rows[order], columns[order], form.integer[:size]
 

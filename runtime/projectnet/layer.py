@@ -103,13 +103,12 @@ class ProjectNetLayer(Layer):
         joined = guard(joined, self._finite, joined, batch.shape)[0]
         theta = self._theta(batch).cpu() if needed else joined.new_zeros(batch.size, self._solver.inputs)
         target = self._from_decision(joined).expand(batch.size, -1)
-        status = self.network.status(theta, costed=False, rounding=self._theta.rounding(batch))
+        rounding = self._theta.rounding(batch)
+        status = self.network.status(theta, costed=False, rounding=rounding)
         if self.training and self.network.plain:
             nearest = self.network.dykstra(theta, target, self.projections)
         else:
-            nearest, status, _ = self.network.project(
-                theta, self._weights, target, status, self._theta.rounding(batch)
-            )
+            nearest, status, _ = self.network.project(theta, self._weights, target, status, rounding)
         return self._package(self._report(status, batch, self._recover(nearest, status)), batch)
 
     @torch.inference_mode(False)
@@ -143,15 +142,14 @@ class ProjectNetLayer(Layer):
         batch = self._batch(args, kwargs)
         thetas = self._theta(batch).detach().cpu()
         values = [value.detach().cpu().expand(batch.size, *value.shape[1:]) for value in batch.values]
-        statuses = self.network.status(thetas, costed=True, rounding=self._theta.rounding(batch))
+        rounding = self._theta.rounding(batch)
+        statuses = self.network.status(thetas, costed=True, rounding=rounding)
         samples = self._report(statuses, batch, torch.arange(batch.size, device="cpu"))[statuses == 0]
         if not len(samples):
             raise InputError("there is nothing to fit to: give at least one sample that has a solution")
 
         def loss(chosen: Tensor) -> Tensor:
-            (point, _, _), scales = self._approach(
-                thetas[chosen], statuses[chosen], self._theta.rounding(batch)
-            )
+            (point, _, _), scales = self._approach(thetas[chosen], statuses[chosen], rounding)
             worth = (scales.size * scales.price)[:, 0]  # a typical change in the objective
             variables = split(self._to_variables(point).expand(len(chosen), -1), self.program.variables)
             value = self._results.objective([value[chosen] for value in values], variables, None)
@@ -164,8 +162,9 @@ class ProjectNetLayer(Layer):
         """The iterations that each instance takes in `eval()`, with those that restore feasibility."""
         batch = self._batch(args, kwargs)
         theta = self._theta(batch).detach().cpu()
-        status = self.network.status(theta, costed=True, rounding=self._theta.rounding(batch))
-        restoring = self._approach(theta, status, self._theta.rounding(batch))[0].iterations
+        rounding = self._theta.rounding(batch)
+        status = self.network.status(theta, costed=True, rounding=rounding)
+        restoring = self._approach(theta, status, rounding)[0].iterations
         return (self.steps * self.projections + restoring).long().reshape(batch.shape)
 
     def extra_repr(self) -> str:
@@ -185,13 +184,14 @@ class ProjectNetLayer(Layer):
         return super()._apply(convert, recurse)
 
     def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Tensor]:
+        rounding = self._theta.rounding(batch)
         if self._integers and not self._relaxes(theta):
-            variables, states = self._solve_exactly(theta, self._theta.rounding(batch))
+            variables, states = self._solve_exactly(theta, rounding)
             return self._results.select(variables), states[:, STATUS]
-        status = self.network.status(theta, costed=True, rounding=self._theta.rounding(batch))
+        status = self.network.status(theta, costed=True, rounding=rounding)
         if self.on_failure == "nan":  # nothing that a failed instance computes may reach its parameters
             theta = torch.where(status[:, None] == 0, theta, theta.detach())
-        point, status, _ = self._approach(theta, status, self._theta.rounding(batch), self.training)[0]
+        point, status, _ = self._approach(theta, status, rounding, self.training)[0]
         status = torch.where((status != 0) | point.sum(1).isfinite(), status, NOT_CONVERGED)
         return self._recover(point, status), status
 
