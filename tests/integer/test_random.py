@@ -1,4 +1,4 @@
-"""A quick share of the random integer models. `python -m benchmarks.random_integers` runs 3,000."""
+"""A quick share of the random integer models. `python -m benchmarks.random_problems` runs them all."""
 
 from dataclasses import replace
 

@@ -17,6 +17,7 @@ import torch
 import dslc
 from dslc import Status
 from dslc.losses import BlackBox, fenchel_young, regret, spo_plus
+from dslc.runtime import interrupts
 from dslc.runtime.integer.waiting import watching
 
 
@@ -107,7 +108,7 @@ def test_ctrl_c_ends_the_searches_of_every_thread(curved, monkeypatch):
     with pytest.raises(KeyboardInterrupt), watching(interrupt_once_there_is_a_point):
         layer(cost.expand(4, -1))
     for thread in threading.enumerate():
-        if thread.name == "dslc search":
+        if isinstance(thread, interrupts._Worker):
             thread.join()
     assert not layer(cost + 1e9).any()
 
