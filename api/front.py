@@ -7,8 +7,8 @@ from typing import Any
 
 import cvxpy as cp
 
+from dslc.compiler.frontend.model import from_cvxpy
 from dslc.compiler.lower import lower
-from dslc.compiler.model import from_cvxpy
 from dslc.errors import ModelError
 from dslc.program import Program
 

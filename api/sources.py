@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING
 from dslc.errors import Error, ModelError
 
 if TYPE_CHECKING:
+    from dslc.compiler.frontend.model import Model
     from dslc.compiler.lower import Trace
-    from dslc.compiler.model import Model
     from dslc.program import Program
 
 PYTHON = re.compile(r"(?P<file>.+\.py)(?::(?P<name>[^/\\]*))?")
@@ -38,16 +38,16 @@ def read_model(source: str | os.PathLike[str], data: Mapping[str, object] | None
         raise ModelError(f"`data` is a dict of values by name, not a {type(data).__name__}")
     text, data = os.fspath(source), data or {}
     if text.lower().endswith(".dsl"):
-        from dslc.dsl.parser import parse_file
+        from dslc.dsl.syntax.parser import parse_file
 
         tree = parse_file(Path(text))  # a typo is reported without waiting for CVXPY to load
-        from dslc.dsl.elaborate import elaborate
+        from dslc.dsl.semantics.elaborate import elaborate
 
         return elaborate(tree, data)
     if python := PYTHON.fullmatch(text):
         return _read_python(Path(python["file"]), python["name"], data)
     if is_solver_file(text):
-        from dslc.dsl.solver_files import read_solver_file
+        from dslc.dsl.solver_files.model import read_solver_file
 
         return read_solver_file(Path(text), data)
     if "\n" in text:
@@ -76,7 +76,7 @@ def _read_python(file: Path, name: str | None, data: Mapping[str, object]) -> Mo
     """Run a Python file. `name` is a problem in it, or a function that takes `data` and returns one."""
     import cvxpy as cp
 
-    from dslc.compiler.model import from_cvxpy
+    from dslc.compiler.frontend.model import from_cvxpy
 
     if not file.is_file():
         raise ModelError(f"there is no file {file}")

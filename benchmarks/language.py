@@ -21,8 +21,8 @@ from rich.table import Table
 
 import dslc
 from benchmarks.timing import median_seconds, training_step
+from dslc.compiler.frontend.model import from_cvxpy
 from dslc.compiler.lower import lower
-from dslc.compiler.model import from_cvxpy
 from dslc.sources import read_model
 
 ROUTE = Path(__file__).parents[1] / "examples" / "models" / "route.dsl"

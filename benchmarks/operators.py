@@ -11,7 +11,7 @@ import torch
 import dslc
 from benchmarks.models import grid
 from benchmarks.timing import median_seconds, training_step
-from dslc.runtime.solver import Mode
+from dslc.runtime.ipm.solver import Mode
 
 
 def main() -> None:

@@ -29,7 +29,7 @@ import dslc
 from benchmarks.models import Workload, workloads
 from benchmarks.timing import median_seconds, parser, training_step
 from benchmarks.unfused import unfused
-from dslc.runtime.projectnet.layer import ProjectNetLayer
+from dslc.runtime.torch.projectnet.layer import ProjectNetLayer
 
 JUDGED = ["matching50", "grid30", "newsvendor100"]
 BATCH, SAMPLES = 64, 512

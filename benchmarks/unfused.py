@@ -9,9 +9,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from dslc.runtime.kernels.vectors import constant_part
-from dslc.runtime.projectnet.layer import ProjectNetLayer
-from dslc.runtime.projectnet.linear import Linear
+from dslc.program import constant_part
+from dslc.runtime.torch.projectnet.layer import ProjectNetLayer
+from dslc.runtime.torch.projectnet.linear import Linear
 
 
 class _Product(torch.autograd.Function):

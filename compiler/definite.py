@@ -17,7 +17,7 @@ def factored(matrix: sp.csr_array) -> qdldl.Solver:
     """The LDL' factors of a symmetric matrix. Ctrl-C need not wait for those of a large one."""
     if matrix.shape[0] <= FEW_ROWS:
         return qdldl.Solver(sp.csc_matrix(matrix))
-    from dslc.runtime.interrupts import interruptibly  # small models compile without torch
+    from dslc.runtime.simd.interrupts import interruptibly
 
     return interruptibly(lambda: qdldl.Solver(sp.csc_matrix(matrix)))
 
@@ -33,7 +33,7 @@ def definiteness(matrix: Floats | sp.csr_array) -> int:
     if (2 * shifted.diagonal() > abs(shifted).sum(1)).all():  # by Gershgorin's theorem
         return sign
     if sp.issparse(shifted) and shifted.shape[0] > FEW_ROWS:
-        from dslc.runtime.elimination import refuse_if_huge
+        from dslc.runtime.linalg.elimination import refuse_if_huge
 
         refuse_if_huge(sp.csr_array(shifted))
     try:

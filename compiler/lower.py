@@ -10,22 +10,22 @@ from typing import TypeAlias
 import cvxpy as cp
 import numpy as np
 
-from dslc.compiler.canonical import canonicalise
-from dslc.compiler.dependent import drop_dependent_rows
-from dslc.compiler.model import Model
+from dslc.compiler.canonical.form import canonicalise
+from dslc.compiler.frontend.model import Model
+from dslc.compiler.frontend.reader import Reader
+from dslc.compiler.frontend.trees import leaves
 from dslc.compiler.nodes import dense
 from dslc.compiler.origins import Origins, Provenance, blame
-from dslc.compiler.package import package, survivors
-from dslc.compiler.presolve import (
+from dslc.compiler.presolve.dependent import drop_dependent_rows
+from dslc.compiler.presolve.package import package, survivors
+from dslc.compiler.presolve.reductions import (
     drop_empty_rows,
     drop_fixed_columns,
     drop_loose_bounds,
     rows_to_bounds,
     share_slacks,
 )
-from dslc.compiler.reader import Reader
 from dslc.compiler.stage import Stage
-from dslc.compiler.trees import leaves
 from dslc.program import Flags, Floats, Parameter, Program
 
 PRESOLVE = (rows_to_bounds, share_slacks, drop_loose_bounds, drop_fixed_columns, drop_empty_rows)

@@ -1,7 +1,24 @@
-"""From a `Program` to a PyTorch layer. Nothing here imports CVXPY, lark or SymPy."""
+"""From a `Program` to a layer. Nothing here imports CVXPY, lark or SymPy, and torch loads on first use."""
 
-from dslc.runtime.layer import Layer
-from dslc.runtime.solution import Solution
-from dslc.runtime.targets import build, load
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dslc.runtime.model.solution import Solution
+    from dslc.runtime.torch.layer import Layer
+    from dslc.runtime.torch.targets import build, load
 
 __all__ = ["Layer", "Solution", "build", "load"]
+
+_HOMES = {
+    "Layer": "torch.layer",
+    "Solution": "model.solution",
+    "build": "torch.targets",
+    "load": "torch.targets",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -32,7 +32,7 @@ def check(
 
 
 def summary(program: Program) -> dict[str, object]:
-    from dslc.compiler.explain import declarations, problem_class, sizes
+    from dslc.compiler.export.explain import declarations, problem_class, sizes
 
     groups: dict[str, dict[object, object]] = {"parameters": {}, "variables": {}, "constraints": {}}
     for kind, name, shape in declarations(program).rows:
@@ -41,7 +41,7 @@ def summary(program: Program) -> dict[str, object]:
 
 
 def show_summary(model: str, program: Program) -> None:
-    from dslc.compiler.explain import declarations, problem_class, sizes
+    from dslc.compiler.export.explain import declarations, problem_class, sizes
 
     counts = ", ".join(f"{noun} {count:,}" for noun, count in sizes(program.form).items())
     terminal.say(f"{model} is a {problem_class(program.form)}.\nAfter presolve: {counts}.")

@@ -49,14 +49,14 @@ def compile(
 
 
 def _is_generated(module: Path) -> bool:
-    from dslc.compiler.emit import MODULE
+    from dslc.compiler.export.emit import MODULE
 
     with opening(module):
         return module.read_bytes().startswith(MODULE.partition("\n")[0].encode())
 
 
 def _check_target(target: str) -> None:
-    from dslc.runtime.targets import TARGETS
+    from dslc.runtime.torch.targets import TARGETS
 
     if target not in TARGETS:
         raise typer.BadParameter(f"choose {' or '.join(TARGETS)}", param_hint="--target")
@@ -72,7 +72,7 @@ def check_layer_output(output: Path, model: str) -> None:
 
 def write_layer(layer: Layer, output: Path) -> None:
     """Save a layer and, if `output` is a module, write that too. A failure changes neither."""
-    from dslc.compiler.emit import emit_module
+    from dslc.compiler.export.emit import emit_module
 
     saved = output.with_suffix(SAVED)
     if output.suffix.lower() == SAVED:

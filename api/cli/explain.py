@@ -32,7 +32,7 @@ def explain(
     if latex:
         typer.echo(_latex(model))
         return
-    from dslc.compiler.explain import parts, provenance, standard_form
+    from dslc.compiler.export.explain import parts, provenance, standard_form
 
     opened = open_model(model, define, data)
     sections = [parts(opened.program), *(provenance(opened.trace, every) if opened.trace else [])]
@@ -53,7 +53,7 @@ def explain(
 def _latex(model: str) -> str:
     if not model.lower().endswith(".dsl"):
         raise typer.BadParameter("only a .dsl file has formulas to print", param_hint="--latex")
-    from dslc.dsl.latex import to_latex
-    from dslc.dsl.parser import parse_file
+    from dslc.dsl.syntax.latex import to_latex
+    from dslc.dsl.syntax.parser import parse_file
 
     return to_latex(parse_file(Path(model)))

@@ -35,11 +35,11 @@ def export(
         last = instances.count - 1
         raise InputError(f"an MPS file holds one instance: choose one from 0 to {last} with --instance")
 
-    from dslc.compiler.mps import write_mps
-    from dslc.runtime.inputs import flatten
-    from dslc.runtime.instance import Instance
-    from dslc.runtime.tensors import as_array
-    from dslc.runtime.theta import Theta
+    from dslc.compiler.export.mps import write_mps
+    from dslc.program.instance import Instance
+    from dslc.runtime.model.inputs import flatten
+    from dslc.runtime.model.theta import Theta
+    from dslc.runtime.torch.tensors import as_array
 
     batch = flatten(program.parameters, [values[instance or 0] for values in instances.values])
     numbers = Instance.of(program.form, as_array(Theta(program)(batch))[0])

@@ -41,7 +41,7 @@ def fit(
     opened = open_model(model, define, data)
     samples = read_instances(opened.program, param)
 
-    from dslc.runtime.projectnet.layer import ProjectNetLayer
+    from dslc.runtime.torch.projectnet.layer import ProjectNetLayer
 
     settings = options.given(steps=steps, projections=projections, rule=rule)
     layer = opened.layer() if opened.trace is None else None

@@ -46,7 +46,7 @@ def open_model(source: str, defines: list[str] | None, files: list[str] | None) 
         return Opened(source, _named_apart(trace.program), trace)
     if data:
         raise typer.BadParameter("a saved layer holds its data already", param_hint="-D or --data")
-    from dslc import storage
+    from dslc.program import storage
 
     return Opened(source, _named_apart(storage.read(source).program), None)
 
@@ -101,7 +101,7 @@ def _files(assignments: list[str]) -> Iterator[tuple[str, object]]:
 
 
 def _bundle(file: str, option: str) -> Mapping[str, object]:
-    from dslc.dsl.datafiles import load
+    from dslc.dsl.data.files import load
 
     if not file.lower().endswith((".json", ".npz")) or not isinstance(named := load(file), Mapping):
         raise typer.BadParameter(
@@ -134,9 +134,9 @@ def read_instances(program: Program, assignments: list[str] | None) -> Instances
     """A parameter with one instance, or with only its default, is shared by all."""
     import numpy as np
 
-    from dslc.dsl.data import read_values
-    from dslc.dsl.domain import axes_of
-    from dslc.dsl.matching import Target
+    from dslc.dsl.data.domain import axes_of
+    from dslc.dsl.data.matching import Target
+    from dslc.dsl.data.values import read_values
 
     names = [parameter.name for parameter in program.parameters]
     sources = _unique(_parameter_sources(assignments or [], names), "--param")

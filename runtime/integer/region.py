@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from dslc.program import Flags, Floats, Indices
-from dslc.runtime.kernels.layout import NO_LIMIT
+from dslc.program import NO_LIMIT, Flags, Floats, Indices
 
 EPSILON = float(np.finfo(float).eps)
 # The user's own arithmetic may have left a limit off by this much, in units of an integer column.

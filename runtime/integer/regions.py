@@ -5,11 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from dslc.program import Floats, Form
-from dslc.runtime.instance import box, with_one
+from dslc.program import Floats, Form, constant_part, varies
+from dslc.program.instance import box, with_one
 from dslc.runtime.integer.region import EPSILON, Region, finite_size
-from dslc.runtime.kernels.vectors import constant_part
-from dslc.runtime.planning import varies
 
 # How far a bound may miss a whole number. That is little, since 1e9 y <= 1e9 - 0.01 is a bound too.
 BOUND_DUST = 2e-12

@@ -8,22 +8,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dslc.program import Flags, Floats, Form
-from dslc.runtime.failures import out_of_time
-from dslc.runtime.instance import with_one
-from dslc.runtime.integer.curved import CurvedSearch
+from dslc.program import Flags, Floats, Form, is_linear, set_varies
+from dslc.program.instance import with_one
 from dslc.runtime.integer.nodes import Unbounded
+from dslc.runtime.integer.nonlinear import CurvedSearch
 from dslc.runtime.integer.region import ACCURACY, Region
 from dslc.runtime.integer.regions import Regions
 from dslc.runtime.integer.search import Search
 from dslc.runtime.integer.tightening import tighten
 from dslc.runtime.integer.waiting import wait_for
-from dslc.runtime.planning import is_linear, set_varies
-from dslc.runtime.relaxation import Relaxation
-from dslc.runtime.rounding import Rounding, shares
-from dslc.runtime.solver import ITERATIONS, STATUS, Solver
-from dslc.runtime.threads import in_threads
-from dslc.status import Status
+from dslc.runtime.ipm.relaxation import Relaxation
+from dslc.runtime.ipm.rounding import Rounding, shares
+from dslc.runtime.ipm.solver import ITERATIONS, STATUS, Solver
+from dslc.runtime.simd.threads import in_threads
+from dslc.status import Status, out_of_time
 
 if TYPE_CHECKING:
     from dslc.runtime.integer.milp import Milp

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from threading import Event
 from typing import TypeAlias
 
-from dslc.runtime.interrupts import in_background
+from dslc.runtime.simd.interrupts import in_background
 
 Watcher: TypeAlias = Callable[[float, float], None]
 _WATCHER: ContextVar[Watcher | None] = ContextVar("watcher", default=None)

@@ -10,10 +10,10 @@ import scipy.sparse as sp
 import torch
 from numpy.testing import assert_allclose
 
+from dslc.compiler.frontend.model import from_cvxpy
 from dslc.compiler.lower import lower
-from dslc.compiler.model import from_cvxpy
 from dslc.program import Curve, Program
-from dslc.runtime.graph import Graph
+from dslc.runtime.model.graph import Graph
 
 LOOSE = {"solver": "CLARABEL", "use_quad_obj": False}
 TIGHT = {"solver": "CLARABEL", "tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}

@@ -1,8 +1,8 @@
 import pytest
 
-from dslc.dsl.elaborate import elaborate
-from dslc.dsl.parser import parse_model
+from dslc.dsl.semantics.elaborate import elaborate
 from dslc.dsl.source import Source
+from dslc.dsl.syntax.parser import parse_model
 
 
 @pytest.fixture(scope="session")

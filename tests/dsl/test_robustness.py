@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from dslc import ModelError
 from dslc.dsl import limits
-from dslc.dsl.latex import to_latex
 from dslc.dsl.source import SourceError
+from dslc.dsl.syntax.latex import to_latex
 from dslc.sources import lower_located, read_model
 
 MODELS = Path(__file__).parents[2] / "examples" / "models"

@@ -1,0 +1,1 @@
+"""From the graph to a first standard form, whose numbers are affine in theta."""

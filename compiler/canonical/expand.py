@@ -1,0 +1,341 @@
+"""`Expander`: turn the graph's nodes into biaffine vectors, adding to a draft what their atoms need."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from dslc.compiler.biaffine import ONE, Biaffine
+from dslc.compiler.canonical import smooth
+from dslc.compiler.canonical.draft import FEW_TERMS, GROWTH, Draft, Role
+from dslc.compiler.definite import definiteness
+from dslc.compiler.nodes import EITHER, NEGATIVE, POSITIVE, VARIABLES, Builder, postorder
+from dslc.compiler.origins import Source
+from dslc.errors import ModelError
+from dslc.program import Curve, Flags, Floats, Indices, Node
+
+LINEAR = {"constant", "reshape", "gather", "concat", "linear", "add", "neg", "sum"}
+# A cumulative sum of at most this length is written out. A longer one is a recurrence on new columns.
+SHORT_CUMSUM = 16
+# How many levels of nested maxima merge into one. Without a limit a running maximum would be quadratic.
+MERGED_LEVELS = 6
+
+# Candidates for a maximum, and for each the entry of the result that it competes for.
+Pieces = tuple[Biaffine, Indices]
+
+
+class Expander:
+    """The method `_name` expands the operation "name", given its node and its arguments' vectors."""
+
+    def __init__(self, graph: Builder, draft: Draft) -> None:
+        self.graph, self.draft = graph, draft
+        self.vectors: dict[int, Biaffine] = {}  # the variables' are put here first
+
+    def expand(self, root: int) -> Biaffine:
+        g, text = self.graph, self.graph.text
+        for position in postorder(root, self._needs, self.vectors, int):
+            node, g.text = g.nodes[position], g.texts[position]
+            if self._is_input(position):
+                self.vectors[position] = self.draft.theta.lift(position)
+                continue
+            rule: Callable[..., Biaffine] = getattr(self, f"_{node.operation}", self._unsupported)
+            self.vectors[position] = rule(node, *(self.vectors[k] for k in node.arguments))
+        g.text = text
+        return self.vectors[root]
+
+    def pieces(self, position: int, entries: Indices, levels: int = MERGED_LEVELS) -> Pieces:
+        """Some entries of a node as maxima, looking through any `abs`, `maximum` and `max` at its top."""
+        g, node, own = self.graph, self.graph.nodes[position], np.arange(len(entries))
+        if not levels or not self.is_maximum(position, levels):
+            return self.expand(position).take(entries), own
+        first = node.arguments[0]
+        if node.operation in ("reshape", "gather"):
+            moved = entries if node.data is None else np.asarray(node.data, np.int64)[entries]
+            return self.pieces(first, moved, levels - 1)
+        if node.operation == "max":
+            length = g.shape(first)[-1]
+            vector, owners = self.pieces(
+                first, (entries[:, None] * length + np.arange(length)).ravel(), levels - 1
+            )
+            return vector, owners // length
+        arguments = node.arguments
+        if node.operation == "abs":
+            signed = ((POSITIVE, first), (NEGATIVE, g.neg(first)))
+            arguments = tuple(side for sign, side in signed if (g.signs[first] or POSITIVE) & sign)
+        return _joined([self.pieces(argument, entries, levels - 1) for argument in arguments])
+
+    def is_maximum(self, position: int, levels: int = MERGED_LEVELS) -> bool:
+        node = self.graph.nodes[position]
+        if node.operation in ("reshape", "gather"):
+            return levels > 1 and self.is_maximum(node.arguments[0], levels - 1)
+        return node.operation in ("abs", "maximum", "max") and bool(self.graph.holds[position] & VARIABLES)
+
+    def _needs(self, position: int) -> tuple[int, ...]:
+        return () if self._is_input(position) else self.graph.nodes[position].arguments
+
+    def _is_input(self, position: int) -> bool:
+        """Whether a node is for torch to evaluate: it has no variables and is not cheaply affine."""
+        g, node = self.graph, self.graph.nodes[position]
+        if g.holds[position] & VARIABLES or node.operation in LINEAR:
+            return False
+        if node.operation not in ("mul", "matmul") or all(g.holds[k] for k in node.arguments):
+            return True
+        work = g.size(position) * (g.shape(node.arguments[0])[-1] if node.operation == "matmul" else 1)
+        return work > max(FEW_TERMS, GROWTH * sum(map(g.size, (position, *node.arguments))))
+
+    def _source(self, node: Node) -> int:
+        return self.draft.source(Source("atom", self.graph.text, node.shape))
+
+    def _unsupported(self, node: Node, *arguments: Biaffine) -> Biaffine:
+        hints = {
+            "norm": "square it in the objective, or use norm1 or norm_inf",
+            "reciprocal": "divide only by constants and parameters, or use inv_pos in the objective",
+            "pow": "the exponent of a variable must be a number, and a product of variables is not supported",
+        }
+        hint = hints.get(
+            node.operation,
+            "constraints take linear and piecewise-linear terms, and the objective also takes squares, "
+            "quad_form, log, exp, entr and powers",
+        )
+        raise ModelError(f"`{self.graph.text()}` is not linear, quadratic or a sum of simple curves: {hint}")
+
+    def _only_one_varies(self, node: Node) -> int:
+        """Of two arguments, the place of one without variables. A constant is preferred."""
+        holds = [self.graph.holds[k] for k in node.arguments]
+        if min(holds) & VARIABLES:
+            raise ModelError(
+                f"`{self.graph.text()}` has variables in both of its arguments, so it is not known to be "
+                "convex: make one of them a constant or a parameter, or use square, sum_squares or quad_form"
+            )
+        return holds.index(min(holds))
+
+    # Affine operations
+
+    def _constant(self, node: Node) -> Biaffine:
+        if not isinstance(node.data, sp.csr_array):
+            return Biaffine.simple(math.prod(node.shape), value=np.asarray(node.data).ravel())
+        rows, columns, values = _entries(node.data)
+        ones = np.full(len(rows), ONE)
+        return Biaffine.of(math.prod(node.shape), rows * node.shape[1] + columns, ones, ones, values)
+
+    def _reshape(self, node: Node, x: Biaffine) -> Biaffine:
+        return x
+
+    def _gather(self, node: Node, x: Biaffine) -> Biaffine:
+        entries = np.asarray(node.data, np.int64)
+        return self.draft.compact(x, entries, FEW_TERMS).take(entries)
+
+    def _concat(self, node: Node, *parts: Biaffine) -> Biaffine:
+        return Biaffine.join(parts)
+
+    def _add(self, node: Node, *parts: Biaffine) -> Biaffine:
+        return Biaffine.sum(parts)
+
+    def _neg(self, node: Node, x: Biaffine) -> Biaffine:
+        return -x
+
+    def _sum(self, node: Node, x: Biaffine) -> Biaffine:
+        length = max(1, self.graph.shape(node.arguments[0])[-1])
+        return Biaffine.of(math.prod(node.shape), x.entry // length, x.column, x.slot, x.value)
+
+    def _linear(self, node: Node, x: Biaffine) -> Biaffine:
+        rows, columns, values = _entries(node.data)
+        return self.draft.product(np.full_like(rows, ONE), values, x, columns, rows, math.prod(node.shape))
+
+    def _mul(self, node: Node, *factors: Biaffine) -> Biaffine:
+        fixed = self._only_one_varies(node)
+        return self.draft.times(factors[fixed], factors[1 - fixed])
+
+    def _matmul(self, node: Node, *factors: Biaffine) -> Biaffine:
+        fixed = self._only_one_varies(node)
+        factor, (m, n), k = factors[fixed], node.shape[-2:], self.graph.shape(node.arguments[0])[-1]
+        # Term (i, l) of the left factor meets term (l, j) of the right in entry (i, j) of the result.
+        stack, inner = np.divmod(factor.entry[:, None], max(1, k * (n if fixed else m)))
+        if fixed:
+            i, (link, j) = np.arange(m), np.divmod(inner, max(1, n))
+            entries = (stack * m + i) * k + link
+        else:
+            (i, link), j = np.divmod(inner, max(1, k)), np.arange(n)
+            entries = (stack * k + link) * n + j
+        targets, copies = (stack * m + i) * n + j, entries.shape[1]
+        terms = factor.slot.repeat(copies), factor.value.repeat(copies)
+        return self.draft.product(
+            *terms, factors[1 - fixed], entries.ravel(), targets.ravel(), math.prod(node.shape)
+        )
+
+    def _cumsum(self, node: Node, x: Biaffine) -> Biaffine:
+        lines = self.graph.positions(node.shape)
+        if lines.shape[1] <= SHORT_CUMSUM or not self.draft.is_affine(x):
+            later, earlier = np.tril_indices(lines.shape[1])
+            return x.take(lines[:, earlier].ravel()).sum_into(lines[:, later].ravel(), x.size)
+        source = self._source(node)
+        sums = self.draft.columns(source, lines.ravel())
+        before = sums.take(lines[:, :-1].ravel()).sum_into(lines[:, 1:].ravel(), x.size)
+        self.draft.constrain(before + x - sums, True, source, lines.ravel())
+        return sums
+
+    # Piecewise-linear atoms
+
+    def _epigraph(self, source: int, entries: Indices, pieces: Pieces) -> Biaffine:
+        """Placeholders that are at least each of their pieces."""
+        vector, owners = pieces
+
+        def define(placeholders: Biaffine, used: Flags) -> None:
+            if len(at := np.flatnonzero(used[owners])):
+                self.draft.demand(below := vector.take(at), 1)
+                self.draft.constrain(
+                    below - placeholders.take(owners[at]), False, source, entries[owners[at]]
+                )
+
+        return self.draft.placeholders(source, entries, Role.PIECEWISE, define)
+
+    def _positive_part(self, source: int, entries: Indices, x: Biaffine) -> Biaffine:
+        own = np.arange(x.size)
+        return self._epigraph(source, entries, _joined([(x, own), (x * 0.0, own)]))
+
+    def _maximum(self, node: Node, *arguments: Biaffine) -> Biaffine:
+        entries = np.arange(math.prod(node.shape))
+        position = self.graph.add(node.operation, node.shape, node.arguments)
+        return self._epigraph(self._source(node), entries, self.pieces(position, entries))
+
+    _max = _maximum
+
+    def _abs(self, node: Node, x: Biaffine) -> Biaffine:
+        return self._magnitude(self._source(node), x, self.graph.signs[node.arguments[0]])
+
+    def _magnitude(self, source: int, x: Biaffine, sign: int) -> Biaffine:
+        if sign != EITHER:
+            return -x if sign == NEGATIVE else x
+        own = np.arange(x.size)
+        # |x| = 2 pos(x) - x saves a row, unless it would copy parametric coefficients into the cost.
+        if self.draft.is_affine(x) and (np.minimum(x.column, x.slot) == ONE).all():
+            return self._positive_part(source, own, x) * 2.0 - x
+        return self._epigraph(source, own, _joined([(x, own), (-x, own)]))
+
+    def _sum_largest(self, node: Node, x: Biaffine) -> Biaffine:
+        """The least, over a level q, of k q + sum(pos(x - q))."""
+        k, (lines, length) = float(node.options[0]), self.graph.shape(node.arguments[0])
+        if k >= length:
+            return self._sum(node, x)
+        source, line = self._source(node), np.arange(lines).repeat(length)
+        level = self.draft.columns(source, np.arange(lines))
+        return level * k + self._positive_part(source, line, x - level.take(line)).sum_into(line, lines)
+
+    def _dotsort(self, node: Node, x: Biaffine, weights: Biaffine) -> Biaffine:
+        """The dual of assigning weights to entries: sum(q) + sum over i of max over j of x_i w_j - q_j."""
+        source, (i, j) = self._source(node), np.indices((x.size, weights.size)).reshape(2, -1)
+        prices = self.draft.columns(source, np.zeros(weights.size, np.int64))
+        # An entry may go without a weight. If none can, a constant added to q is free, so fix q_0 = 0.
+        unmatched = [(x * 0.0, np.arange(x.size))] if weights.size < x.size else []
+        prices = prices if unmatched else prices.where(prices.entry > 0)
+        gains = self.draft.times(weights.take(j), x.take(i)) - prices.take(j)
+        best = self._epigraph(source, np.zeros(x.size, np.int64), _joined([(gains, i), *unmatched]))
+        return prices.total() + best.total()
+
+    def _cummax(self, node: Node, x: Biaffine) -> Biaffine:
+        source, lines = self._source(node), self.graph.positions(node.shape)
+
+        def define(placeholders: Biaffine, used: Flags) -> None:
+            needed = np.logical_or.accumulate(used[lines][:, ::-1], 1)[:, ::-1]
+            at, later = lines[needed], lines[:, 1:][needed[:, 1:]]
+            self.draft.demand(x.take(at), 1)
+            self.draft.constrain((x - placeholders).take(at), False, source, at)
+            self.draft.constrain(
+                placeholders.take(later - 1) - placeholders.take(later), False, source, later
+            )
+
+        return self.draft.placeholders(source, lines.ravel(), Role.PIECEWISE, define)
+
+    def _and(self, node: Node, *truths: Biaffine) -> Biaffine:
+        """Exact for arguments that are 0 or 1."""
+        source, own = self._source(node), np.arange(truths[0].size)
+        result, spare = self.draft.columns(source, own), Biaffine.simple(len(own), value=len(truths) - 1)
+        for row in (-result, Biaffine.sum(truths) - spare - result, *(result - truth for truth in truths)):
+            self.draft.constrain(row, False, source, own)
+        return result
+
+    # Smooth atoms
+
+    def _curve(self, node: Node, kind: Curve, x: Biaffine, direction: int, power: float = 0.0) -> Biaffine:
+        return smooth.curve(self.draft, self._source(node), kind, x, direction, power)
+
+    def _outwards(self, position: int) -> int:
+        """The direction in which a node moves away from zero, or 0 if its sign is unknown."""
+        return {EITHER: 0, NEGATIVE: -1}.get(self.graph.signs[position], 1)
+
+    def _exp(self, node: Node, x: Biaffine) -> Biaffine:
+        return self._curve(node, Curve.EXP, x, 1)
+
+    def _softplus(self, node: Node, x: Biaffine) -> Biaffine:
+        return self._curve(node, Curve.SOFTPLUS, x, 1)
+
+    def _log(self, node: Node, x: Biaffine) -> Biaffine:
+        return -self._curve(node, Curve.NEG_LOG, x, -1)
+
+    def _log1p(self, node: Node, x: Biaffine) -> Biaffine:
+        return self._log(node, x + Biaffine.simple(x.size))
+
+    def _xlogx(self, node: Node, x: Biaffine) -> Biaffine:
+        return self._curve(node, Curve.NEG_ENTROPY, x, 0)
+
+    def _rel_entr(self, node: Node, *arguments: Biaffine) -> Biaffine:
+        self._only_one_varies(node)
+        g, (x, y) = self.graph, node.arguments
+        return self.expand(g.minus(g.each("xlogx", x), g.each("mul", x, g.each("log", y))))
+
+    def _power(self, node: Node, x: Biaffine) -> Biaffine:
+        p, (base,) = float(node.options[0]), node.arguments
+        if p == 2:
+            while self.graph.nodes[base].operation == "abs":
+                (base,) = self.graph.nodes[base].arguments
+            return self._curve(node, Curve.SQUARE, self.vectors[base], self._outwards(base))
+        # As in CVXPY, the powers 4, 8, 16... take any number, and the others need x >= 0.
+        if p > 1 and math.log2(p).is_integer():
+            x = self._magnitude(self._source(node), x, self.graph.signs[base])
+        return self._curve(node, Curve.POWER, x, 1 if p > 1 else -1, p) * (p * (p - 1))
+
+    def _huber(self, node: Node, x: Biaffine, threshold: Biaffine) -> Biaffine:
+        """The least, over u, of u^2 + 2 M |x - u|."""
+        source, own, direction = self._source(node), np.arange(x.size), self._outwards(node.arguments[0])
+        inner = self.draft.columns(source, own)
+        square = smooth.curve(self.draft, source, Curve.SQUARE, inner, 0)
+        if direction:
+            excess = self._positive_part(source, own, x * float(direction) - inner)
+        else:
+            excess = self._magnitude(source, x - inner, EITHER)
+        return square + self.draft.times(threshold, excess) * 2.0
+
+    def _quad_form(self, node: Node, x: Biaffine, *_: Biaffine) -> Biaffine:
+        g = self.graph
+        if node.data is None and self._only_one_varies(node) == 0:
+            raise ModelError(f"the matrix of `{g.text()}` holds variables: make it a constant or a parameter")
+        matrix = (
+            node.arguments[1] if node.data is None else g.add("constant", node.data.shape, data=node.data)
+        )
+        definite, entries = g.definite.get(matrix, 0), self.expand(matrix)
+        if not np.isfinite(entries.value).all():
+            raise ModelError(f"the matrix of `{g.text()}` holds an infinite number")
+        if not definite and g.value(matrix) is not None and not (definite := definiteness(g.value(matrix))):
+            raise ModelError(
+                f"the matrix of `{g.text()}` has both positive and negative eigenvalues, so the model is not "
+                "convex: clip its negative eigenvalues at zero, or add a multiple of the identity"
+            )
+        direction = self._outwards(node.arguments[0]) * (g.signs[matrix] != EITHER)
+        return smooth.quadratic(
+            self.draft, self._source(node), x, entries, definite, direction, g.texts[matrix]
+        )
+
+
+def _entries(matrix: Any) -> tuple[Indices, Indices, Floats]:
+    """The rows, columns and values of what is not zero in a CSR matrix."""
+    at = slice(None) if matrix.data.all() else matrix.data != 0
+    rows = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
+    return rows[at], matrix.indices[at].astype(np.int64), matrix.data[at]
+
+
+def _joined(parts: list[Pieces]) -> Pieces:
+    return Biaffine.join([vector for vector, _ in parts]), np.concatenate([owners for _, owners in parts])

@@ -1,0 +1,1 @@
+"""Shrinking a standard form, with the way back as data."""

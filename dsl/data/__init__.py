@@ -1,0 +1,1 @@
+"""Sets and values from Python objects and files, matched by label."""

@@ -1,0 +1,150 @@
+"""Placing labelled values in a declaration. Labels match exactly, or else up to case, spacing and type."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dslc.dsl.data.domain import Column, Columns, Domain, show, show_row
+from dslc.dsl.source import SourceError, plural
+from dslc.program import Indices, Shape
+
+
+def fold(label: Any) -> str:
+    """The spelling that a label shares with its variants: `" Bread"` with `"bread"`, `"1.0"` with 1."""
+    text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
+    return text.partition(".")[0] if re.fullmatch(r"-?\d+\.0+", text) else text
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\W_]+", fold(text)))
+
+
+def _unambiguous(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    table: dict[Any, Any] = {}
+    for key, value in pairs:
+        table[key] = value if table.get(key, value) == value else None
+    return {key: value for key, value in table.items() if value is not None}
+
+
+def respell(keys: Column, labels: Column) -> Column:
+    """Each key as the label that it stands for, or as it was if there is none."""
+    known = pd.unique(labels).tolist()
+    exact, folded = set(known), _unambiguous((fold(label), label) for label in known)
+    codes, distinct = pd.factorize(keys, use_na_sentinel=False)
+    spelt = (key if key in exact else folded.get(fold(key), key) for key in distinct.tolist())
+    return np.fromiter(spelt, object, len(distinct))[codes]
+
+
+def find(axis: Domain, keys: Sequence[Column]) -> Indices:
+    """The position of each key on an axis, or -1."""
+    at = axis.find(keys)
+    return axis.find(list(map(respell, keys, axis.columns))) if (at < 0).any() else at
+
+
+@dataclass(frozen=True)
+class Target:
+    """The declaration that data is read for. With `batch`, several instances may come at once."""
+
+    name: str
+    axes: tuple[Domain, ...]
+    batch: bool = False
+    text: bool = False  # the values may be labels
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(axis.size for axis in self.axes)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def arity(self) -> int:
+        return sum(axis.arity for axis in self.axes)
+
+    @property
+    def labelled(self) -> bool:
+        return any(axis.given for axis in self.axes)
+
+    def split(self, keys: Sequence[Column]) -> list[tuple[Domain, Sequence[Column]]]:
+        """Each axis with its share of the key columns."""
+        ends = np.cumsum([axis.arity for axis in self.axes])
+        return [(axis, keys[end - axis.arity : end]) for axis, end in zip(self.axes, ends)]
+
+    def locate(self, keys: Sequence[Column]) -> Indices:
+        """The flat entry that each row of `keys` names, or -1."""
+        flat = np.zeros(len(keys[0]), np.int64)
+        for axis, own in self.split(keys):
+            at = find(axis, own)
+            flat = np.where((at < 0) | (flat < 0), -1, flat * axis.size + at)
+        return flat
+
+    def require(self, keys: Sequence[Column]) -> Indices:
+        """As `locate`, but an unknown label is an error."""
+        flat = self.locate(keys)
+        for axis, own in self.split([key[flat < 0][:1] for key in keys]) if (flat < 0).any() else ():
+            if find(axis, own)[0] < 0:
+                raise self._unknown(show_row(own, 0), axis, axis.advice(own[0][0]))
+        return flat
+
+    @cached_property
+    def columns(self) -> Columns:
+        """The labels of every entry."""
+        return Domain.product(self.axes).columns
+
+    @cached_property
+    def parts(self) -> list[Domain]:
+        """The labels that each part of a key can be."""
+        return [Domain.of([column]).distinct() for axis in self.axes for column in axis.columns]
+
+    @cached_property
+    def _headings(self) -> dict[Any, int]:
+        entries = [",".join(map(str, parts)) for parts in zip(*(column.tolist() for column in self.columns))]
+        spellings = (str, fold, _words) if self.arity > 1 else (str, fold)
+        tables = [_unambiguous((spell(entry), k) for k, entry in enumerate(entries)) for spell in spellings]
+        return {key: k for table in reversed(tables) for key, k in table.items()}
+
+    def locate_headings(self, headings: Sequence[Any] | Column) -> Indices:
+        """As `locate`, for keys that each stand in one cell: `a`, `a,b`, `(a, b)`, `a->b` or `cost[a,b]`."""
+        prefix = re.compile(rf"{re.escape(self.name)}(?:\[(.*)\]|[_. ](.+))", re.IGNORECASE)
+
+        def locate(heading: Any) -> int:
+            text = ",".join(map(str, heading)) if isinstance(heading, tuple) else str(heading)
+            match = prefix.fullmatch(text)
+            texts = [text, match[1] or match[2] or ""] if match else [text]
+            keys = (spell(text) for text in texts for spell in (str, fold, _words))
+            return next((self._headings[key] for key in keys if key in self._headings), -1)
+
+        return np.array([locate(heading) for heading in headings], np.int64)
+
+    def require_headings(self, headings: Sequence[Any] | Column) -> Indices:
+        flat = self.locate_headings(headings)
+        if (flat < 0).any():
+            stranger = headings[int(flat.argmin())]
+            whole = self.axes[0] if len(self.axes) == 1 else Domain.product(self.axes)
+            raise self._unknown(show(stranger), whole, whole.advice(stranger))
+        return flat
+
+    def _unknown(self, label: str, axis: Domain, advice: str) -> SourceError:
+        cause = f"the data for `{self.name}` has the label {label}, which is not in {axis.title}"
+        return SourceError(cause, advice)
+
+    def place(self, flat: Indices, values: Column) -> Column:
+        """Put `values[k]` at entry `flat[k]`. Every entry must be given once."""
+        counts = np.bincount(flat, minlength=self.size)
+        if (counts > 1).any():
+            entry = show_row(self.columns, counts.argmax())
+            raise SourceError(f"the data for `{self.name}` has {entry} more than once", "keep one")
+        if not counts.all():
+            missing = np.flatnonzero(counts == 0)
+            more = f" and {plural(len(missing) - 1, 'other')}" if len(missing) > 1 else ""
+            cause = f"the data for `{self.name}` has no value for {show_row(self.columns, missing[0])}{more}"
+            raise SourceError(cause, "give one for every label")
+        return values[np.argsort(flat)].reshape(*self.shape, *values.shape[1:])

@@ -1,0 +1,169 @@
+"""The values of a declaration, from Python objects and files."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from dslc.dsl import limits
+from dslc.dsl.data import files as datafiles
+from dslc.dsl.data.domain import Column, columns_of, show_row
+from dslc.dsl.data.matching import Target, fold
+from dslc.dsl.data.numerals import are_cells, are_truths, is_number, to_numbers
+from dslc.dsl.data.sheet import Sheet, is_default
+from dslc.dsl.data.tables import check_dates, read_table
+from dslc.dsl.reading import is_path
+from dslc.dsl.source import SourceError, did_you_mean, plural
+
+
+def read_values(source: Any, target: Target) -> Column:
+    """An array of the target's shape. A batch of several instances has one more axis in front."""
+    return _values(open_source(source, target), target)
+
+
+def open_source(source: Any, target: Target) -> Any:
+    """Load the source if it is a file. One that holds several names gives the target's."""
+    if not is_path(source):
+        return source
+    if not isinstance(loaded := datafiles.load(source), Mapping):
+        return loaded
+    named = [key for key in loaded if key == target.name] or [
+        k for k in loaded if fold(k) == fold(target.name)
+    ]
+    if named and not (target.labelled and are_cells(loaded.values()) and len(loaded) > 1):
+        with suppress(SourceError, ValueError, TypeError):  # the names may be the columns of a long table
+            if target.labelled and len(loaded) > target.arity:
+                return _values(pd.DataFrame(loaded), target)
+        return loaded[named[0]]
+    if not str(source).lower().endswith(".npz"):
+        return loaded
+    if len(loaded) != 1:
+        remedy = did_you_mean(target.name, loaded) or f"it has {', '.join(loaded) or 'none'}"
+        raise SourceError(f"{source} has no array called `{target.name}`", remedy)
+    return next(iter(loaded.values()))
+
+
+def _values(source: Any, target: Target) -> Column:
+    if isinstance(source, pd.DataFrame):
+        source = Sheet.of(source, f"the table for `{target.name}`")
+    if isinstance(source, Sheet):
+        instances = read_table(source, target)
+        if len(instances) != 1 and not (target.batch and len(instances)):
+            raise SourceError(f"{source.origin} holds {plural(len(instances), 'instance')}", "give one")
+        return instances[0, ...] if len(instances) == 1 else instances
+    if isinstance(source, pd.Series) and _has_labels(source.index, target):
+        return _labelled(source.index.tolist(), source.tolist(), target)
+    if isinstance(source, pd.Series) and target.axes:
+        check_dates(source.index, f"the series for `{target.name}`")
+    if isinstance(source, Mapping):
+        return _labelled(list(source), list(source.values()), target)
+    if isinstance(source, list | tuple) and source and target.axes:
+        if all(isinstance(item, Mapping | pd.Series) for item in source):
+            return _records(source, target)
+        if target.labelled and _is_long(source, target):
+            return _values(pd.DataFrame(source), target)
+    return _unlabelled(source, target)
+
+
+def _has_labels(index: pd.Index, target: Target) -> bool:
+    """Dates or names beside an axis of positions only give an order."""
+    whole = pd.api.types.is_integer_dtype(index.get_level_values(0))
+    return bool(target.axes) and not is_default(index) and (target.labelled or whole)
+
+
+def _is_long(rows: Sequence[Any], target: Target) -> bool:
+    """Whether these are rows like `["a", "b", 3]`."""
+    if not all(isinstance(row, list | tuple) and len(row) == target.arity + 1 for row in rows):
+        return False
+    worded = any(isinstance(cell, str) and not is_number(cell) for cell in rows[-1][:-1])
+    return worded or (len(target.axes) == 1 and len(rows) == target.size != target.arity + 1)
+
+
+def _records(items: Sequence[Any], target: Target) -> Column:
+    """A list of mappings: the rows of a table, or else labelled values for each instance or position."""
+    keys, values = zip(*items[0].items()) if len(items[0]) else ((), ())
+    inner = replace(target, axes=target.axes[1:])
+    if are_cells(values):
+        if not inner.axes or (inner.locate_headings(keys) < 0).any():
+            return _values(pd.DataFrame(items), target)
+    elif target.batch:
+        one = replace(target, batch=False)
+        return np.stack([_values(item.get(target.name, item), one) for item in items])
+    return _unlabelled([_values(item, inner) for item in items], target)
+
+
+def _labelled(keys: list[Any], values: list[Any], target: Target) -> Column:
+    """Values by label. A key names one axis or several, and its value covers the axes that remain."""
+    if not target.axes:
+        raise SourceError(f"`{target.name}` is one value, but its data has labels", "give it an axis")
+    columns = columns_of(keys)
+    arities = np.cumsum([axis.arity for axis in target.axes]).tolist()
+    within_axis = len(columns) not in arities and len(columns) < target.arity
+    if within_axis and keys and all(isinstance(value, Mapping) for value in values):
+        longer = [(*key, *_parts(k)) for key, inner in zip(zip(*columns), values) for k in inner]
+        return _labelled(longer, [value for inner in values for value in inner.values()], target)
+    in_one_text = len(columns) == 1 < target.arity and are_cells(values)
+    if len(columns) not in arities or (in_one_text and (target.locate_headings(keys[:100]) >= 0).any()):
+        head, flat = target, target.require_headings(keys)
+    else:
+        head = replace(target, axes=target.axes[: arities.index(len(columns)) + 1])
+        flat = head.require(columns)
+    rest = replace(target, axes=target.axes[len(head.axes) :])
+    if not rest.axes and are_cells(values):
+        cells = np.fromiter(values, object, len(values))
+        numbers = _numbers(cells, target, lambda k: f"`{target.name}` for {show_row(head.columns, flat[k])}")
+        return head.place(flat, numbers)
+    blocks = [_values(value, rest) for value in values]
+    if len({block.shape for block in blocks}) > 1:
+        raise SourceError(f"the labels of `{target.name}` have different numbers of values")
+    placed = head.place(flat, np.stack(blocks) if blocks else np.zeros((0, *rest.shape)))
+    return placed if placed.ndim == len(target.axes) else np.moveaxis(placed, len(head.axes), 0)
+
+
+def _parts(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def _unlabelled(source: Any, target: Target) -> Column:
+    """Values by position. One value stands for every entry."""
+    cells, about = _cells(source, target.name), f"the data for `{target.name}`"
+    instance = cells.shape[1:] if target.batch and cells.ndim > len(target.axes) else cells.shape
+    if cells.ndim and instance != target.shape:
+        if not target.axes and cells.size != 1:
+            cause = f"`{target.name}` is one value, but its data has {cells.size:,}"
+            raise SourceError(cause, "write a number without commas, or give it an axis")
+        if len(target.axes) > 1 or cells.size != target.size or cells.squeeze().ndim > 1:
+            remedy = "transpose it" if cells.shape[::-1] == target.shape else "give one value for each entry"
+            raise SourceError(f"{about} has the shape {list(cells.shape)}, not {list(target.shape)}", remedy)
+        cells = cells.reshape(target.shape)
+
+    def where(k: int) -> str:
+        return f"`{target.name}{list(map(int, np.unravel_index(k, cells.shape))) or ''}`"
+
+    values = _numbers(cells, target, where)
+    return values if values.ndim else np.full(target.shape, values, values.dtype)
+
+
+def _cells(source: Any, name: str) -> Column:
+    if sp.issparse(source):
+        limits.check_entries(np.prod(source.shape, dtype=float))
+        source = source.toarray()
+    try:
+        cells = np.asarray(source.detach().cpu() if hasattr(source, "detach") else source)
+    except ValueError:
+        raise SourceError(f"the rows of the data for `{name}` differ in length") from None
+    if cells.dtype.kind not in "biufUO" or (cells.dtype == object and not are_cells(cells.flat)):
+        cause = f"the data for `{name}` is a {type(source).__name__} that does not hold real numbers"
+        raise SourceError(cause, "give numbers, in an array, list, dict or pandas object")
+    return np.asarray(source, object) if cells.dtype.kind == "U" else cells
+
+
+def _numbers(cells: Column, target: Target, where: Callable[[int], str]) -> Column:
+    if target.text and cells.size and all(isinstance(c, str) and c and not is_number(c) for c in cells.flat):
+        return cells
+    numbers = to_numbers(cells, where)
+    return numbers.astype(bool) if target.text and are_truths(cells) else numbers

@@ -1,0 +1,101 @@
+"""Checks that constraints are linear and the objective convex, which blame the term as the user wrote it."""
+
+from collections.abc import Iterator
+
+import cvxpy as cp
+
+from dslc.dsl.semantics.affine import Affine, Atom, Vector, decides, term
+from dslc.dsl.source import SourceError
+
+
+def _used(vector: Vector) -> Iterator[Atom]:
+    """The functions and products of variables that reach a vector."""
+    if isinstance(vector, Affine):
+        yield from (
+            atom for atom, m in vector.terms.items() if atom.decides and atom.arguments and m.count_nonzero()
+        )
+
+
+def multiplies_variables(atom: Atom) -> bool:
+    return atom.product and all(map(decides, atom.arguments))
+
+
+def bends_wrongly(vector: Vector) -> Iterator[tuple[Atom, cp.Expression]]:
+    """The terms that are not convex. Those that hang on a parameter's sign are left to the compiler."""
+    for atom in _used(vector):
+        assert isinstance(vector, Affine)
+        part = term(atom, vector.terms[atom])
+        if not part.is_convex() and (part.is_concave() or not part.parameters() or _holds_product(atom)):
+            yield atom, part
+
+
+def _nested(atom: Atom) -> Iterator[Atom]:
+    for argument in atom.arguments:
+        for inner in _used(argument):
+            yield from _nested(inner)
+    yield atom
+
+
+def _holds_product(atom: Atom) -> bool:
+    return any(multiplies_variables(inner) and not inner.square for inner in _nested(atom))
+
+
+def check_constraint(excess: Vector, equality: bool) -> None:
+    """`excess <= 0`, or `excess == 0`, must be linear once `abs`, `max` and the like are unfolded."""
+    for atom in _used(excess):
+        for inner in _nested(atom):
+            if multiplies_variables(inner):
+                remedy = "only the objective may multiply variables; make one factor `data` or `param`"
+                raise SourceError(
+                    "this constraint is not linear, since it multiplies variables", remedy, inner.span
+                )
+            if not inner.product and not inner.expression.is_pwl():
+                cause = f"this constraint is not linear, because of `{inner.span.text}`"
+                raise SourceError(cause, "it can stand in the objective only", inner.span)
+        if equality and not atom.expression.is_affine():
+            cause = f"this constraint is not linear, because of `{atom.span.text}`"
+            side = "`>=`" if atom.expression.is_concave() else "`<=`"
+            raise SourceError(cause, f"it can be bounded with {side}, but not fixed with `==`", atom.span)
+    for atom, _ in bends_wrongly(excess):
+        shape = _shape(atom)
+        remedies = {
+            "convex": "it can only be bounded from above",
+            "concave": "it can only be bounded from below",
+        }
+        cause = f"this constraint is not convex, since `{atom.span.text}` is {shape}"
+        raise SourceError(cause, remedies.get(shape, "use binary variables to model the cases"), atom.span)
+
+
+def check_objective(cost: Vector, maximise: bool) -> None:
+    """`cost` is what is minimised: the objective, or its negative."""
+    for atom, _ in bends_wrongly(cost):
+        shape = _shape(atom)
+        remedy = {
+            "convex": "it can only be minimised, or subtracted from what is maximised",
+            "concave": "it can only be maximised, or subtracted from what is minimised",
+        }.get(shape, _way_out(atom))
+        raise SourceError(f"{not_convex(maximise)}, since `{atom.span.text}` is {shape}", remedy, atom.span)
+
+
+def _way_out(atom: Atom) -> str:
+    inner = [inner.expression for argument in atom.arguments for inner in _used(argument)]
+    if atom.product and any(isinstance(expression, cp.log) for expression in inner):
+        return "products must be of linear factors; for `x * log(x)`, write `-entr(x)`"
+    if atom.product:
+        return "products must be of linear factors; for a square, write `e ** 2`"
+    return "a function's argument should be linear"
+
+
+def not_convex(maximise: bool) -> str:
+    return f"the objective is not {'concave' if maximise else 'convex'}"
+
+
+def _shape(atom: Atom) -> str:
+    expression = atom.expression
+    return (
+        "convex"
+        if expression.is_convex()
+        else "concave"
+        if expression.is_concave()
+        else "neither convex nor concave"
+    )

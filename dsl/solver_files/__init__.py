@@ -1,0 +1,1 @@
+"""MPS and LP files as models."""

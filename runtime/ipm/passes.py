@@ -1,0 +1,215 @@
+"""The passes of the HSD layer over the rows `first` to `last` of a batch.
+
+`states` takes as much of `Work.state` as it has columns for, which is how the backward pass finds its point.
+A `smoothing` or `cutoff` that is None spares numba compiling the code for it.
+"""
+
+import math
+
+from dslc.program import NO_LIMIT
+from dslc.runtime.ipm.adjoint import differentiate_iterate, differentiate_optimum, differentiate_smoothed
+from dslc.runtime.ipm.entries import clip, finish_entries
+from dslc.runtime.ipm.hsd import solve_exactly, stop_early
+from dslc.runtime.ipm.layout import Plan, Work
+from dslc.runtime.ipm.objective import is_curved
+from dslc.runtime.ipm.repair import balance_totals, forgive_rounding
+from dslc.runtime.ipm.scaling import equilibrate_instance
+from dslc.runtime.ipm.smoothing import find_centre, release_pins, solve_smoothly
+from dslc.runtime.ipm.surrogate import Guide, apply_surrogate
+from dslc.runtime.ipm.tangent import move_optimum, move_smoothed
+from dslc.runtime.ipm.termination import INFEASIBLE, NOT_CONVERGED, OPTIMAL
+from dslc.runtime.simd.jit import kernel
+from dslc.runtime.simd.lanes import Mask, Real, some, where
+from dslc.runtime.simd.memory import Numbers, Table, Vector, real, rows
+from dslc.runtime.simd.vectors import Map, apply, copy, copy_where, fill, pull_back
+
+
+@kernel
+def load(p: Plan, w: Work, theta: Vector) -> None:
+    """Compute an instance's data from its row of the batch."""
+    copy(theta, w.theta)
+    apply(p.data, w.theta, w.data.everything)
+    release_pins(w)
+    equilibrate_instance(p, w)
+    fill(w.scalars.everything, 0.0)
+    w.scalars.column_caution[0] = w.scalars.row_caution[0] = 1.0
+
+
+def forward(
+    p: Plan,
+    w: Work,
+    first: int,
+    last: int,
+    recovery: Map,
+    centre: Numbers,
+    smoothing: float | None,
+    cutoff: float | None,
+    shares: Numbers,
+    dependent: bool,
+    thetas: Table,
+    mus: Table,
+    outputs: Table,
+    states: Table,
+) -> None:
+    """`centre` is the feasible set's, if all instances share it and it is known. Otherwise it is empty.
+
+    `shares` is the rounding of each entry of theta, or empty if none that matters was rounded.
+    `dependent` says that there is some, and that the rows are dependent.
+    If `mus` has a column, a smoothed solve stops there.
+    """
+    for row in range(first, last, w.width):
+        load(p, w, rows(thetas, row, w.theta))
+        fill(w.best.y, 0.0)
+        if dependent:
+            balance_totals(p, w, shares)
+        mu = rows(mus, row, w.theta)[0] if mus.shape[1] else real(w.theta, 0.0)
+        status = _solve(p, w, centre, smoothing, mu)
+        doubtful = (status == INFEASIBLE) | (status == NOT_CONVERGED)
+        if len(shares) and some(doubtful):
+            copy(w.data.b, w.slope.y)
+            apply(p.data, w.theta, w.data.everything)  # what the balance moved counts towards the errors
+            copy_where(~doubtful, w.slope.y, w.data.b)
+            forgive_rounding(p, w, doubtful, shares)
+            release_pins(w)
+            w.scalars.iterations[0] = 0.0
+            status = _solve(p, w, centre, smoothing, mu)  # the other lanes come to the same result again
+            apply(p.data, w.theta, w.data.everything)
+        active = status == OPTIMAL
+        if cutoff is not None:  # an early iterate cannot tell whether there is an optimum, so that came first
+            status = where(active, stop_early(p, w, active, cutoff), status)
+        else:
+            if smoothing is None:
+                finish_entries(p, w)
+            clip(p, w)
+
+        w.scalars.status[0] = status
+        w.scalars.extended[0] = w.extended
+        apply(recovery, w.best.x, w.outputs)
+        _store(w.outputs, status == OPTIMAL, math.nan, rows(outputs, row, w.theta))
+        _store(w.state, status >= OPTIMAL, 0.0, rows(states, row, w.theta))
+
+
+def backward(
+    p: Plan,
+    w: Work,
+    first: int,
+    last: int,
+    data: Map,
+    recovery: Map,
+    centre: Numbers,
+    smoothing: float | None,
+    cutoff: float | None,
+    damping: float,
+    thetas: Table,
+    states: Table,
+    output_seeds: Table,
+    multiplier_seeds: Table,
+    gradients: Table,
+) -> None:
+    """`data` is the plan's, or a part of it.
+
+    Either table of seeds may have no columns. `multiplier_seeds` is for y and then z.
+    """
+    for row in range(first, last, w.width):
+        if is_curved(p):
+            copy(centre, w.centre.everything)
+        active = _resume(p, w, rows(thetas, row, w.theta), rows(states, row, w.theta))
+        fill(w.spare.everything, 0.0)
+        if output_seeds.shape[1]:
+            copy(rows(output_seeds, row, w.theta), w.outputs)
+            pull_back(recovery, w.outputs, w.spare.x)
+        seeds = rows(multiplier_seeds, row, w.theta)
+        for i in range(len(seeds)):
+            w.spare.everything[len(w.spare.x) + i] = seeds[i]
+
+        fill(w.data_gradient.everything, 0.0)
+        if cutoff is not None:
+            differentiate_iterate(p, w, damping)
+        elif smoothing is not None:
+            differentiate_smoothed(p, w, active)
+        else:
+            differentiate_optimum(p, w, active, not (is_curved(p) or len(seeds)))
+        pull_back(data, w.data_gradient.everything, w.theta)
+        _store(w.theta, active, 0.0, rows(gradients, row, w.theta))
+
+
+def tangent(
+    p: Plan,
+    w: Work,
+    first: int,
+    last: int,
+    linear_data: Map,
+    linear_recovery: Map,
+    centre: Numbers,
+    smoothing: float | None,
+    thetas: Table,
+    states: Table,
+    directions: Table,
+    changes: Table,
+) -> None:
+    """The two maps are the plan's and the outputs', without their constants."""
+    for row in range(first, last, w.width):
+        if is_curved(p):
+            copy(centre, w.centre.everything)
+        active = _resume(p, w, rows(thetas, row, w.theta), rows(states, row, w.theta))
+        copy(rows(directions, row, w.theta), w.theta)
+        apply(linear_data, w.theta, w.data_gradient.everything)
+        if smoothing is not None:
+            move_smoothed(p, w, active)
+        else:
+            move_optimum(p, w, active)
+        apply(linear_recovery, w.step.x, w.outputs)
+        _store(w.outputs, active, 0.0, rows(changes, row, w.theta))
+
+
+def surrogate(
+    p: Plan,
+    w: Work,
+    first: int,
+    last: int,
+    guide: Guide,
+    before: Map,
+    after: Map,
+    smoothing: float,
+    thetas: Table,
+    states: Table,
+    vectors: Table,
+    results: Table,
+) -> None:
+    """The surrogate is symmetric, so the maps `before` and `after` it select reverse or forward mode."""
+    for row in range(first, last, w.width):
+        active = _resume(p, w, rows(thetas, row, w.theta), rows(states, row, w.theta))
+        apply(before, rows(vectors, row, w.theta), w.spare.x)
+        apply_surrogate(p, w, guide, active, smoothing)
+        apply(after, w.centre.x, rows(results, row, w.theta))
+
+
+@kernel
+def _resume(p: Plan, w: Work, theta: Vector, state: Vector) -> Mask:
+    """Return to where the forward pass ended. Tells whether it found an optimum."""
+    load(p, w, theta)
+    copy(state, w.state)
+    copy(w.best.everything, w.point.everything)
+    return w.scalars.status[0] == OPTIMAL
+
+
+@kernel
+def _solve(p: Plan, w: Work, centre: Numbers, smoothing: float | None, mu: Real) -> Real:
+    status = real(w.theta, OPTIMAL)
+    for k in range(len(w.limits)):
+        status = where(w.limits[k] < NO_LIMIT, status, INFEASIBLE)
+    active = status == OPTIMAL
+    if smoothing is None:
+        return where(active, solve_exactly(p, w, True, active), status)
+    if len(centre):
+        copy(centre, w.centre.everything)
+    else:
+        status = where(active, find_centre(p, w, active), status)
+    active = status == OPTIMAL
+    return where(active, solve_smoothly(p, w, active, smoothing, mu), status)
+
+
+@kernel
+def _store(source: Vector, valid: Mask, otherwise: float, row: Vector) -> None:
+    for i in range(len(row)):
+        row[i] = where(valid, source[i], otherwise)

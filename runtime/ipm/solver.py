@@ -1,0 +1,237 @@
+"""The HSD solver on NumPy arrays or CUDA tensors: a row of theta in, a row of results out."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dslc.program import Flags, Form, Indices, varies
+from dslc.runtime.ipm import passes
+from dslc.runtime.ipm.layout import Scalars
+from dslc.runtime.ipm.planning import make_plan
+from dslc.runtime.ipm.rounding import Rounding, shares
+from dslc.runtime.ipm.surrogate import Guide
+from dslc.runtime.ipm.termination import INFEASIBLE, NOT_CONVERGED, OPTIMAL, UNBOUNDED
+from dslc.runtime.ipm.workspace import make_work
+from dslc.runtime.linalg.nullspace import has_dependent_rows
+from dslc.runtime.simd.batching import Kernel, Runner
+from dslc.runtime.simd.memory import Numbers, Table
+from dslc.runtime.simd.tables import new_table, put_rows, rows_where, take_rows
+from dslc.runtime.simd.vectors import Map
+
+# The columns of a table of states, which begins with the fields of `Scalars`.
+_COLUMNS = [field.name for field in fields(Scalars) if field.name != "everything"]
+STATUS, ITERATIONS, OBJECTIVE, SIZE = map(_COLUMNS.index, ("status", "iterations", "objective", "size"))
+MU, RISE, UNRESOLVED, EXTENDED = map(_COLUMNS.index, ("mu", "rise", "unresolved", "extended"))
+SCALARS = len(_COLUMNS)
+TYPICAL_ITERATIONS = 8
+EXTENDED_EFFORT = 20  # how many times longer an instance takes in extended precision than a lane group
+DISTANT = 1e6  # times the size that the data suggest
+TIE = 1e-7  # an objective that extended precision lowers by less than this share was tied
+
+
+class Mode(NamedTuple):
+    """Where the solver stops: at the optimum if all are 0, on the central path, or at an early iterate."""
+
+    smoothing: float = 0.0
+    cutoff: float = 0.0
+    damping: float = 0.0
+    gradient_smoothing: float = 0.0  # of the surrogate, for the costs in which an optimum jumps
+    rounding: Rounding = ()
+
+    @classmethod
+    def of(cls, settings: Sequence[float]) -> "Mode":
+        smoothing, cutoff, damping, gradient_smoothing, *rounding = settings
+        return cls(smoothing, cutoff, damping, gradient_smoothing, tuple(rounding))
+
+    def settings(self) -> tuple[float, ...]:
+        """As a routine takes it."""
+        return self.smoothing, self.cutoff, self.damping, self.gradient_smoothing, *self.rounding
+
+
+class Solver:
+    def __init__(self, form: Form, most_outputs: int, shown: Flags | None = None) -> None:
+        """`shown` marks the columns that a user's variable reads, unless all are."""
+        self.form, self._arguments = form, (form, most_outputs, shown)
+        plan = self.plan = make_plan(form)
+        n, m, bounds = len(plan.column_units), len(plan.row_units), len(plan.signs)
+        self.inputs = form.c.shape[1] - 1
+        self.multipliers = slice(SCALARS + n, SCALARS + n + m + bounds)
+        self._exact_columns = SCALARS + n + m + 2 * bounds
+        self._centre_columns = slice(self._exact_columns + n + m, self._exact_columns + 2 * (n + m + bounds))
+        self._smoothed_columns = self._centre_columns.stop if plan.varying_set else self._exact_columns + n
+        self._centre: Numbers = np.zeros(0)
+        self._shares: dict[Rounding, Numbers] = {(): np.zeros(0)}
+        self._linear_data = plan.data.linear_part()
+
+        counts = np.diff(plan.pattern.lower.starts).astype(float)
+        lengths = np.diff(plan.column_starts)[plan.unknowns < 0].astype(float)
+        entries = int(counts.sum()) + len(plan.rows) + len(plan.q_rows)
+        self._effort = int((counts @ counts + lengths @ lengths) / 4) + 2 * entries + 8 * (n + bounds) + 100
+        instance_bytes = 8 * (entries + 2 * len(plan.data.constant) + self.inputs + 20 * (n + m + bounds))
+        workspace = partial(make_work, plan, inputs=self.inputs, outputs=max(most_outputs, n), shown=shown)
+        self._runner = Runner(plan, workspace, instance_bytes)
+        self._extended = Runner(plan, partial(workspace, extended=True), None)
+
+    def __reduce__(self) -> tuple[type, tuple[Form, int, Flags | None]]:
+        return Solver, self._arguments
+
+    def __deepcopy__(self, memo: object) -> "Solver":
+        return self  # no result depends on what it has cached
+
+    @cached_property
+    def _has_dependent_rows(self) -> bool:
+        return varies(self.form.b) and has_dependent_rows(self.form)
+
+    def state_length(self, smoothed: bool) -> int:
+        return self._smoothed_columns if smoothed else self._exact_columns
+
+    def forward(
+        self, recovery: Map, thetas: Table, mode: Mode, keep: bool, mus: Table | None = None
+    ) -> tuple[Table, Table]:
+        """The outputs, NaN where an instance fails, and the states. Those are for `backward` if `keep`.
+
+        A column of `mus` says where on the path each smoothed solve stops. It then has no `backward`.
+        """
+        batch, centre = len(thetas), self._centre_for(recovery, thetas, mode)
+        columns = self.state_length(mode.smoothing > 0) if keep else SCALARS
+        outputs, states = new_table(thetas, batch, len(recovery.constant)), new_table(thetas, batch, columns)
+        if mode.rounding not in self._shares:
+            self._shares.setdefault(mode.rounding, shares(mode.rounding, self.inputs))
+        dependent = bool(mode.rounding) and self._has_dependent_rows
+        stop = mode.smoothing or None, mode.cutoff or None, self._shares[mode.rounding], dependent
+        tables = thetas, new_table(thetas, batch, 0) if mus is None else mus, outputs, states
+        effort, fixed = TYPICAL_ITERATIONS * self._effort, (recovery, centre, *stop)
+        self._runner.run(passes.forward, batch, effort, *fixed, *tables)
+        if not mode.smoothing:  # along a ray that rounding bends, there would be a path
+            self._retry_doubtful(effort, fixed, tables)
+        elif len(self.plan.q_rows) > len(self.plan.q_diagonal):
+            self._reject_rays(recovery, thetas, mode, outputs, states)
+        return outputs, states
+
+    def typical_mus(self, thetas: Table, rounding: Rounding) -> Table:
+        """A column of the mu at which each instance's cost begins to pull it off the centre."""
+        nothing = Map(np.zeros(1, np.int32), np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
+        return self.forward(nothing, thetas, Mode(np.inf, rounding=rounding), False)[1][:, MU, None]
+
+    def _retry_doubtful(self, effort: int, fixed: tuple[Any, ...], tables: tuple[Table, ...]) -> None:
+        """Solve in extended precision what float64 left open. The last tables are outputs and states."""
+        *_, outputs, states = tables
+        # More digits would meet conflicting rows far out, where only their rounding lets them cross.
+        unresolved = (states[:, UNRESOLVED] > 0) & (states[:, STATUS] != INFEASIBLE)
+        rows = rows_where((states[:, STATUS] == NOT_CONVERGED) | unresolved)
+        if len(rows):
+            *_, new_outputs, new_states = self._run_extended(passes.forward, effort, fixed, tables, rows)
+            better = _reconcile(take_rows(states, rows), new_states)
+            new_outputs[new_states[:, STATUS] != OPTIMAL] = np.nan
+            put_rows(outputs, rows[better], new_outputs[better])
+            put_rows(states, rows[better], new_states[better])
+
+    def _reject_rays(self, recovery: Map, thetas: Table, mode: Mode, outputs: Table, states: Table) -> None:
+        """A smoothed point that is far out may lie on a ray which only the rounding of Q bends."""
+        rows = rows_where((abs(outputs) > DISTANT * states[:, SIZE, None]).any(1))
+        if len(rows):
+            exact = self.forward(recovery, take_rows(thetas, rows), Mode(rounding=mode.rounding), False)[1]
+            rows = rows[exact[:, STATUS] == UNBOUNDED]
+            failed = take_rows(states, rows)
+            failed[:, STATUS] = UNBOUNDED
+            put_rows(states, rows, failed)
+            put_rows(outputs, rows, np.full((len(rows), outputs.shape[1]), np.nan))
+
+    def backward(
+        self,
+        recovery: Map,
+        thetas: Table,
+        mode: Mode,
+        states: Table,
+        output_seeds: Table,
+        multiplier_seeds: Table,
+        data: Map | None = None,
+    ) -> Table:
+        """The gradient with respect to theta, through all the data or a part. It is 0 for a failure."""
+        centre, gradients = self._centre_for(recovery, thetas, mode), new_table(thetas, *thetas.shape)
+        fixed = (
+            data or self._linear_data,
+            recovery,
+            centre,
+            mode.smoothing or None,
+            mode.cutoff or None,
+            mode.damping,
+        )
+        tables = thetas, states, output_seeds, multiplier_seeds, gradients
+        return self._differentiate(passes.backward, fixed, tables)
+
+    def tangent(
+        self,
+        linear: Map,
+        thetas: Table,
+        mode: Mode,
+        states: Table,
+        directions: Table,
+        data: Map | None = None,
+    ) -> Table:
+        """How the outputs, whose map has the part `linear`, move with theta. Not for an early iterate."""
+        fixed = (
+            data or self._linear_data,
+            linear,
+            self._centre_for(linear, thetas, mode),
+            mode.smoothing or None,
+        )
+        tables = thetas, states, directions, new_table(thetas, len(thetas), len(linear.constant))
+        return self._differentiate(passes.tangent, fixed, tables)
+
+    def surrogate(
+        self, guide: Guide, before: Map, after: Map, thetas: Table, mode: Mode, states: Table, vectors: Table
+    ) -> Table:
+        """Each vector through `before`, the surrogate derivative of x in c at the optimum, and `after`."""
+        results = new_table(thetas, len(thetas), len(after.constant))
+        arguments = guide, before, after, mode.gradient_smoothing, thetas, states, vectors, results
+        self._runner.run(passes.surrogate, len(thetas), TYPICAL_ITERATIONS // 2 * self._effort, *arguments)
+        return results
+
+    def _differentiate(self, kernel: Kernel, fixed: tuple[Any, ...], tables: tuple[Table, ...]) -> Table:
+        """Fill the last table, in the precision of each instance's solve. The second is the states."""
+        effort, results = 2 * self._effort, tables[-1]
+        self._runner.run(kernel, len(results), effort, *fixed, *tables)
+        if len(rows := rows_where(tables[1][:, EXTENDED])):
+            put_rows(results, rows, self._run_extended(kernel, effort, fixed, tables, rows)[-1])
+        return results
+
+    def _run_extended(
+        self, kernel: Kernel, effort: int, fixed: tuple[Any, ...], tables: tuple[Table, ...], rows: Indices
+    ) -> list[Table]:
+        """Run some rows again in extended precision, on the CPU. Returns those rows of the tables."""
+        parts = [take_rows(table, rows) for table in tables]
+        self._extended.run(kernel, len(rows), EXTENDED_EFFORT * effort, *fixed, *parts)
+        return parts
+
+    def _centre_for(self, recovery: Map, thetas: Table, mode: Mode) -> Numbers:
+        """A feasible set without parameters has one centre, which is kept. It does not depend on `thetas`."""
+        if len(self._centre) or not mode.smoothing or self.plan.varying_set or not len(thetas):
+            return self._centre
+        some = np.array(thetas[:2].tolist())  # as many as select the batch's own version of the kernel
+        outputs, states = np.empty((len(some), 0)), np.empty((len(some), self._centre_columns.stop))
+        arguments = recovery, np.zeros(0), np.inf, None, np.zeros(0), False, some, outputs, outputs, states
+        self._runner.run(passes.forward, len(some), self._effort, *arguments)
+        if states[0, STATUS] == OPTIMAL:
+            self._centre = states[0, self._centre_columns].copy()
+        return self._centre
+
+
+def _reconcile(first: Table, second: Table) -> Flags:
+    """Given the states in float64 and in extended precision, tell where the second replaces the first.
+
+    An optimum that the second cannot resolve is marked as a failure: it may lie along a ray that only
+    rounding bends. If it is no better than one that the first found, they tie, and the first stands.
+    """
+    found = second[:, STATUS] == OPTIMAL
+    resolved = found & (second[:, UNRESOLVED] == 0)
+    before = first[:, OBJECTIVE]
+    lower = second[:, OBJECTIVE] < before - TIE * (abs(before) + TIE)
+    tied = (first[:, STATUS] == OPTIMAL) & ~(found & lower)
+    second[found & ~resolved, STATUS] = NOT_CONVERGED
+    second[:, ITERATIONS] += first[:, ITERATIONS]
+    unproved = (first[:, STATUS] == UNBOUNDED) & (second[:, STATUS] == NOT_CONVERGED)
+    return resolved | ~(tied | unproved)

@@ -1,1 +1,0 @@
-"""The numba kernels. Each is written once, for one instance or for a SIMD lane group of them."""

@@ -1,0 +1,1 @@
+"""Sparse linear algebra: orderings, the factorisation and the Newton system."""

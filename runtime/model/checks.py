@@ -1,0 +1,142 @@
+"""Checking the values of a call against what the model declared and needs."""
+
+from contextlib import suppress
+from itertools import zip_longest
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dslc.errors import InputError
+from dslc.program import Condition, Flags, Floats, Labels, Parameter, Shape
+from dslc.runtime.torch.routine import Check
+
+# Symmetry, definiteness and a sparsity pattern are held to this share of the largest entry. That admits
+# float32 products and finite differences, which disturb one entry at a time.
+STRUCTURE = 1e-5
+LIMIT = 2e-7  # float32 can round a value past a declared limit by this share of it
+INFINITE = 1e60  # a result of arithmetic on parameters that is this large came from an infinite one
+
+
+class _Rule(Check):
+    """Off the CPU, a rule that puts each entry in an interval first sees only the batch's extremes."""
+
+    entrywise = True
+
+    def inspect(self, values: Tensor, batch: Shape) -> bool:
+        if not values.is_cpu and self.entrywise and len(values) > 2:
+            with suppress(InputError):  # only the whole batch can name the instance
+                return self.enforce(torch.stack(values.aminmax(dim=0)).numpy(force=True), (2,))
+        return self.enforce(values.numpy(force=True), batch)
+
+    def enforce(self, values: Floats, batch: Shape) -> bool:
+        raise NotImplementedError
+
+
+class Declaration(_Rule):
+    """A parameter has no NaN, and is what it was declared to be."""
+
+    def __init__(self, key: str, parameter: Parameter) -> None:
+        super().__init__(key)
+        self._parameter = parameter
+        self.entrywise = parameter.integer is None and parameter.structure is None
+
+    def enforce(self, values: Floats, batch: Shape) -> bool:
+        parameter = self._parameter
+        finite = np.count_nonzero(np.isfinite(values)) == values.size
+        if not finite:
+            self._require(~np.isnan(values), "must not be NaN", values, batch)
+        if parameter.lower is not None and np.count_nonzero(values < parameter.lower):
+            self._check_limit(parameter.lower, 1.0, "at least", values, batch)
+        if parameter.upper is not None and np.count_nonzero(values > parameter.upper):
+            self._check_limit(parameter.upper, -1.0, "at most", values, batch)
+        if parameter.integer is not None:
+            whole = (values == np.round(values)) | ~parameter.integer
+            self._require(whole, "is declared to be a whole number", values, batch)
+        if parameter.structure is not None:
+            self._require(np.isfinite(values), "must be finite", values, batch)
+            symmetric = abs(values - values.mT) <= STRUCTURE * _largest(values)
+            self._require(symmetric, "is declared to be symmetric", values, batch)
+        if parameter.structure in ("psd", "nsd"):
+            sign, word = (1.0, "positive") if parameter.structure == "psd" else (-1.0, "negative")
+            _check_semidefinite(
+                f"`{parameter.name}` is declared to be {word} semidefinite", values, sign, batch
+            )
+        return bool(finite)
+
+    def _check_limit(self, limit: Floats, sign: float, word: str, values: Floats, batch: Shape) -> None:
+        lower, upper = self._parameter.lower, self._parameter.upper
+        pinned = lower == upper if lower is not None and upper is not None else False
+        slack = np.where(pinned, STRUCTURE * _largest(values), LIMIT * abs(limit))
+        broken = sign * values < sign * limit - slack
+        if broken.any():
+            declared = np.broadcast_to(limit, values.shape)[broken][0]
+            self._require(~broken, f"is declared to be {word} {declared:g}", values, batch)
+
+    def _require(self, holds: Flags, what: str, values: Floats, batch: Shape) -> None:
+        if not holds.all():
+            reject(f"`{self._parameter.name}` {what}", values, ~holds, batch, labels=self._parameter.labels)
+
+
+class Finiteness(_Rule):
+    """A part of theta has no NaN, and is infinite only in the entries that are `allowed` to be."""
+
+    def __init__(self, key: str, subject: str, allowed: Flags) -> None:
+        super().__init__(key)
+        self._subject, self._allowed = subject, allowed
+
+    def enforce(self, values: Floats, batch: Shape) -> bool:
+        if (abs(values) < INFINITE).all():
+            return True
+        infinite = abs(values) >= INFINITE
+        broken = np.isnan(values) | (infinite & ~self._allowed)
+        if broken.any():
+            rule = f"{self._subject} must be finite, as only a limit may be infinite"
+            reject(rule, np.where(infinite, np.copysign(np.inf, values), values), broken, batch)
+        return False
+
+
+class Convexity(_Rule):
+    def __init__(self, key: str, condition: Condition) -> None:
+        super().__init__(key)
+        self._condition, self.entrywise = condition, condition.requirement != "psd"
+
+    def enforce(self, values: Floats, batch: Shape) -> bool:
+        start = f"the model is convex only where `{self._condition.text}` is"
+        if self._condition.requirement == "psd":
+            _check_semidefinite(f"{start} positive semidefinite", values, 1.0, batch)
+        elif (values < 0).any():
+            reject(f"{start} at least 0", values, values < 0, batch)
+        return False
+
+
+def reject(
+    rule: str, values: Floats, broken: Flags, batch: Shape, noun: str = "it", labels: Labels = ()
+) -> NoReturn:
+    """Raise InputError with the rule, and the first value that breaks it."""
+    row, *entry = (int(i) for i in np.argwhere(broken)[0])
+    names = [axis[k] if axis else k for axis, k in zip_longest(labels, entry)]
+    subject = f"entry {names}" if entry else noun
+    instance = f" in instance {describe_instance(row, batch)}" if len(values) > 1 else ""
+    raise InputError(f"{rule}, but {subject} is {values[row, *entry]:g}{instance}")
+
+
+def describe_instance(row: int, batch: Shape) -> str:
+    return str(row if len(batch) == 1 else tuple(int(i) for i in np.unravel_index(row, batch)))
+
+
+def _largest(values: Floats) -> Any:
+    return abs(values).max(
+        axis=tuple(range(1, values.ndim)), keepdims=True, initial=0.0, where=np.isfinite(values)
+    )
+
+
+def _check_semidefinite(rule: str, matrices: Floats, sign: float, batch: Shape) -> None:
+    symmetric = 0.5 * sign * (matrices + matrices.mT)
+    allowance = STRUCTURE * _largest(matrices) + np.finfo(float).tiny
+    try:
+        np.linalg.cholesky(symmetric + allowance * np.eye(matrices.shape[-1]))
+    except np.linalg.LinAlgError:
+        least = np.linalg.eigvalsh(symmetric).reshape(len(matrices), -1).min(axis=1)
+        reject(rule, sign * least, least == least.min(), batch, "an eigenvalue")

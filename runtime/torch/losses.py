@@ -1,0 +1,280 @@
+"""Regret, and two convex losses that stand in for it.
+
+f(w, p) is the objective as a cost, so the negative of one that is maximised, and w(p) minimises it.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from math import inf, log
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dslc.errors import InputError, ModelError
+from dslc.program import Program, is_linear, varies
+from dslc.runtime.ipm.solver import MU, RISE, STATUS, Mode
+from dslc.runtime.model.inputs import flatten, match
+from dslc.runtime.model.jumps import Jumps
+from dslc.runtime.model.results import split
+from dslc.runtime.model.settings import Number
+from dslc.runtime.simd.vectors import Map
+from dslc.runtime.torch.autograd import run
+from dslc.runtime.torch.layer import Layer
+from dslc.runtime.torch.solves import AtMu, Continuous
+from dslc.runtime.torch.teaching import GRADIENT_SMOOTHING, Regretting
+from dslc.runtime.torch.tensors import needs_gradient
+
+FENCHEL_YOUNG_SMOOTHING = 0.3  # the default for an LP
+# Kinked terms spread a decision over many columns and leave small reduced costs, beside which the usual
+# smoothing is so sharp that few samples count.
+KINKED_SMOOTHING = 7.0
+NOISE = 1e-10  # an objective below this share of 1, or of parameters that are smaller, counts as 0
+AT_A_VERTEX = log(1e6)  # the barrier is infinite there, and counts as if each slack had shrunk a millionfold
+
+
+def regret(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, relative: bool = False) -> Tensor:
+    """How much worse than the best the exact decision for `predicted` is under `true`, for each instance.
+
+    A linear cost gets a smoothed gradient, whose mean is 0 where the prediction is the true costs' mean.
+
+    Args:
+        layer: Any compiled model. Its mode and its target do not matter, and integers are kept.
+        predicted: A tensor, or for several parameters a tuple or a dict.
+        true: Likewise. A parameter of a constraint must be the same in both.
+        optimum: The decision for `true`, if `layer.solve` found it beforehand.
+        relative: Divide by the size of the best objective.
+    """
+    pair = _Pair(layer, predicted, true, optimum)
+    constraining = (i for i, parameter in enumerate(layer.program.parameters) if parameter.constrains)
+    pair.require_equal(
+        constraining, "is in a constraint, so a decision for one value may be infeasible for another"
+    )
+    best = pair.cost(pair.true, pair.optimum(relax=False))
+    excess = pair.cost_of_prediction() - best
+    if relative:
+        theta = pair.theta(pair.true).detach()
+        noise = NOISE * torch.nn.functional.pad(theta.abs(), (0, 1)).amax(1).clamp(max=1.0)
+        vanishes = best.abs() <= noise  # a ratio would be one of rounding errors
+        certain = torch.where(excess > noise, torch.inf, 0.0 * excess)
+        excess = torch.where(
+            vanishes, certain, excess / torch.where(vanishes | excess.isnan(), 1.0, best.abs())
+        )
+    return pair.result(excess)
+
+
+def spo_plus(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, relax: bool = False) -> Tensor:
+    """Elmachtoub and Grigas' bound on regret, which is convex in the costs. It takes one exact solve.
+
+    With the costs c of `true` and d of `predicted`, it is the regret of w(c) under 2d - c.
+    `relax` drops integrality from its solves, which is much faster. The rest is as for `regret`.
+    """
+    pair = _Pair(layer, predicted, true, optimum)
+    pair.require_costs("spo_plus")
+    tilted = pair.theta(pair.true).lerp(pair.theta(pair.predicted), 2.0)
+    best, rival = pair.optimum(relax, detached=True), pair.solve(tilted.detach(), relax)
+    if pair.is_plain:
+        return pair.result(pair.linear_gap(tilted, best, rival))
+    predicted_gap, true_gap = (pair.cost(p, best) - pair.cost(p, rival) for p in (pair.predicted, pair.true))
+    return pair.result(2 * predicted_gap - true_gap)
+
+
+def fenchel_young(
+    layer: Layer, predicted: Any, true: Any = None, *, optimum: Any = None, smoothing: float | None = None
+) -> Tensor:
+    """A loss whose gradient in the costs is the true optimum less a smoothed decision for `predicted`.
+
+    That decision is on the central path, at a barrier weight of `smoothing` times the size of the true
+    costs. So the size of the predictions says how sure they are. `true` may be left out if `optimum` is
+    given, to learn from decisions alone, and the predictions' own size then sets the weight. `smoothing`
+    defaults to the layer's, or where that has none, to 0.3 for a linear model and 0 for any other.
+    """
+    if true is None and optimum is None:
+        raise InputError("fenchel_young needs the `true` parameters, or their `optimum`")
+    pair, form = _Pair(layer, predicted, predicted if true is None else true, optimum), layer.program.form
+    pair.require_costs("fenchel_young")
+    if smoothing is None:
+        smoothing = getattr(layer, "smoothing", 0.0) or (FENCHEL_YOUNG_SMOOTHING if is_linear(form) else 0.0)
+    bounds = len(form.bounds.columns)
+    smoothing = Number().named("smoothing").check(smoothing) if bounds else 0.0
+    best, theta = pair.optimum(relax=False, detached=True), pair.theta(pair.predicted).detach()
+    if smoothing:
+        rival, mu, rise = pair.smooth(theta, smoothing)
+        barrier_gap = mu * (bounds * AT_A_VERTEX - rise)
+    else:
+        rival, barrier_gap = pair.solve(theta, relax=True), theta.new_zeros(())
+    return pair.result(pair.cost(pair.predicted, best) - pair.cost(pair.predicted, rival) + barrier_gap)
+
+
+def require_costs(program: Program, method: str) -> None:
+    if not varies(program.form.c):
+        raise ModelError(
+            f"{method} learns linear costs, and no parameter of this model is one: "
+            "train on `layer.objective(layer(predicted), true)` instead"
+        )
+
+
+def beyond_costs(program: Program) -> list[int]:
+    """The parameters that shape more than the linear costs."""
+    form = program.form
+    parts = form.Q.values, form.terms.weights, form.terms.shifts, form.A.values, form.b, form.bounds.limits
+    return program.parameters_in(*parts)
+
+
+def _is_plain(program: Program) -> bool:
+    """Whether the objective is theta times the model's one variable, which most predicted costs are."""
+    form, primal = program.form, program.primal[:, :-1]
+    if len(program.variables) != 1 or not is_linear(form) or form.c.shape[1] - 1 != primal.shape[0]:
+        return False
+    mismatch = form.c[:, :-1] - (-1 if program.maximise else 1) * primal.T
+    return not (mismatch.count_nonzero() or form.c[:, [-1]].count_nonzero())
+
+
+def _coarser(a: torch.dtype, b: torch.dtype) -> torch.dtype:
+    return max(a, b, key=lambda kind: torch.finfo(kind).eps if kind.is_floating_point else 0.0)
+
+
+class _Point(NamedTuple):
+    variables: Sequence[Tensor | None]
+    failed: Tensor | None  # None if a failure would have raised
+
+
+class _Prepared(NamedTuple):
+    """What the losses work out once for each layer."""
+
+    relaxation: Continuous  # gives every variable, as the objective may need more than the layer returns
+    at_mu: AtMu
+    regretting: Regretting | None  # unless the optimum never jumps
+    kinked: bool  # a column that the layer does not return has a cost
+    has_costs: bool
+    beyond_costs: list[int]
+    plain: bool  # the objective is theta times the one variable
+
+    @classmethod
+    def of(cls, layer: Layer) -> "_Prepared":
+        program, key, solving = layer.program, layer._key, (layer._solver, Map.of(layer.program.primal))
+        routines = Continuous(f"{key}/variables", *solving), AtMu(f"{key}/at mu", *solving)
+        jumps = Jumps.of(program, layer._solver.plan, program.primal)
+        regretting = Regretting(f"{key}/regretting", *solving, jumps) if jumps else None
+        returned = program.primal[layer._results.rows].indices
+        kinked = len(np.setdiff1d(program.form.c.nonzero()[0], returned)) > 0
+        return cls(
+            *routines, regretting, kinked, varies(program.form.c), beyond_costs(program), _is_plain(program)
+        )
+
+
+_PREPARED: WeakKeyDictionary[Layer, _Prepared] = WeakKeyDictionary()
+
+
+class _Pair:
+    """The predicted and the true parameters, and any known optimum, as one flat batch."""
+
+    def __init__(self, layer: Layer, predicted: Any, true: Any, optimum: Any) -> None:
+        if not isinstance(layer, Layer):
+            hint = ". Pass its `.layer`" if isinstance(getattr(layer, "layer", None), Layer) else ""
+            raise InputError(f"a loss takes a compiled layer first, not this {type(layer).__name__}{hint}")
+        self._layer, declared = layer, layer.program.parameters
+        if layer not in _PREPARED:
+            _PREPARED[layer] = _Prepared.of(layer)
+        self._prepared = _PREPARED[layer]
+        self.is_plain = self._prepared.plain and layer.on_failure == "raise"
+
+        values, items = [*self._match(predicted), *self._match(true)], [*declared, *declared]
+        if optimum is not None:
+            values += layer._results.optimum(optimum)
+        known = [] if optimum is None else layer._results.outputs
+        self._batch, n = flatten([*items, *known], values, stay=layer.backend == "cuda"), len(declared)
+        values, types = self._batch.values, self._batch.types
+        self._batch = self._batch._replace(types=list(map(_coarser, types[:n], types[n : 2 * n])))
+        self._rounding = layer._theta.rounding(self._batch)
+        self.predicted, self.true, self._known = values[:n], values[n : 2 * n], values[2 * n :]
+
+    def _match(self, given: Any) -> list[Any]:
+        declared = self._layer.program.parameters
+        if isinstance(given, Mapping):
+            return match(declared, (), given)
+        several = isinstance(given, tuple) or (isinstance(given, list) and len(declared) > 1)
+        return match(declared, given if several else (given,), {})
+
+    def require_equal(self, positions: Iterable[int], reason: str) -> None:
+        for i in positions:
+            if not torch.allclose(self.predicted[i], self.true[i], rtol=1e-6, atol=0.0, equal_nan=True):
+                name = self._layer.program.parameters[i].name
+                raise ModelError(f"`{name}` {reason}: it must be the same in `predicted` and `true`")
+
+    def require_costs(self, loss: str) -> None:
+        if not self._prepared.has_costs:
+            require_costs(self._layer.program, loss)
+        self.require_equal(
+            self._prepared.beyond_costs, f"is more than a linear cost, which is all {loss} learns"
+        )
+
+    def theta(self, parameters: list[Tensor]) -> Tensor:
+        return self._layer._theta(self._batch._replace(values=parameters))
+
+    def solve(self, theta: Tensor, relax: bool = False) -> _Point:
+        """The exact optimum."""
+        if self._layer._integers and not relax:
+            return self._point(*self._layer._solve_exactly(theta, self._rounding))
+        return self._point(*run(self._prepared.relaxation, Mode(rounding=self._rounding).settings(), theta))
+
+    def cost_of_prediction(self) -> Tensor:
+        """The true cost of the exact decision for `predicted`, with the gradient of its relaxation."""
+        theta = self.theta(self.predicted)
+        if not needs_gradient(theta):
+            return self.cost(self.true, self.solve(theta))
+        if not self._layer._integers:
+            return self._relaxed_cost(theta, self.true)
+        relaxed = self._relaxed_cost(theta, [value.detach() for value in self.true])
+        return self.cost(self.true, self.solve(theta)) + (relaxed - relaxed.detach())
+
+    def _relaxed_cost(self, theta: Tensor, true: list[Tensor]) -> Tensor:
+        routine = self._prepared.regretting
+        smoothing = getattr(self._layer, "gradient_smoothing", GRADIENT_SMOOTHING)
+        if not (routine and smoothing):
+            return self.cost(true, self.solve(theta, relax=True))
+        smoothing *= KINKED_SMOOTHING if self._prepared.kinked else 1.0
+        mode = Mode(rounding=self._rounding, gradient_smoothing=smoothing)
+        flat, states = run(routine, mode.settings(), theta, (self.theta(true) - theta).detach())
+        return self.cost(true, self._point(flat[:, :-1], states)) + flat[:, -1]
+
+    def smooth(self, theta: Tensor, smoothing: float) -> tuple[_Point, Tensor, Tensor]:
+        """The point of the path at the mu that the true costs set, that mu, and the barrier's rise there."""
+        mode, true = Mode(smoothing, rounding=self._rounding), self.theta(self.true).detach()
+        mu = (
+            smoothing
+            * run(self._prepared.relaxation, mode._replace(smoothing=inf).settings(), true)[1][:, MU]
+        )
+        flat, states = run(self._prepared.at_mu, mode.settings(), theta, mu[:, None])
+        return self._point(flat, states), mu, states[:, RISE]
+
+    def _point(self, flat: Tensor, states: Tensor) -> _Point:
+        layer, status = self._layer, states[:, STATUS]
+        variables = split(layer._report(status, self._batch, flat), layer.program.variables)
+        return _Point(variables, status != 0 if layer.on_failure == "nan" else None)
+
+    def optimum(self, relax: bool, detached: bool = False) -> _Point:
+        if not self._known:
+            theta = self.theta(self.true)
+            return self.solve(theta.detach() if detached else theta, relax)
+        known = [value.detach() if detached and value.requires_grad else value for value in self._known]
+        return _Point(*self._layer._results.place(known, self._layer.on_failure == "nan"))
+
+    def cost(self, parameters: list[Tensor], point: _Point) -> Tensor:
+        value = self._layer._results.objective(parameters, point.variables, point.failed)
+        return -value if self._layer.program.maximise else value
+
+    def linear_gap(self, theta: Tensor, first: _Point, second: _Point) -> Tensor:
+        """The first point's cost less the second's, if `is_plain`. A short graph counts on a small model."""
+        (a,), (b,) = first.variables, second.variables
+        assert a is not None and b is not None
+        gap = b - a if self._layer.program.maximise else a - b
+        return torch.linalg.vecdot(theta, gap if gap.dim() == 2 else gap.reshape(theta.shape))
+
+    def result(self, values: Tensor) -> Tensor:
+        if self._layer.on_failure == "nan":  # one solve may have failed, and the other must get no gradient
+            values = torch.where(values.isnan(), torch.nan, values)
+        return self._batch.restore(
+            values if values.shape[0] == self._batch.size else values.expand(self._batch.size)
+        )

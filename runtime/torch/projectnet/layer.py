@@ -1,0 +1,220 @@
+"""The ProjectNet layer."""
+
+from collections.abc import Callable
+from math import nan
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from dslc.errors import InputError
+from dslc.program import Program, is_linear, varies
+from dslc.runtime.ipm.rounding import Rounding
+from dslc.runtime.ipm.solver import STATUS
+from dslc.runtime.ipm.termination import NOT_CONVERGED
+from dslc.runtime.model.checks import Finiteness
+from dslc.runtime.model.inputs import Batch, flatten, match
+from dslc.runtime.model.results import split
+from dslc.runtime.model.settings import Choice, Count, Number
+from dslc.runtime.torch.autograd import guard
+from dslc.runtime.torch.layer import Layer
+from dslc.runtime.torch.projectnet import fitting
+from dslc.runtime.torch.projectnet.geometry import auxiliary_columns
+from dslc.runtime.torch.projectnet.linear import Linear
+from dslc.runtime.torch.projectnet.network import Finished, Network
+from dslc.runtime.torch.projectnet.rules import Schedule, make_rule, name_of
+from dslc.runtime.torch.projectnet.scales import Scales
+from dslc.runtime.torch.tensors import needs_gradient
+
+DEFAULT_SMOOTHING = 0.3
+
+
+class ProjectNetLayer(Layer):
+    """A call takes learned steps, and projects after each. In `eval()` it then goes on until it is feasible.
+
+    Args:
+        steps: How many steps a call takes. It may be changed after fitting.
+        projections: How many iterations each projection takes.
+        rule: What gives a step its direction: "gradient", "linear", "two-layer", or a module that maps the
+            gradient and the point, side by side in `2 * layer.columns` numbers, to `layer.columns` numbers.
+        method: "admm", or "dykstra" for the slower projection that Cristian et al. use.
+        smoothing: The weight of the squared decision, which `train()` adds to the objective. It has no unit.
+            None stands for 0.3 in an LP whose cost holds a parameter, and for 0 in any other model. With
+            None, `train()` relaxes integers only in a call that needs a gradient.
+    """
+
+    target = "projectnet"
+    settings = ("steps", "projections", "rule", "method", "smoothing", *Layer.settings)
+
+    steps = Count()
+    projections = Count()
+    smoothing = Number(optional=True)
+
+    def __init__(
+        self,
+        program: Program,
+        steps: int = 10,
+        projections: int = 10,
+        rule: str | nn.Module = "gradient",
+        method: Literal["admm", "dykstra"] = "admm",
+        smoothing: float | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(program, **options)
+        self.steps, self.projections, self.columns = steps, projections, program.form.c.shape[0]
+        self.smoothing = smoothing
+        # An LP's optimum has no slope in its cost, so only that is smoothed.
+        has_flat_optimum = is_linear(program.form) and varies(program.form.c)
+        self._default_smoothing = DEFAULT_SMOOTHING if has_flat_optimum else 0.0
+        self.rule, self.schedule = make_rule(rule, self.columns), Schedule()
+        plain = Choice("admm", "dykstra").named("method").check(method) == "dykstra"
+        self.network = Network(self._key, self._solver, plain, auxiliary_columns(program))
+
+        # Each entry of a variable is a constant, or a multiple of one column. So the distance between
+        # decisions is a weighted distance between points.
+        recovery = program.primal[self._output_rows]
+        matrix, constant = recovery[:, :-1], recovery[:, [-1]]
+        weights = np.asarray(matrix.power(2).sum(0), dtype=float)
+        inverse = sparse.diags_array(1 / np.where(weights > 0, weights, 1.0)) @ matrix.T
+        self._weights = torch.from_numpy(weights)[None]
+        self._from_decision = Linear(sparse.hstack([inverse, -inverse @ constant], "csr"))
+        self._to_decision, self._to_variables = Linear(recovery), Linear(program.primal)
+        self._finite = Finiteness(f"{self._key}/point", "the point", np.zeros(recovery.shape[0], dtype=bool))
+
+    @property
+    def method(self) -> str:
+        return "dykstra" if self.network.plain else "admm"
+
+    def project(self, point: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """The feasible decision nearest to `point`, which is arranged like a decision. Integers are relaxed.
+
+        It runs to convergence, except that `method="dykstra"` stops after `projections` iterations in
+        `train()`. If no constraint holds a parameter, the parameters may be left out.
+        """
+        needed = self.program.parameters if args or kwargs or self._solver.plan.varying_set else ()
+        batch = flatten(
+            [*needed, *self._outputs], [*match(needed, args, kwargs), *self._results.unpack(point)]
+        )
+        values, batch = batch.values[len(needed) :], batch._replace(values=batch.values[: len(needed)])
+        joined = torch.cat([value[..., None].flatten(1).expand(batch.size, -1) for value in values], 1).cpu()
+        joined = guard(joined, self._finite, joined, batch.shape)[0]
+        theta = self._theta(batch).cpu() if needed else joined.new_zeros(batch.size, self._solver.inputs)
+        target = self._from_decision(joined).expand(batch.size, -1)
+        rounding = self._theta.rounding(batch)
+        status = self.network.status(theta, costed=False, rounding=rounding)
+        if self.training and self.network.plain:
+            nearest = self.network.dykstra(theta, target, self.projections)
+        else:
+            nearest, status, _ = self.network.project(theta, self._weights, target, status, rounding)
+        return self._package(self._report(status, batch, self._recover(nearest, status)), batch)
+
+    @torch.inference_mode(False)
+    def fit(
+        self,
+        /,
+        *args: Any,
+        updates: int = 200,
+        batch_size: int = 16,
+        rate: float = 0.01,
+        seed: int = 0,
+        progress: bool = True,
+        **kwargs: Any,
+    ) -> Self:
+        """Train on a batch of sample parameters, then freeze the weights. No sample needs to be solved.
+
+        The loss is the objective once feasibility is restored, so an infeasible point gains nothing.
+
+        Args:
+            updates: How many times the weights are changed.
+            batch_size: How many samples each change looks at.
+            rate: Adam's learning rate for the weights of the rule.
+            seed: Decides the order of the samples.
+            progress: Whether to show a progress bar in a terminal.
+        """
+        updates, batch_size = (
+            Count().named("updates").check(updates),
+            Count().named("batch_size").check(batch_size),
+        )
+        Number(positive=True).named("rate").check(rate)
+        batch = self._batch(args, kwargs)
+        thetas = self._theta(batch).detach().cpu()
+        values = [value.detach().cpu().expand(batch.size, *value.shape[1:]) for value in batch.values]
+        rounding = self._theta.rounding(batch)
+        statuses = self.network.status(thetas, costed=True, rounding=rounding)
+        samples = self._report(statuses, batch, torch.arange(batch.size, device="cpu"))[statuses == 0]
+        if not len(samples):
+            raise InputError("there is nothing to fit to: give at least one sample that has a solution")
+
+        def loss(chosen: Tensor) -> Tensor:
+            (point, _, _), scales = self._approach(thetas[chosen], statuses[chosen], rounding)
+            worth = (scales.size * scales.price)[:, 0]  # a typical change in the objective
+            variables = split(self._to_variables(point).expand(len(chosen), -1), self.program.variables)
+            value = self._results.objective([value[chosen] for value in values], variables, None)
+            return ((-value if self.program.maximise else value) / worth).mean()
+
+        fitting.fit(loss, samples, self.schedule, self.rule, updates, batch_size, rate, seed, progress)
+        return self
+
+    def iterations(self, /, *args: Any, **kwargs: Any) -> Tensor:
+        """The iterations that each instance takes in `eval()`, with those that restore feasibility."""
+        batch = self._batch(args, kwargs)
+        theta = self._theta(batch).detach().cpu()
+        rounding = self._theta.rounding(batch)
+        status = self.network.status(theta, costed=True, rounding=rounding)
+        restoring = self._approach(theta, status, rounding)[0].iterations
+        return (self.steps * self.projections + restoring).long().reshape(batch.shape)
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, steps={self.steps}, projections={self.projections}"
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Behind `.to()`. Weights become float32 for a device that refuses float64, as Apple's MPS does."""
+
+        def convert(weight: Tensor) -> Tensor:
+            try:
+                return fn(weight)
+            except TypeError:
+                if weight.dtype != torch.float64:
+                    raise
+                return fn(weight.float())
+
+        return super()._apply(convert, recurse)
+
+    def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Tensor]:
+        rounding = self._theta.rounding(batch)
+        if self._integers and not self._relaxes(theta):
+            variables, states = self._solve_exactly(theta, rounding)
+            return self._results.select(variables), states[:, STATUS]
+        status = self.network.status(theta, costed=True, rounding=rounding)
+        if self.on_failure == "nan":  # nothing that a failed instance computes may reach its parameters
+            theta = torch.where(status[:, None] == 0, theta, theta.detach())
+        point, status, _ = self._approach(theta, status, rounding, self.training)[0]
+        status = torch.where((status != 0) | point.sum(1).isfinite(), status, NOT_CONVERGED)
+        return self._recover(point, status), status
+
+    def _relaxes(self, theta: Tensor) -> bool:
+        """Whether this call drops integrality. Weights that are not frozen need a gradient too."""
+        return self.training and (
+            self.smoothing is not None or any(needs_gradient(x) for x in (theta, *self.parameters()))
+        )
+
+    def _approach(
+        self, theta: Tensor, status: Tensor, rounding: Rounding, training: bool = False
+    ) -> tuple[Finished, Scales]:
+        """Take the steps, with smoothing if `training`, and otherwise go on until feasible."""
+        network, revised = self.network.on(theta), self.schedule.revision.to(theta.device) > 0
+        schedule = self.schedule(self.steps, self.projections, network.plain).to(theta.device)
+        scales = network.scaling.measure(theta, rounding, screened=revised)
+        smoothing = self._default_smoothing if self.smoothing is None else self.smoothing
+        point = network.descend(theta, scales, self.rule, schedule, smoothing if training else 0.0)
+        if training:
+            return Finished(point, status, torch.zeros_like(status)), scales
+        return network.restore(theta, scales, point, status, rounding, gently=revised), scales
+
+    def _recover(self, point: Tensor, status: Tensor) -> Tensor:
+        return torch.where(status[:, None] == 0, self._to_decision.on(point)(point), nan)
+
+    def _options(self) -> dict[str, Any]:
+        return {**super()._options(), "rule": name_of(self.rule)}

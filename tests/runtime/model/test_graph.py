@@ -1,0 +1,79 @@
+"""The graph in torch: batches, gradients, transforms, copies and damage."""
+
+import copy
+import pickle
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+
+from dslc.errors import InputError
+from dslc.runtime.model.graph import Graph
+from tests.compiler.reference import compiled
+
+x, y, p = cp.Variable(3), cp.Variable(), cp.Parameter((2, 3))
+S = sp.csr_array(np.array([[2.0, 1, 0], [1, 2, 0], [0, 0, 1]]))
+LOSS = cp.sum(cp.hstack([cp.exp(p) @ (S @ x), x[::-1]])) + cp.quad_form(x, S) - cp.sum(cp.entr(x))
+PROGRAM = compiled(cp.Minimize(LOSS + cp.sum(cp.huber(x - p[0])) + cp.sum_largest(x, 2)), [y >= 0])
+
+
+def objective(graph, parameter, point):
+    return graph.evaluate([PROGRAM.objective], [parameter], [point, None])[0]
+
+
+def sample(*shape):
+    return torch.rand(shape, dtype=torch.float64, generator=torch.Generator().manual_seed(0)) + 0.1
+
+
+def test_a_batch_of_one_broadcasts_against_a_larger_one():
+    graph, parameter, points = Graph(PROGRAM.graph), sample(1, 2, 3), sample(4, 3)
+    alone = torch.cat([objective(graph, parameter, point[None]) for point in points])
+    torch.testing.assert_close(objective(graph, parameter, points), alone)
+    assert objective(graph, parameter, points[:0]).shape == (0,)
+
+
+def test_gradients_are_right_even_after_a_first_call_in_inference_mode():
+    graph, inputs = Graph(PROGRAM.graph), (sample(2, 2, 3), sample(1, 3))
+    with torch.inference_mode():
+        objective(graph, *inputs)
+    torch.autograd.gradcheck(lambda *inputs: objective(graph, *inputs), [t.requires_grad_() for t in inputs])
+
+
+def test_it_works_under_function_transforms_and_can_be_copied_afterwards():
+    graph, parameters, point = Graph(PROGRAM.graph), sample(4, 2, 3), sample(1, 3)
+    slopes = torch.vmap(torch.func.grad(lambda one: objective(graph, one[None], point)[0]))(parameters)
+    for twin in (graph, copy.deepcopy(graph), pickle.loads(pickle.dumps(graph))):
+        total = objective(twin, parameters.requires_grad_(), point).sum()
+        torch.testing.assert_close(torch.autograd.grad(total, parameters)[0], slopes)
+
+
+def test_a_plain_parameter_passes_through_untouched():
+    program, value = compiled(cp.Minimize(cp.sum(p @ x))), sample(2, 2, 3)
+    assert Graph(program.graph).evaluate(program.inputs, [value])[0] is value
+
+
+def test_it_knows_which_variables_a_node_needs():
+    assert Graph(PROGRAM.graph).variables_of(PROGRAM.objective) == {0}
+
+
+@pytest.mark.parametrize(
+    ("operation", "damage"),
+    [
+        ("exp", {"operation": "unknown"}),
+        ("exp", {"arguments": (10_000,)}),
+        ("exp", {"arguments": (0, 0, 0)}),
+        ("exp", {"shape": (7,)}),
+        ("gather", {"data": None}),
+        ("gather", {"data": np.array([0, 1, 99])}),
+        ("linear", {"data": sp.csr_array((3, 4))}),
+        ("parameter", {"options": (5,)}),
+        ("parameter", {"shape": (3, 2)}),
+    ],
+)
+def test_a_damaged_graph_is_refused(operation, damage):
+    nodes = [replace(node, **damage) if node.operation == operation else node for node in PROGRAM.graph]
+    with pytest.raises(InputError, match="malformed"):
+        Graph(nodes).validate([(2, 3)], [(3,), ()])
