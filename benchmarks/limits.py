@@ -21,9 +21,11 @@ def rates(workload: Workload) -> tuple[float, float]:
     layer = dslc.compile(workload.problem, workload.parameters, workload.variables).eval()
     inputs = workload.inputs(BATCH)
     plan = layer._solver.plan
-    lengths = np.append(np.diff(plan.pattern.lower.starts), np.diff(plan.column_starts)[plan.unknowns < 0])
-    products, factor = lengths @ (lengths + 1.0) / 2, len(plan.pattern.lower.unknowns)
-    entries, vectors = len(plan.rows), len(plan.unknowns) + len(plan.signs)
+    lengths = np.append(
+        np.diff(plan.kkt.pattern.lower.starts), np.diff(plan.column_starts)[plan.kkt.unknowns < 0]
+    )
+    products, factor = lengths @ (lengths + 1.0) / 2, len(plan.kkt.pattern.lower.unknowns)
+    entries, vectors = len(plan.rows), len(plan.kkt.unknowns) + len(plan.cones.signs)
     operations = 2 * products + 4 * (1 + SOLVES) * entries + 4 * SOLVES * factor + (6 + 9 * SOLVES) * vectors
     accesses = 2 * products + 3 * (1 + SOLVES) * entries + 5 * SOLVES * factor + (12 + 9 * SOLVES) * vectors
     # A lane group runs until its slowest instance is done, and the start costs about one iteration.

@@ -3,12 +3,12 @@
 import math
 
 from dslc.program import NO_LIMIT
-from dslc.runtime.ipm.kkt import fineness, solve_system
-from dslc.runtime.ipm.layout import Plan, Work
+from dslc.runtime.cones.orthant import box
+from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
 from dslc.runtime.ipm.objective import NEG_ENTROPY, NEG_LOG, POWER, SQUARE, curve, evaluate, is_curved
-from dslc.runtime.ipm.start import box
 from dslc.runtime.ipm.termination import ACCEPTABLE, CANCELLING
-from dslc.runtime.simd.jit import inline, kernel
+from dslc.runtime.linalg import kkt
+from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.simd.memory import real
 from dslc.runtime.simd.vectors import copy, fill
@@ -29,9 +29,9 @@ TINY = 1e-4  # the argument of a steep curve that is this small, beside its scal
 @inline
 def _usual(p: Plan, w: Work, j: int) -> Real:
     """The size beside which an entry near 0 is judged: 1, or less if the problem or its range is smaller."""
-    usual = smaller(w.scalars.size[0] * w.column_units[j], 1.0)
+    usual = smaller(w.scalars.primal_scale[0] * w.units.columns[j], 1.0)
     if is_curved(p):
-        lower, upper = box(p, w, j)
+        lower, upper = box(p.cones, w.amended.limits, j)
         usual = where(upper - lower > FIXED * (usual + abs(lower)), smaller(usual, upper - lower), usual)
     return usual
 
@@ -39,7 +39,7 @@ def _usual(p: Plan, w: Work, j: int) -> Real:
 @inline
 def _is_probed(w: Work, j: int) -> bool:
     """Then the softness tells how far a residual moves the column, and otherwise its own curvature does."""
-    return len(w.probe) > 0 and w.probe[j] != 0.0
+    return len(w.soft_columns) > 0 and w.soft_columns[j] != 0.0
 
 
 @kernel
@@ -48,78 +48,87 @@ def indecision(p: Plan, w: Work) -> Real:
 
     Where both are small, x is off by about the smaller. A dual residual that no bound takes up counts as a z.
     """
-    point, worst = w.point, real(w.theta, 0.0)
+    point, worst = w.point, real(w.state, 0.0)
     for j in range(len(point.x)):
-        x, terms, held = abs(point.x[j]), abs(w.data.c[j]) + abs(w.gradient[j]), 0.0 * worst
+        x, terms, held = abs(point.x[j]), abs(w.data.c[j]) + abs(w.local.gradient[j]), 0.0 * worst
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
             terms += abs(w.data.A[e] * point.y[p.rows[e]])
         rounding, size = CANCELLED * terms, _usual(p, w, j) + CANCELLING * x
-        price = slope = smaller(w.scalars.price[0] / w.column_units[j], 1.0)
+        dual_scale = slope = smaller(w.scalars.dual_scale[0] / w.units.columns[j], 1.0)
         if is_curved(p):
-            bend = w.curvature[j] * size
-            price = where(bend > 0.0, bend, price)
-            slope = (slope if _is_probed(w, j) else price) + w.curvature[j] * x
-        per_size, per_price = 1.0 / size, 1.0 / price
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            worst = larger(worst, smaller(point.s[k] * per_size, (point.z[k] - 0.1 * rounding) * per_price))
+            bend = w.local.curvature[j] * size
+            dual_scale = where(bend > 0.0, bend, dual_scale)
+            slope = (slope if _is_probed(w, j) else dual_scale) + w.local.curvature[j] * x
+        per_size, per_dual_scale = 1.0 / size, 1.0 / dual_scale
+        for k in range(p.cones.starts[j], p.cones.starts[j + 1]):
+            worst = larger(
+                worst, smaller(point.s[k] * per_size, (point.z[k] - 0.1 * rounding) * per_dual_scale)
+            )
             held = larger(held, point.z[k])
-        unbalanced = abs(w.dual_residual[j]) - 0.1 * held - rounding
+        unbalanced = abs(w.local.dual[j]) - 0.1 * held - rounding
         worst = larger(worst, 0.1 * unbalanced / slope)
     return worst
 
 
 @kernel
 def measure_softness(p: Plan, w: Work, wanted: Mask) -> Real:
-    """How far x moves, in sizes, when the gradient changes by a price. The last step's factor tells.
+    """How far x moves, in sizes, when the gradient changes by its typical size. The last step's factor tells.
 
     For least squares it is the square of the condition number. Residuals leave x that much less certain.
     """
-    softness = real(w.theta, 0.0)
-    if not len(w.probe):
+    softness = real(w.state, 0.0)
+    if not len(w.soft_columns):
         return softness
-    moved, size, price = w.correction, w.scalars.size[0], w.scalars.price[0]
-    for j in range(len(w.probe)):
-        w.right.x[j] = w.probe[j] * price / w.column_units[j]
-    fill(w.right.y, 0.0)
+    moved, size, dual_scale = w.scratch, w.scalars.primal_scale[0], w.scalars.dual_scale[0]
+    for j in range(len(w.soft_columns)):
+        w.system.right.x[j] = w.soft_columns[j] * dual_scale / w.units.columns[j]
+    fill(w.system.right.y, 0.0)
     for _ in range(2):  # the first solve finds the softest direction, if there is a soft one
-        solve_system(p, w, w.right, moved.x, moved.y)
+        kkt.solve_regularised(p.kkt, w.system, w.system.right, moved.x, moved.y)
         furthest = 0.0 * size
-        for j in range(len(w.probe)):
-            measured = abs(w.probe[j]) > UNMEASURED
-            moved.x[j] = moved.x[j] / (size * w.column_units[j]) if measured else 0.0 * size
+        for j in range(len(w.soft_columns)):
+            measured = abs(w.soft_columns[j]) > UNMEASURED
+            moved.x[j] = moved.x[j] / (size * w.units.columns[j]) if measured else 0.0 * size
             furthest = larger(furthest, abs(moved.x[j]))
         softness = where(wanted, larger(softness, furthest), softness)
         wanted &= furthest > FIRM
         if not some(wanted):
             break
-        for j in range(len(w.probe)):
-            w.right.x[j] = moved.x[j] / furthest * price / w.column_units[j]
+        for j in range(len(w.soft_columns)):
+            w.system.right.x[j] = moved.x[j] / furthest * dual_scale / w.units.columns[j]
     return softness
 
 
 @kernel
 def is_resolved(p: Plan, w: Work, softness: Real) -> Mask:
     """If not, the optimum is tied, needs more digits to find, or owes its place to the data's rounding."""
-    limit = RESOLVED / (fineness(w) * larger(w.scalars.column_caution[0], 1.0))
+    limit = RESOLVED / (kkt.fineness(w.system) * larger(w.system.column_regularisation[0], 1.0))
     resolved = softness < (smaller(limit, NOISY) if len(p.q_rows) > len(p.q_diagonal) else limit)
     for k in range(len(p.term_columns)):
         j = p.term_columns[k]
         if p.curves[k] != SQUARE and not _is_probed(w, j):  # the far tail of a curve is soft by itself
-            stiffness = w.diagonal[j] * w.scalars.size[0] * w.column_units[j] * w.column_units[j]
-            resolved &= (w.data.weights[k] == 0.0) | (w.scalars.price[0] < FIRM * limit * stiffness)
-    if w.extended:  # rounding can tilt a ray until it meets a distant bound, and these digits would find that
-        furthest = larger(0.01 * NOISY, 1e3 * softness) * w.scalars.size[0]
+            stiffness = w.local.curvature[j]
+            for bound in range(p.cones.starts[j], p.cones.starts[j + 1]):
+                stiffness += w.point.z[bound] / w.point.s[bound]
+            stiffness *= w.scalars.primal_scale[0] * w.units.columns[j] * w.units.columns[j]
+            resolved &= (w.data.weights[k] == 0.0) | (w.scalars.dual_scale[0] < FIRM * limit * stiffness)
+    if (
+        w.system.extended
+    ):  # rounding can tilt a ray until it meets a distant bound, and these digits would find that
+        furthest = larger(0.01 * NOISY, 1e3 * softness) * w.scalars.primal_scale[0]
         for j in range(len(w.point.x)):
-            resolved &= abs(w.point.x[j]) < furthest * w.column_units[j]
+            resolved &= abs(w.point.x[j]) < furthest * w.units.columns[j]
     return resolved
 
 
 @kernel
 def finish_entries(p: Plan, w: Work) -> None:
     """Put each entry of `w.best` whose slack has vanished on its bound, unless that would disturb a row."""
-    best, allowed = w.best, w.error.y
+    best, allowed = w.best, w.scratch.y
     for i in range(len(allowed)):
-        allowed[i] = ACCEPTABLE * (abs(w.data.b[i]) + smaller(w.scalars.size[0] * w.row_units[i], 1.0))
+        allowed[i] = ACCEPTABLE * (
+            abs(w.data.b[i]) + smaller(w.scalars.primal_scale[0] * w.units.rows[i], 1.0)
+        )
     for j in range(len(best.x)):
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
             allowed[p.rows[e]] += ACCEPTABLE * CANCELLING * abs(w.data.A[e] * best.x[j])
@@ -127,16 +136,18 @@ def finish_entries(p: Plan, w: Work) -> None:
         copy(best.x, w.point.x)
     for j in range(len(best.x)):
         near = ACCEPTABLE * (_usual(p, w, j) + CANCELLING * abs(best.x[j]))
-        balanced = w.scalars.size[0] / w.scalars.price[0] * w.column_units[j] * w.column_units[j]
-        balanced *= PRESSED if w.extended else 1.0  # a soft problem has small multipliers
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+        balanced = (
+            w.scalars.primal_scale[0] / w.scalars.dual_scale[0] * w.units.columns[j] * w.units.columns[j]
+        )
+        balanced *= PRESSED if w.system.extended else 1.0  # a soft problem has small multipliers
+        for k in range(p.cones.starts[j], p.cones.starts[j + 1]):
             s = best.s[k]
             vanished = (s < near) & (s < PRESSED * balanced * best.z[k])
             if is_curved(p):  # so that the derivative sees the bound as rigid
                 best.s[k] = where(vanished, SHARPENING * s, s)
             for e in range(p.column_starts[j], p.column_starts[j + 1]):
                 vanished &= abs(w.data.A[e]) * s < allowed[p.rows[e]]
-            best.x[j] = where(vanished, p.signs[k] * w.limits[k] + 0.0, best.x[j])
+            best.x[j] = where(vanished, p.cones.signs[k] * w.amended.limits[k] + 0.0, best.x[j])
     if len(p.term_columns):
         _finish_steep_curves(p, w)
 
@@ -145,12 +156,12 @@ def finish_entries(p: Plan, w: Work) -> None:
 def _finish_steep_curves(p: Plan, w: Work) -> None:
     """Where a curve is vertical at 0, the barrier decides a tiny x. Let the multipliers decide it instead."""
     best, x = w.best, w.point.x
-    evaluate(p, w, True)
+    evaluate(p, w, WITH_COST)
     for term in range(len(p.term_columns)):
         j, kind, weight = p.term_columns[term], p.curves[term], w.data.weights[term]
         if kind < NEG_LOG or (kind == POWER and p.powers[term] > 1.0):
             continue
-        excess, free = w.gradient[j], (weight > 0.0) & (x[j] > 0.0) & (x[j] < TINY * _usual(p, w, j))
+        excess, free = w.local.gradient[j], (weight > 0.0) & (x[j] > 0.0) & (x[j] < TINY * _usual(p, w, j))
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
             excess -= w.data.A[e] * best.y[p.rows[e]]
         if kind == NEG_ENTROPY:
@@ -160,10 +171,10 @@ def _finish_steep_curves(p: Plan, w: Work) -> None:
             change = math.log(1.0 - excess / slope) / (-1.0 if kind == NEG_LOG else p.powers[term] - 1.0)
         found = x[j] * math.exp(change)
         free &= abs(found - x[j]) < ACCEPTABLE * _usual(p, w, j)
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            free &= p.signs[k] * found >= w.limits[k]
+        for k in range(p.cones.starts[j], p.cones.starts[j + 1]):
+            free &= p.cones.signs[k] * found >= w.amended.limits[k]
         best.x[j] = where(free, found, best.x[j])
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+        for k in range(p.cones.starts[j], p.cones.starts[j + 1]):
             best.z[k] = where(free, 0.0, best.z[k])
 
 
@@ -171,8 +182,8 @@ def _finish_steep_curves(p: Plan, w: Work) -> None:
 def clip(p: Plan, w: Work) -> None:
     """Rounding must not leave a flow at -1e-12. But a limit in half precision may have had to give way."""
     x = w.best.x
-    for j in range(len(x)):
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            h, used = w.data.h[k], w.limits[k]
-            h = where((used > -NO_LIMIT) & (used < h - UNSEEN * abs(h)), used, h)
-            x[j] = larger(x[j], h) if p.signs[k] > 0.0 else smaller(x[j], -h)
+    for k in range(p.cones.bounds):
+        j = p.cones.columns[k]
+        h, used = w.data.h[k], w.amended.limits[k]
+        h = where((used > -NO_LIMIT) & (used < h - UNSEEN * abs(h)), used, h)
+        x[j] = larger(x[j], h) if p.cones.signs[k] > 0.0 else smaller(x[j], -h)

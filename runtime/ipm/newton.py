@@ -1,68 +1,115 @@
-"""The parts of a primal-dual Newton step."""
+"""The parts of a primal-dual Newton step, which the embedding, the central path and the derivatives share."""
 
-from dslc.runtime.ipm.kkt import refine, solve_system
-from dslc.runtime.ipm.layout import Plan, Point, Work
-from dslc.runtime.simd.jit import kernel
-from dslc.runtime.simd.lanes import Mask, Real, larger, some
-from dslc.runtime.simd.vectors import add_where, copy
+from dslc.runtime.cones import product as cones
+from dslc.runtime.cones.layout import Point
+from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
+from dslc.runtime.linalg import kkt
+from dslc.runtime.simd.kernels import inline, kernel
+from dslc.runtime.simd.lanes import Mask, Real, some, where
+from dslc.runtime.simd.memory import real
+from dslc.runtime.simd.vectors import add_where, copy, fill, multiply
+
+TRUSTED = 1e-8  # a trial solve that is further off has the columns' floors multiplied by each of these
+OTHER_FLOORS = (1e3, 1e-3)
+
+
+@kernel
+def measure_residuals(p: Plan, w: Work) -> Real:
+    """At the current point, whose gradient must be known. Returns the gap s'z."""
+    point, local, A = w.point, w.local, w.data.A
+    copy(w.data.b, local.primal)
+    for j in range(len(point.x)):
+        x, dual = point.x[j], local.gradient[j]
+        for e in range(p.column_starts[j], p.column_starts[j + 1]):
+            dual -= A[e] * point.y[p.rows[e]]
+            local.primal[p.rows[e]] -= A[e] * x
+        local.dual[j] = dual
+    gap = real(w.state, 0.0)
+    for k in range(len(point.s)):
+        j, sign, s, z = p.cones.columns[k], p.cones.signs[k], point.s[k], point.z[k]
+        local.dual[j] -= sign * z
+        local.slack[k] = (sign * point.x[j] - w.amended.limits[k]) - s
+        gap += s * z
+    return gap
+
+
+@inline
+def scale(p: Plan, w: Work) -> None:
+    """Put H + B'WB at the current point into the Newton system."""
+    copy(w.local.curvature, w.system.diagonal)
+    cones.scale(p.cones, w.point, w.scaling, w.system.diagonal)
 
 
 @kernel
 def linearise(p: Plan, w: Work) -> Real:
-    """Set the residuals and the Newton system's diagonal at the current point. Returns s'z."""
-    point, A = w.point, w.data.A
-    copy(w.data.b, w.primal_residual)
-    gap = 0.0 * w.scalars.size[0]
-    for j in range(len(point.x)):
-        x, dual, diagonal = point.x[j], w.gradient[j], w.curvature[j]
-        for e in range(p.column_starts[j], p.column_starts[j + 1]):
-            dual -= A[e] * point.y[p.rows[e]]
-            w.primal_residual[p.rows[e]] -= A[e] * x
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            s, z = point.s[k], point.z[k]
-            dual -= p.signs[k] * z
-            diagonal += z / s
-            gap += s * z
-            w.bound_residual[k] = (p.signs[k] * x - w.limits[k]) - s
-        w.dual_residual[j], w.diagonal[j] = dual, diagonal
-    return gap
+    """Both of those."""
+    scale(p, w)
+    return measure_residuals(p, w)
+
+
+@inline
+def factor_newton_system(p: Plan, w: Work, costed: bool, active: Mask, wanted: Mask) -> Mask:
+    """Tells whose solves to refine: those `wanted`, and those that regularisation could cost every digit."""
+    regularised = kkt.factor(p.kkt, w.system, costed)
+    return active & (wanted | (regularised & kkt.keeps_columns(w.system)))
 
 
 @kernel
 def find_direction(
-    p: Plan, w: Work, costed: bool, careful: Mask, primal_share: Real, dual_share: Real, step: Point
+    p: Plan, w: Work, refined: Mask, primal_share: Real, dual_share: Real, step: Point
 ) -> tuple[Real, Real]:
-    """The direction that removes the given shares of the residuals and changes s * z by `w.target`.
+    """The direction that removes these shares of the residuals, and meets `w.directions.target`.
 
-    Returns one over the longest steps that keep s and z non-negative, or 0 where nothing blocks.
+    Returns the blocking of s and of z: one over the longest step that stays in K, or 0 if any does.
     """
-    point, right = w.point, w.right
-    for i in range(len(point.y)):
-        right.y[i] = primal_share * w.primal_residual[i]
-    for j in range(len(point.x)):
-        total = -dual_share * w.dual_residual[j]
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            total += p.signs[k] * (w.target[k] - point.z[k] * primal_share * w.bound_residual[k]) / point.s[k]
-        right.x[j] = total
-    solve_system(p, w, right, step.x, step.y)
-    if some(careful):
-        refine(p, w, costed, careful, step.x, step.y)
-
-    primal_blocking = dual_blocking = 0.0 * primal_share
-    for j in range(len(point.x)):
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            s, z = point.s[k], point.z[k]
-            per_product = 1.0 / (s * z)
-            ds = step.s[k] = p.signs[k] * step.x[j] + primal_share * w.bound_residual[k]
-            dz = step.z[k] = (w.target[k] - z * ds) * (z * per_product)
-            primal_blocking = larger(primal_blocking, -ds * (z * per_product))
-            dual_blocking = larger(dual_blocking, -dz * (s * per_product))
-    return primal_blocking, dual_blocking
+    local, right, target = w.local, w.system.right, w.directions.target
+    multiply(primal_share, local.primal, right.y)
+    multiply(-dual_share, local.dual, right.x)
+    cones.eliminate(p.cones, w.point, w.scaling, target, primal_share, local.slack, right.x)
+    kkt.solve(p.kkt, w.system, refined, step.x, step.y)
+    return cones.recover(p.cones, w.point, w.scaling, target, primal_share, local.slack, step)
 
 
 @kernel
 def advance(w: Work, moving: Mask, primal_length: Real, dual_length: Real) -> None:
-    add_where(moving, primal_length, w.step.x, w.point.x)
-    add_where(moving, primal_length, w.step.s, w.point.s)
-    add_where(moving, dual_length, w.step.y, w.point.y)
-    add_where(moving, dual_length, w.step.z, w.point.z)
+    step, point = w.directions.step, w.point
+    add_where(moving, primal_length, step.x, point.x)
+    add_where(moving, primal_length, step.s, point.s)
+    add_where(moving, dual_length, step.y, point.y)
+    add_where(moving, dual_length, step.z, point.z)
+
+
+@kernel
+def factor_for_derivatives(p: Plan, w: Work, active: Mask) -> Mask:
+    """Factor at a solution, where no later step makes up for an error. Tells if it was regularised.
+
+    A singular Q leaves pivots at their floor, which can cost more digits than refinement wins back, or hide
+    a distant bound. A trial solve shows that, and then other floors are used if they do better.
+    """
+    system = w.system
+    regularised = active & kkt.factor(p.kkt, system, WITH_COST)
+    if not (kkt.keeps_columns(system) and some(regularised)):
+        return regularised
+    error, chosen = _trial_error(p, w, regularised), real(w.state, 1.0)
+    for floor in OTHER_FLOORS:
+        doubtful = regularised & (error > TRUSTED)
+        if some(doubtful):
+            system.column_regularisation[0] = floor
+            kkt.factor(p.kkt, system, WITH_COST)
+            trial = _trial_error(p, w, doubtful)
+            better = doubtful & (trial < 0.1 * error)
+            error, chosen = where(better, trial, error), where(better, floor, chosen)
+            system.column_regularisation[0] = chosen
+            kkt.factor(p.kkt, system, WITH_COST)
+    system.column_regularisation[0] = 1.0
+    return regularised
+
+
+@kernel
+def _trial_error(p: Plan, w: Work, refined: Mask) -> Real:
+    right, step = w.system.right, w.directions.step
+    for j in range(len(right.x)):  # any uneven vector of the gradient's size
+        right.x[j] = (1.0 + 0.618 * (j % 7)) * w.scalars.dual_scale[0] / w.units.columns[j]
+    fill(right.y, 0.0)
+    kkt.solve(p.kkt, w.system, refined, step.x, step.y)
+    return kkt.measure_error(p.kkt, w.system, step.x, step.y)

@@ -4,7 +4,8 @@ import math
 
 from dslc.program import Curve
 from dslc.runtime.ipm.layout import Plan, Work
-from dslc.runtime.simd.jit import kernel
+from dslc.runtime.linalg import kkt
+from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Real, larger, smaller, where
 from dslc.runtime.simd.memory import Vector, real
 from dslc.runtime.simd.vectors import copy, dot, fill
@@ -42,58 +43,59 @@ def is_curved(p: Plan) -> bool:
     return len(p.q_rows) + len(p.term_columns) > 0
 
 
-@kernel
-def add_q_product(p: Plan, Q: Vector, v: Vector, factor: Real, diagonal: bool, target: Vector) -> None:
-    """target += factor * Qv, with or without Q's diagonal."""
-    for j in range(len(p.q_starts) - 1):
-        end, scaled, total = p.q_starts[j + 1], factor * v[j], 0.0 * factor
-        if end > p.q_starts[j] and p.q_rows[end - 1] == j:
-            end -= 1
-            total = Q[end] * v[j] if diagonal else total
-        for e in range(p.q_starts[j], end):
-            total += Q[e] * v[p.q_rows[e]]
-            target[p.q_rows[e]] += Q[e] * scaled
-        target[j] += factor * total
+@inline
+def damping_weight(w: Work, j: int) -> Real:
+    return 1.0 / (w.units.steady_columns[j] * w.units.steady_columns[j])
 
 
 @kernel
 def evaluate(p: Plan, w: Work, costed: bool) -> Real:
     """Set `gradient` and `curvature` at the current point. Returns f there, less its linear part.
 
-    The pins, and the damping of smoothing.py, count towards those two. Unless `costed`, nothing else does.
+    The pins, and the damping of centre.py, count towards those two. Unless `costed`, nothing else does.
     """
-    x, data, curved = w.point.x, w.data, real(w.theta, 0.0)
-    copy(w.pins, w.curvature)
-    fill(w.gradient, 0.0)
+    x, data, curved = w.point.x, w.data, real(w.state, 0.0)
+    copy(w.amended.pins, w.local.curvature)
+    fill(w.local.gradient, 0.0)
     if costed:
         if len(p.q_rows):
-            add_q_product(p, data.Q, x, real(x, 1.0), True, w.gradient)
-            curved = 0.5 * dot(x, w.gradient)
+            kkt.add_q_product(p.kkt, data.Q, x, real(x, 1.0), w.local.gradient, with_diagonal=True)
+            curved = 0.5 * dot(x, w.local.gradient)
         for k in range(len(p.q_diagonal)):
-            w.curvature[p.q_rows[p.q_diagonal[k]]] += data.Q[p.q_diagonal[k]]
+            w.local.curvature[p.q_rows[p.q_diagonal[k]]] += data.Q[p.q_diagonal[k]]
         for j in range(len(x)):
-            w.gradient[j] += data.c[j]
+            w.local.gradient[j] += data.c[j]
         for k in range(len(p.term_columns)):
             j = p.term_columns[k]
             term, first, second = curve(p.curves[k], p.powers[k], x[j] + data.shifts[k])
             curved += data.weights[k] * term
-            w.gradient[j] += data.weights[k] * first + w.ridges[k] * x[j]
-            w.curvature[j] += data.weights[k] * second + w.ridges[k]
+            w.local.gradient[j] += data.weights[k] * first + w.amended.ridges[k] * x[j]
+            w.local.curvature[j] += data.weights[k] * second + w.amended.ridges[k]
     for j in range(len(x) - p.slacks):
-        pull = w.scalars.damping[0] * (1.0 / (w.steady_column_units[j] * w.steady_column_units[j]))
-        w.gradient[j] += pull * x[j]
-        w.curvature[j] += pull
+        pull = w.scalars.damping[0] * damping_weight(w, j)
+        w.local.gradient[j] += pull * x[j]
+        w.local.curvature[j] += pull
     return curved
 
 
 @kernel
-def trusted_step(p: Plan, w: Work) -> Real:
-    """One over the longest step along `w.step` for which the exponentials' quadratic models hold."""
-    blocking = 0.0 * w.scalars.size[0]
+def add_hessian_product(p: Plan, w: Work, v: Vector, factor: Real, target: Vector) -> None:
+    """target += factor * Hv."""
+    kkt.add_q_product(p.kkt, w.data.Q, v, factor, target, with_diagonal=True)
+    for k in range(len(p.term_columns)):
+        j = p.term_columns[k]
+        second = curve(p.curves[k], p.powers[k], w.point.x[j] + w.data.shifts[k])[2]
+        target[j] += factor * w.data.weights[k] * second * v[j]
+
+
+@kernel
+def curve_blocking(p: Plan, w: Work) -> Real:
+    """One over the longest step in its direction for which the exponentials' quadratic models hold."""
+    blocking = real(w.state, 0.0)
     for k in range(len(p.term_columns)):
         if p.curves[k] == EXP or p.curves[k] == SOFTPLUS:
             j = p.term_columns[k]
-            t, change = w.point.x[j] + w.data.shifts[k], w.step.x[j]
+            t, change = w.point.x[j] + w.data.shifts[k], w.directions.step.x[j]
             if p.curves[k] == EXP:  # falling is safe, and so is rising to where exp is still small
                 ratio = change / (2.0 + larger(-0.5 * t, 0.0))
             else:  # leaving the bend is safe

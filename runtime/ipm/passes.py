@@ -8,17 +8,19 @@ import math
 
 from dslc.program import NO_LIMIT
 from dslc.runtime.ipm.adjoint import differentiate_iterate, differentiate_optimum, differentiate_smoothed
+from dslc.runtime.ipm.centre import find_centre, release_pins
+from dslc.runtime.ipm.early import stop_early
 from dslc.runtime.ipm.entries import clip, finish_entries
-from dslc.runtime.ipm.hsd import solve_exactly, stop_early
-from dslc.runtime.ipm.layout import Plan, Work
+from dslc.runtime.ipm.exact import solve_exactly
+from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
 from dslc.runtime.ipm.objective import is_curved
 from dslc.runtime.ipm.repair import balance_totals, forgive_rounding
 from dslc.runtime.ipm.scaling import equilibrate_instance
-from dslc.runtime.ipm.smoothing import find_centre, release_pins, solve_smoothly
+from dslc.runtime.ipm.smoothing import measure_at_centre, solve_smoothly
 from dslc.runtime.ipm.surrogate import Guide, apply_surrogate
 from dslc.runtime.ipm.tangent import move_optimum, move_smoothed
 from dslc.runtime.ipm.termination import INFEASIBLE, NOT_CONVERGED, OPTIMAL
-from dslc.runtime.simd.jit import kernel
+from dslc.runtime.simd.kernels import kernel
 from dslc.runtime.simd.lanes import Mask, Real, some, where
 from dslc.runtime.simd.memory import Numbers, Table, Vector, real, rows
 from dslc.runtime.simd.vectors import Map, apply, copy, copy_where, fill, pull_back
@@ -32,7 +34,7 @@ def load(p: Plan, w: Work, theta: Vector) -> None:
     release_pins(w)
     equilibrate_instance(p, w)
     fill(w.scalars.everything, 0.0)
-    w.scalars.column_caution[0] = w.scalars.row_caution[0] = 1.0
+    w.system.column_regularisation[0] = w.system.row_regularisation[0] = 1.0
 
 
 def forward(
@@ -44,6 +46,7 @@ def forward(
     centre: Numbers,
     smoothing: float | None,
     cutoff: float | None,
+    centre_only: bool,
     shares: Numbers,
     dependent: bool,
     thetas: Table,
@@ -55,24 +58,24 @@ def forward(
 
     `shares` is the rounding of each entry of theta, or empty if none that matters was rounded.
     `dependent` says that there is some, and that the rows are dependent.
-    If `mus` has a column, a smoothed solve stops there.
+    If `mus` has a column, a smoothed solve stops there. With `centre_only`, it stays at the centre.
     """
     for row in range(first, last, w.width):
         load(p, w, rows(thetas, row, w.theta))
         fill(w.best.y, 0.0)
         if dependent:
             balance_totals(p, w, shares)
-        mu = rows(mus, row, w.theta)[0] if mus.shape[1] else real(w.theta, 0.0)
-        status = _solve(p, w, centre, smoothing, mu)
+        mu = rows(mus, row, w.theta)[0] if mus.shape[1] else real(w.state, 0.0)
+        status = _solve(p, w, centre, smoothing, centre_only, mu)
         doubtful = (status == INFEASIBLE) | (status == NOT_CONVERGED)
         if len(shares) and some(doubtful):
-            copy(w.data.b, w.slope.y)
+            copy(w.data.b, w.scratch.y)
             apply(p.data, w.theta, w.data.everything)  # what the balance moved counts towards the errors
-            copy_where(~doubtful, w.slope.y, w.data.b)
+            copy_where(~doubtful, w.scratch.y, w.data.b)
             forgive_rounding(p, w, doubtful, shares)
             release_pins(w)
             w.scalars.iterations[0] = 0.0
-            status = _solve(p, w, centre, smoothing, mu)  # the other lanes come to the same result again
+            status = _solve(p, w, centre, smoothing, centre_only, mu)  # other lanes repeat their result
             apply(p.data, w.theta, w.data.everything)
         active = status == OPTIMAL
         if cutoff is not None:  # an early iterate cannot tell whether there is an optimum, so that came first
@@ -83,10 +86,10 @@ def forward(
             clip(p, w)
 
         w.scalars.status[0] = status
-        w.scalars.extended[0] = w.extended
-        apply(recovery, w.best.x, w.outputs)
-        _store(w.outputs, status == OPTIMAL, math.nan, rows(outputs, row, w.theta))
-        _store(w.state, status >= OPTIMAL, 0.0, rows(states, row, w.theta))
+        w.scalars.extended[0] = w.system.extended
+        apply(recovery, w.best.x, w.scratch.outputs)
+        _store(w.scratch.outputs, status == OPTIMAL, math.nan, rows(outputs, row, w.theta))
+        _store_state(w, rows(states, row, w.theta))
 
 
 def backward(
@@ -102,34 +105,34 @@ def backward(
     damping: float,
     thetas: Table,
     states: Table,
-    output_seeds: Table,
-    multiplier_seeds: Table,
+    output_cotangents: Table,
+    multiplier_cotangents: Table,
     gradients: Table,
 ) -> None:
     """`data` is the plan's, or a part of it.
 
-    Either table of seeds may have no columns. `multiplier_seeds` is for y and then z.
+    Either table of cotangent may have no columns. `multiplier_cotangents` is for y and then z.
     """
     for row in range(first, last, w.width):
         if is_curved(p):
-            copy(centre, w.centre.everything)
+            copy(centre, w.path.centre.everything)
         active = _resume(p, w, rows(thetas, row, w.theta), rows(states, row, w.theta))
-        fill(w.spare.everything, 0.0)
-        if output_seeds.shape[1]:
-            copy(rows(output_seeds, row, w.theta), w.outputs)
-            pull_back(recovery, w.outputs, w.spare.x)
-        seeds = rows(multiplier_seeds, row, w.theta)
-        for i in range(len(seeds)):
-            w.spare.everything[len(w.spare.x) + i] = seeds[i]
+        fill(w.derivative.cotangent.everything, 0.0)
+        if output_cotangents.shape[1]:
+            copy(rows(output_cotangents, row, w.theta), w.scratch.outputs)
+            pull_back(recovery, w.scratch.outputs, w.derivative.cotangent.x)
+        cotangent = rows(multiplier_cotangents, row, w.theta)
+        for i in range(len(cotangent)):
+            w.derivative.cotangent.everything[len(w.derivative.cotangent.x) + i] = cotangent[i]
 
-        fill(w.data_gradient.everything, 0.0)
+        fill(w.derivative.data.everything, 0.0)
         if cutoff is not None:
-            differentiate_iterate(p, w, damping)
+            differentiate_iterate(p, w, active, damping)
         elif smoothing is not None:
             differentiate_smoothed(p, w, active)
         else:
-            differentiate_optimum(p, w, active, not (is_curved(p) or len(seeds)))
-        pull_back(data, w.data_gradient.everything, w.theta)
+            differentiate_optimum(p, w, active, vertex=not (is_curved(p) or len(cotangent)))
+        pull_back(data, w.derivative.data.everything, w.theta)
         _store(w.theta, active, 0.0, rows(gradients, row, w.theta))
 
 
@@ -150,16 +153,16 @@ def tangent(
     """The two maps are the plan's and the outputs', without their constants."""
     for row in range(first, last, w.width):
         if is_curved(p):
-            copy(centre, w.centre.everything)
+            copy(centre, w.path.centre.everything)
         active = _resume(p, w, rows(thetas, row, w.theta), rows(states, row, w.theta))
         copy(rows(directions, row, w.theta), w.theta)
-        apply(linear_data, w.theta, w.data_gradient.everything)
+        apply(linear_data, w.theta, w.derivative.data.everything)
         if smoothing is not None:
             move_smoothed(p, w, active)
         else:
             move_optimum(p, w, active)
-        apply(linear_recovery, w.step.x, w.outputs)
-        _store(w.outputs, active, 0.0, rows(changes, row, w.theta))
+        apply(linear_recovery, w.directions.step.x, w.scratch.outputs)
+        _store(w.scratch.outputs, active, 0.0, rows(changes, row, w.theta))
 
 
 def surrogate(
@@ -179,9 +182,9 @@ def surrogate(
     """The surrogate is symmetric, so the maps `before` and `after` it select reverse or forward mode."""
     for row in range(first, last, w.width):
         active = _resume(p, w, rows(thetas, row, w.theta), rows(states, row, w.theta))
-        apply(before, rows(vectors, row, w.theta), w.spare.x)
+        apply(before, rows(vectors, row, w.theta), w.derivative.cotangent.x)
         apply_surrogate(p, w, guide, active, smoothing)
-        apply(after, w.centre.x, rows(results, row, w.theta))
+        apply(after, w.directions.trial.x, rows(results, row, w.theta))
 
 
 @kernel
@@ -194,18 +197,21 @@ def _resume(p: Plan, w: Work, theta: Vector, state: Vector) -> Mask:
 
 
 @kernel
-def _solve(p: Plan, w: Work, centre: Numbers, smoothing: float | None, mu: Real) -> Real:
-    status = real(w.theta, OPTIMAL)
-    for k in range(len(w.limits)):
-        status = where(w.limits[k] < NO_LIMIT, status, INFEASIBLE)
+def _solve(p: Plan, w: Work, centre: Numbers, smoothing: float | None, centre_only: bool, mu: Real) -> Real:
+    status = real(w.state, OPTIMAL)
+    for k in range(len(w.amended.limits)):
+        status = where(w.amended.limits[k] < NO_LIMIT, status, INFEASIBLE)
     active = status == OPTIMAL
     if smoothing is None:
-        return where(active, solve_exactly(p, w, True, active), status)
+        return where(active, solve_exactly(p, w, WITH_COST, active), status)
     if len(centre):
-        copy(centre, w.centre.everything)
+        copy(centre, w.path.centre.everything)
     else:
         status = where(active, find_centre(p, w, active), status)
     active = status == OPTIMAL
+    if centre_only:
+        measure_at_centre(p, w, active)
+        return status
     return where(active, solve_smoothly(p, w, active, smoothing, mu), status)
 
 
@@ -213,3 +219,9 @@ def _solve(p: Plan, w: Work, centre: Numbers, smoothing: float | None, mu: Real)
 def _store(source: Vector, valid: Mask, otherwise: float, row: Vector) -> None:
     for i in range(len(row)):
         row[i] = where(valid, source[i], otherwise)
+
+
+@kernel
+def _store_state(w: Work, row: Vector) -> None:
+    for i in range(len(row)):
+        row[i] = w.state[i]

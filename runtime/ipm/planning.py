@@ -4,11 +4,11 @@ import numpy as np
 from scipy import sparse
 
 from dslc.program import Form, constant_part, set_varies, varies
+from dslc.runtime.cones.layout import Cones
 from dslc.runtime.ipm.layout import Plan
 from dslc.runtime.ipm.scaling import equilibrate
-from dslc.runtime.linalg.analysis import analyse
-from dslc.runtime.linalg.elimination import choose_elimination
 from dslc.runtime.linalg.patterns import starts_of
+from dslc.runtime.linalg.system import make_structure
 from dslc.runtime.simd.interrupts import interruptibly
 from dslc.runtime.simd.jit import call
 from dslc.runtime.simd.memory import index
@@ -25,40 +25,34 @@ def make_plan(form: Form) -> Plan:
 def _plan(form: Form) -> Plan:
     columns, rows = form.c.shape[0], form.b.shape[0]
     A, Q, terms, bounds = form.A, form.Q, form.terms, form.bounds
-    elimination = choose_elimination(form)
-    system, analysis = elimination.system, analyse(elimination)
-    off_diagonal = Q.rows != Q.columns
-    a_rows, varying = system.A.rows[analysis.entries], varies(A.values)
+    structure, entries = make_structure(form)
+    varying = varies(A.values)
     # In the order of the fields of `Data`.
     data = [form.offset, form.c, Q.values, terms.weights, terms.shifts, form.b, bounds.limits]
-    q_slots = np.full(len(Q.rows), -1, dtype=np.int32)
-    q_slots[off_diagonal] = analysis.slots(system.q_edges())
-
     plan = Plan(
-        column_starts=system.A.starts,
-        rows=a_rows,
-        bound_starts=starts_of(np.bincount(bounds.columns, minlength=columns)),
-        signs=np.ascontiguousarray(bounds.signs, dtype=float),
-        q_starts=starts_of(np.bincount(Q.columns)),
-        q_rows=index(Q.rows),
+        column_starts=structure.column_starts,
+        rows=structure.rows,
+        q_rows=structure.q_rows,
         q_columns=index(Q.columns),
-        q_diagonal=index(np.flatnonzero(~off_diagonal)),
+        q_diagonal=index(np.flatnonzero(Q.rows == Q.columns)),
         term_columns=index(terms.columns),
         curves=index(terms.curves),
         powers=np.ascontiguousarray(terms.powers, dtype=float),
+        cones=Cones(
+            columns=index(bounds.columns),
+            signs=np.ascontiguousarray(bounds.signs, dtype=float),
+            bounds=len(bounds.columns),
+            starts=starts_of(np.bincount(bounds.columns, minlength=columns)),
+        ),
+        kkt=structure,
         slacks=form.slacks,
         varying_matrix=varying,
         varying_set=set_varies(form),
         data_count=sum(int(np.count_nonzero(np.diff(part.indptr))) for part in (form.b, bounds.limits)),
-        data=Map.of(sparse.vstack([*data, A.values[analysis.entries]] if varying else data, format="csr")),
-        matrix=np.zeros(0) if varying else constant_part(A.values)[analysis.entries],
+        data=Map.of(sparse.vstack([*data, A.values[entries]] if varying else data, format="csr")),
+        matrix=np.zeros(0) if varying else constant_part(A.values)[entries],
         column_units=np.ones(columns),
         row_units=np.ones(rows),
-        unknowns=system.unknowns,
-        exposed_rows=index(system.exposure() > 0),
-        a_slots=analysis.slots(system.a_edges(a_rows)),
-        q_slots=q_slots,
-        pattern=analysis.pattern,
     )
     if (abs(plan.matrix) != 1).any():  # or else the units are right, or each instance has its own
         call(equilibrate, plan, plan.matrix, plan.column_units, plan.row_units, *np.empty((2, rows)))

@@ -1,18 +1,26 @@
 """The units of rows and columns, and the typical sizes of x and of the gradient in those units."""
 
-from typing import Any
-
-from dslc.runtime.ipm.layout import FAR, Plan, Work
+from dslc.runtime.ipm.layout import FAR, Plan, Units, Work
 from dslc.runtime.ipm.objective import SQUARE
-from dslc.runtime.simd.jit import inline, kernel, specialised
-from dslc.runtime.simd.lanes import Mask, Real, larger, nearest_whole, rough_exp, rough_log, smaller, where
+from dslc.runtime.simd.kernels import inline, kernel
+from dslc.runtime.simd.lanes import (
+    Mask,
+    Real,
+    larger,
+    nearest_whole,
+    nowhere,
+    rough_exp,
+    rough_log,
+    smaller,
+    where,
+)
 from dslc.runtime.simd.memory import Vector, real
 from dslc.runtime.simd.vectors import fill
 
 BALANCING_PASSES = 4
 ORDINARY = 4.4  # a unit within a factor of about 20 of 1
-NEGLIGIBLE = 1e-12
-WIDE = 1e-4
+NEGLIGIBLE = 1e-12  # a value below this share of the largest may be its rounding
+WIDE = 1e-4  # regularisation could drown a gradient below this share of the typical one
 
 
 @inline
@@ -52,27 +60,27 @@ def equilibrate(
 
 @kernel
 def _steady(units: Vector, steady: Vector) -> None:
-    """1 for an ordinary unit, else the nearest power of 8. That has no derivative for a gradient to miss."""
+    """1 for an ordinary unit, else the nearest power of 8. Being piecewise constant, it has no slope."""
     for i in range(len(units)):
         exponent = rough_log(units[i])
         rounded = 3.0 * nearest_whole(exponent / 3.0)
         steady[i] = rough_exp(where(abs(exponent) < ORDINARY, 0.0, rounded))
 
 
+@inline
 def equilibrate_instance(p: Plan, w: Work) -> None:
+    _equilibrate_own(p, w, w.own_units)
+
+
+@kernel
+def _equilibrate_own(p: Plan, w: Work, units: Units | None) -> None:
     """Units that all instances share were chosen along with the plan."""
+    if units is None:
+        return
     if p.varying_matrix:
-        equilibrate(p, w.data.A, w.column_units, w.row_units, w.error.y, w.correction.y)
-        _steady(w.column_units, w.steady_column_units)
-        _steady(w.row_units, w.steady_row_units)
-
-
-def _unless_shared(p: Any, w: Any) -> Any:
-    shared = w.members["row_units"] != w.members["theta"]  # lanes cannot be stored in plain numbers
-    return (lambda p, w: None) if shared else equilibrate_instance
-
-
-specialised(equilibrate_instance, _unless_shared)
+        equilibrate(p, w.data.A, units.columns, units.rows, w.scratch.y, w.scratch.samples)
+        _steady(units.columns, units.steady_columns)
+        _steady(units.rows, units.steady_rows)
 
 
 @kernel
@@ -87,56 +95,56 @@ def typical(values: Vector, count: int) -> Real:
 
 
 @kernel
-def measure_size(p: Plan, w: Work, costed: bool) -> Real:
+def measure_primal_scale(p: Plan, w: Work, costed: bool) -> Real:
     """How large x is likely to be, going by the right-hand sides, the limits and the centres of squares."""
-    values, count = w.samples, len(w.row_units)
+    values, count = w.scratch.samples, len(w.units.rows)
     for i in range(count):
-        values[i] = w.data.b[i] / w.row_units[i]
-    for j in range(len(w.column_units)):
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            values[count] = where(w.limits[k] > -FAR, w.limits[k], 0.0) / w.column_units[j]
-            count += 1
+        values[i] = w.data.b[i] / w.units.rows[i]
+    for k in range(p.cones.bounds):
+        j = p.cones.columns[k]
+        values[count] = where(w.amended.limits[k] > -FAR, w.amended.limits[k], 0.0) / w.units.columns[j]
+        count += 1
     for k in range(len(p.term_columns)):
         if costed and p.curves[k] == SQUARE:
-            values[count] = w.data.shifts[k] / w.column_units[p.term_columns[k]]
+            values[count] = w.data.shifts[k] / w.units.columns[p.term_columns[k]]
             count += 1
     return typical(values, count)
 
 
 @inline
-def _price_of(w: Work, j: int) -> Real:
+def _slope_of(w: Work, j: int) -> Real:
     """How large a column's gradient is within the typical size of the current point."""
-    unit = w.column_units[j]
-    bend = (w.curvature[j] - w.pins[j]) * (w.scalars.size[0] * unit)
-    return (abs(w.gradient[j]) + bend) * unit
+    unit = w.units.columns[j]
+    bend = (w.local.curvature[j] - w.amended.pins[j]) * (w.scalars.primal_scale[0] * unit)
+    return (abs(w.local.gradient[j]) + bend) * unit
 
 
 @kernel
-def measure_price(w: Work) -> Real:
-    for j in range(len(w.gradient)):
-        w.samples[j] = _price_of(w, j)
-    return typical(w.samples, len(w.gradient))
+def measure_dual_scale(w: Work) -> Real:
+    for j in range(len(w.local.gradient)):
+        w.scratch.samples[j] = _slope_of(w, j)
+    return typical(w.scratch.samples, len(w.local.gradient))
 
 
 @kernel
-def has_wide_prices(w: Work) -> Mask:
-    """Whether some column's price is so far below the typical one that regularisation could drown it."""
-    least = w.scalars.price[0]
-    for j in range(len(w.gradient)):
-        price = _price_of(w, j)
-        least = where(price > 0.0, smaller(least, price), least)
-    return least < WIDE * w.scalars.price[0]
+def has_wide_costs(w: Work) -> Mask:
+    """Whether some column's gradient is so far below the typical one that regularisation could drown it."""
+    least = w.scalars.dual_scale[0]
+    for j in range(len(w.local.gradient)):
+        slope = _slope_of(w, j)
+        least = where(slope > 0.0, smaller(least, slope), least)
+    return least < WIDE * w.scalars.dual_scale[0]
 
 
 @kernel
-def review_price(p: Plan, w: Work, chosen: Mask) -> None:
-    """Measure the price again, without the columns that a large cost of their own holds on a bound."""
-    price, largest = w.scalars.price[0], real(w.theta, 0.0)
-    for j in range(len(w.gradient)):
-        held, own = chosen & ~chosen, _price_of(w, j)
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            held |= w.point.z[k] > 0.5 * abs(w.gradient[j])
-        w.samples[j] = where(held & (own > WIDE * price), 0.0, own)
-        largest = larger(largest, w.samples[j])
-    lower = chosen & (largest > 0.0) & (largest < WIDE * price)
-    w.scalars.price[0] = where(lower, typical(w.samples, len(w.gradient)), price)
+def review_dual_scale(p: Plan, w: Work, chosen: Mask) -> None:
+    """Measure the dual scale again, without the columns that a large cost of their own holds on a bound."""
+    dual_scale, largest = w.scalars.dual_scale[0], real(w.state, 0.0)
+    for j in range(len(w.local.gradient)):
+        held, own = nowhere(chosen), _slope_of(w, j)
+        for k in range(p.cones.starts[j], p.cones.starts[j + 1]):
+            held |= w.point.z[k] > 0.5 * abs(w.local.gradient[j])
+        w.scratch.samples[j] = where(held & (own > WIDE * dual_scale), 0.0, own)
+        largest = larger(largest, w.scratch.samples[j])
+    lower = chosen & (largest > 0.0) & (largest < WIDE * dual_scale)
+    w.scalars.dual_scale[0] = where(lower, typical(w.scratch.samples, len(w.local.gradient)), dual_scale)

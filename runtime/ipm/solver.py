@@ -23,7 +23,9 @@ from dslc.runtime.simd.vectors import Map
 
 # The columns of a table of states, which begins with the fields of `Scalars`.
 _COLUMNS = [field.name for field in fields(Scalars) if field.name != "everything"]
-STATUS, ITERATIONS, OBJECTIVE, SIZE = map(_COLUMNS.index, ("status", "iterations", "objective", "size"))
+STATUS, ITERATIONS, OBJECTIVE, SIZE = map(
+    _COLUMNS.index, ("status", "iterations", "objective", "primal_scale")
+)
 MU, RISE, UNRESOLVED, EXTENDED = map(_COLUMNS.index, ("mu", "rise", "unresolved", "extended"))
 SCALARS = len(_COLUMNS)
 TYPICAL_ITERATIONS = 8
@@ -56,7 +58,7 @@ class Solver:
         """`shown` marks the columns that a user's variable reads, unless all are."""
         self.form, self._arguments = form, (form, most_outputs, shown)
         plan = self.plan = make_plan(form)
-        n, m, bounds = len(plan.column_units), len(plan.row_units), len(plan.signs)
+        n, m, bounds = len(plan.column_units), len(plan.row_units), len(plan.cones.signs)
         self.inputs = form.c.shape[1] - 1
         self.multipliers = slice(SCALARS + n, SCALARS + n + m + bounds)
         self._exact_columns = SCALARS + n + m + 2 * bounds
@@ -66,8 +68,8 @@ class Solver:
         self._shares: dict[Rounding, Numbers] = {(): np.zeros(0)}
         self._linear_data = plan.data.linear_part()
 
-        counts = np.diff(plan.pattern.lower.starts).astype(float)
-        lengths = np.diff(plan.column_starts)[plan.unknowns < 0].astype(float)
+        counts = np.diff(plan.kkt.pattern.lower.starts).astype(float)
+        lengths = np.diff(plan.column_starts)[plan.kkt.unknowns < 0].astype(float)
         entries = int(counts.sum()) + len(plan.rows) + len(plan.q_rows)
         self._effort = int((counts @ counts + lengths @ lengths) / 4) + 2 * entries + 8 * (n + bounds) + 100
         instance_bytes = 8 * (entries + 2 * len(plan.data.constant) + self.inputs + 20 * (n + m + bounds))
@@ -95,13 +97,24 @@ class Solver:
 
         A column of `mus` says where on the path each smoothed solve stops. It then has no `backward`.
         """
+        return self._forward(recovery, thetas, mode, keep, mus, centre_only=False)
+
+    def _forward(
+        self, recovery: Map, thetas: Table, mode: Mode, keep: bool, mus: Table | None, centre_only: bool
+    ) -> tuple[Table, Table]:
         batch, centre = len(thetas), self._centre_for(recovery, thetas, mode)
         columns = self.state_length(mode.smoothing > 0) if keep else SCALARS
         outputs, states = new_table(thetas, batch, len(recovery.constant)), new_table(thetas, batch, columns)
         if mode.rounding not in self._shares:
             self._shares.setdefault(mode.rounding, shares(mode.rounding, self.inputs))
         dependent = bool(mode.rounding) and self._has_dependent_rows
-        stop = mode.smoothing or None, mode.cutoff or None, self._shares[mode.rounding], dependent
+        stop = (
+            mode.smoothing or None,
+            mode.cutoff or None,
+            centre_only,
+            self._shares[mode.rounding],
+            dependent,
+        )
         tables = thetas, new_table(thetas, batch, 0) if mus is None else mus, outputs, states
         effort, fixed = TYPICAL_ITERATIONS * self._effort, (recovery, centre, *stop)
         self._runner.run(passes.forward, batch, effort, *fixed, *tables)
@@ -114,7 +127,9 @@ class Solver:
     def typical_mus(self, thetas: Table, rounding: Rounding) -> Table:
         """A column of the mu at which each instance's cost begins to pull it off the centre."""
         nothing = Map(np.zeros(1, np.int32), np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
-        return self.forward(nothing, thetas, Mode(np.inf, rounding=rounding), False)[1][:, MU, None]
+        return self._forward(
+            nothing, thetas, Mode(1.0, rounding=rounding), keep=False, mus=None, centre_only=True
+        )[1][:, MU, None]
 
     def _retry_doubtful(self, effort: int, fixed: tuple[Any, ...], tables: tuple[Table, ...]) -> None:
         """Solve in extended precision what float64 left open. The last tables are outputs and states."""
@@ -146,8 +161,8 @@ class Solver:
         thetas: Table,
         mode: Mode,
         states: Table,
-        output_seeds: Table,
-        multiplier_seeds: Table,
+        output_cotangents: Table,
+        multiplier_cotangents: Table,
         data: Map | None = None,
     ) -> Table:
         """The gradient with respect to theta, through all the data or a part. It is 0 for a failure."""
@@ -160,7 +175,7 @@ class Solver:
             mode.cutoff or None,
             mode.damping,
         )
-        tables = thetas, states, output_seeds, multiplier_seeds, gradients
+        tables = thetas, states, output_cotangents, multiplier_cotangents, gradients
         return self._differentiate(passes.backward, fixed, tables)
 
     def tangent(
@@ -213,7 +228,9 @@ class Solver:
             return self._centre
         some = np.array(thetas[:2].tolist())  # as many as select the batch's own version of the kernel
         outputs, states = np.empty((len(some), 0)), np.empty((len(some), self._centre_columns.stop))
-        arguments = recovery, np.zeros(0), np.inf, None, np.zeros(0), False, some, outputs, outputs, states
+        nothing, smoothing, cutoff, centre_only, dependent = np.zeros(0), 1.0, None, True, False
+        stop = smoothing, cutoff, centre_only, nothing, dependent
+        arguments = recovery, nothing, *stop, some, outputs, outputs, states
         self._runner.run(passes.forward, len(some), self._effort, *arguments)
         if states[0, STATUS] == OPTIMAL:
             self._centre = states[0, self._centre_columns].copy()

@@ -14,12 +14,13 @@ near has no say, and neither has a cost that only serves to forbid.
 import math
 from dataclasses import dataclass
 
-from dslc.runtime.ipm.kkt import factor_system, refine, solve_system
-from dslc.runtime.ipm.layout import FAR, Plan, Work
+from dslc.runtime.cones.orthant import box
+from dslc.runtime.ipm.layout import FAR, WITH_COST, Plan, Work
+from dslc.runtime.ipm.newton import scale
 from dslc.runtime.ipm.objective import evaluate
 from dslc.runtime.ipm.scaling import mean, tally
-from dslc.runtime.ipm.start import box
-from dslc.runtime.simd.jit import inline, kernel
+from dslc.runtime.linalg import kkt
+from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.simd.memory import Block, Numbers, Vector, real
 from dslc.runtime.simd.vectors import copy, dot, fill
@@ -44,46 +45,47 @@ class Guide(Block):
 
 @kernel
 def apply_surrogate(p: Plan, w: Work, guide: Guide, active: Mask, smoothing: float) -> None:
-    """At the optimum `w.best`, set `w.centre.x` to the surrogate times `w.spare.x`."""
-    evaluate(p, w, True)  # the curves are modelled at the optimum, as the path may leave their domains
-    reach = w.slope.x
+    """At the optimum `w.best`, set the trial direction's x to the surrogate times the cotangent's."""
+    evaluate(p, w, WITH_COST)  # the curves are modelled at the optimum, as the path may leave their domains
+    reach = w.scratch.x
     _measure_reach(p, w, reach)
     paid = _paid(w, guide, reach)
-    overall = _typical_product(p, w, guide, reach, paid, False)
+    overall = _typical_product(p, w, guide, reach, paid, predicted=False)
     if some(overall == 0.0):  # all ties, or is forbidden
-        unpaid = w.scalars.size[0] * w.scalars.price[0]
+        unpaid = w.scalars.primal_scale[0] * w.scalars.dual_scale[0]
         overall = where(overall > 0.0, overall, where(paid > 0.0, paid, unpaid))
     # The columns of many small terms must not outvote those whose costs are being learned.
-    typical = larger(overall, _typical_product(p, w, guide, reach, paid, True))
+    typical = larger(overall, _typical_product(p, w, guide, reach, paid, predicted=True))
     mu = BROAD * smoothing * smoothing * typical
     _leave_optimum(p, w, guide, reach, mu, typical / overall)
-    fill(w.centre.x, 0.0)
+    fill(w.directions.trial.x, 0.0)
     projected = active
     for stage in range(2 * STEPS + 1):
-        careful = active & _factor(p, w)
+        scale(p, w)
+        refined = active & kkt.factor(p.kkt, w.system, WITH_COST)
         if stage == STEPS or stage == 2 * STEPS:
-            projected = _add_response(p, w, guide, careful, projected, stage == STEPS)
+            projected = _add_response(p, w, guide, refined, projected, stage == STEPS)
         if stage < 2 * STEPS:
             change = SHARPER if stage == STEPS else 1.0
             _approach(p, w, guide, mu, change)
             mu *= change
-    for j in range(len(w.centre.x)):
-        w.centre.x[j] = where(active, w.centre.x[j], 0.0)
+    for j in range(len(w.directions.trial.x)):
+        w.directions.trial.x[j] = where(active, w.directions.trial.x[j], 0.0)
 
 
 @inline
 def _is_held(w: Work, j: int, k: int) -> Mask:
     """Whether the optimum presses on the bound k of the column j."""
-    unit = w.column_units[j]
-    return w.best.s[k] * w.scalars.price[0] < w.best.z[k] * w.scalars.size[0] * unit * unit
+    unit = w.units.columns[j]
+    return w.best.s[k] * w.scalars.dual_scale[0] < w.best.z[k] * w.scalars.primal_scale[0] * unit * unit
 
 
 @inline
 def _weight(p: Plan, w: Work, guide: Guide, j: int) -> Real:
     """A weight softens a bound that holds. It would stiffen any other, which therefore has none."""
-    weight = real(w.theta, 1.0)
+    weight = real(w.state, 1.0)
     if guide.weights[j] != 1.0:
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+        for k in range(p.cones.starts[j], p.cones.starts[j + 1]):
             weight = where(_is_held(w, j, k), guide.weights[j], weight)
     return weight
 
@@ -92,18 +94,18 @@ def _weight(p: Plan, w: Work, guide: Guide, j: int) -> Real:
 def _measure_reach(p: Plan, w: Work, reach: Vector) -> None:
     """How far each column may move: the optimum's mean distance from rest, or half the column's range.
 
-    A column rests at the point of its range that is nearest 0. `w.samples` gets the distances.
+    A column rests at the point of its range that is nearest 0. `w.scratch.samples` gets the distances.
     """
-    own, distances, zero = len(reach) - p.slacks, w.samples, real(reach, 0.0)
+    own, distances, zero = len(reach) - p.slacks, w.scratch.samples, real(reach, 0.0)
     longest = extent = zero
     nearest = zero + FAR
     for j in range(len(reach)):
-        (lower, upper), x, per_unit = box(p, w, j), w.best.x[j], 1.0 / w.column_units[j]
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+        (lower, upper), x, per_unit = box(p.cones, w.amended.limits, j), w.best.x[j], 1.0 / w.units.columns[j]
+        for k in range(p.cones.starts[j], p.cones.starts[j + 1]):
             held = _is_held(w, j, k)
-            x = where(held, p.signs[k] * w.limits[k], x)
+            x = where(held, p.cones.signs[k] * w.amended.limits[k], x)
             nearest = where(held, nearest, smaller(nearest, w.best.s[k] * per_unit))
-        reach[j] = 0.5 * larger(upper - lower, DUST * w.scalars.size[0] * w.column_units[j])
+        reach[j] = 0.5 * larger(upper - lower, DUST * w.scalars.primal_scale[0] * w.units.columns[j])
         distances[j] = abs(x - smaller(larger(zero, lower), upper)) * per_unit if j < own else zero
         longest, extent = larger(longest, distances[j]), extent + (abs(x) * per_unit if j < own else zero)
     total = count = zero
@@ -112,12 +114,12 @@ def _measure_reach(p: Plan, w: Work, reach: Vector) -> None:
         total, count = tally(total, count, distances[j])
 
     # If all rest, the nearest free bound or the resting place itself gives the scale.
-    least = DUST * DUST * w.scalars.size[0]
+    least = DUST * DUST * w.scalars.primal_scale[0]
     unmoved = smaller(where(nearest > least, nearest, FAR), where(extent > least, extent, FAR))
-    unmoved = where(unmoved < FAR, unmoved, w.scalars.size[0])
+    unmoved = where(unmoved < FAR, unmoved, w.scalars.primal_scale[0])
     length = where(longest > least, count * mean(total, count), unmoved) / max(own, 1)
     for j in range(len(reach)):
-        reach[j] = smaller(reach[j], length * w.column_units[j])
+        reach[j] = smaller(reach[j], length * w.units.columns[j])
 
 
 @kernel
@@ -128,7 +130,7 @@ def _paid(w: Work, guide: Guide, reach: Vector) -> Real:
     for j in range(len(reach)):
         if guide.probe[j] != 0.0:
             cost = abs(w.data.c[j]) * reach[j]
-            total, count = tally(total, count, where(w.samples[j] > 0.0, cost, 0.0))
+            total, count = tally(total, count, where(w.scratch.samples[j] > 0.0, cost, 0.0))
             cheapest = where(cost > 0.0, smaller(cheapest, cost), cheapest)
     return where(count > 0.0, mean(total, count), where(cheapest < math.inf, cheapest, 0.0))
 
@@ -139,11 +141,11 @@ def _typical_product(p: Plan, w: Work, guide: Guide, reach: Vector, paid: Real, 
 
     Products that are forbidding beside both `paid` and the lesser ones are left out. It is 0 if all are.
     """
-    products, zero = w.target, real(reach, 0.0)
+    products, zero = w.directions.target, real(reach, 0.0)
     least = zero + math.inf
     for j in range(len(reach)):
         counted = guide.probe[j] != 0.0 or not predicted
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
+        for k in range(p.cones.starts[j], p.cones.starts[j + 1]):
             products[k] = where(_is_held(w, j, k) & counted, w.best.z[k] * reach[j], math.inf)
             least = smaller(least, products[k])
     typical = where(paid > 0.0, zero, least)
@@ -173,20 +175,10 @@ def _leave_optimum(p: Plan, w: Work, guide: Guide, reach: Vector, mu: Real, stre
         weight = _weight(p, w, guide, j)
         product, room = weight * mu, weight * ROOM * reach[j]
         room = room if guide.probe[j] != 0.0 else room * stretch
-        per_room, per_price = 0.5 / room, 0.5 * room / product
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            s = w.point.s[k] = room * _growth(w.best.s[k] * per_room - w.best.z[k] * per_price)
+        per_room, per_dual_scale = 0.5 / room, 0.5 * room / product
+        for k in range(p.cones.starts[j], p.cones.starts[j + 1]):
+            s = w.point.s[k] = room * _growth(w.best.s[k] * per_room - w.best.z[k] * per_dual_scale)
             w.point.z[k] = product / s
-
-
-@kernel
-def _factor(p: Plan, w: Work) -> Mask:
-    for j in range(len(w.diagonal)):
-        total = w.curvature[j]
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            total += w.point.z[k] / w.point.s[k]
-        w.diagonal[j] = total
-    return factor_system(p, w, True)
 
 
 @kernel
@@ -198,49 +190,49 @@ def _approach(p: Plan, w: Work, guide: Guide, mu: Real, change: float) -> None:
     point, best, root = w.point, w.best, math.sqrt(change)
     for j in range(len(point.x)):
         total = 0.0 * mu
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            total += p.signs[k] * (point.z[k] * (1.0 + change - best.s[k] / point.s[k]) - best.z[k])
-        w.right.x[j] = total
-    fill(w.right.y, 0.0)
-    solve_system(p, w, w.right, w.step.x, w.step.y)
+        for k in range(p.cones.starts[j], p.cones.starts[j + 1]):
+            total += p.cones.signs[k] * (
+                point.z[k] * (1.0 + change - best.s[k] * w.scaling.inverse[k]) - best.z[k]
+            )
+        w.system.right.x[j] = total
+    fill(w.system.right.y, 0.0)
+    kkt.solve_regularised(p.kkt, w.system, w.system.right, w.directions.step.x, w.directions.step.y)
     for j in range(len(point.x)):
         product = _weight(p, w, guide, j) * change * mu
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            ratio = (best.s[k] + p.signs[k] * w.step.x[j]) / point.s[k]
+        for k in range(p.cones.starts[j], p.cones.starts[j + 1]):
+            ratio = (best.s[k] + p.cones.signs[k] * w.directions.step.x[j]) * w.scaling.inverse[k]
             s = point.s[k] = point.s[k] * root * _growth((ratio - 0.5 * (1.0 + change)) * (1.0 / root))
             point.z[k] = product / s
 
 
 @kernel
-def _add_response(p: Plan, w: Work, guide: Guide, careful: Mask, projected: Mask, probing: bool) -> Mask:
+def _add_response(p: Plan, w: Work, guide: Guide, refined: Mask, projected: Mask, probing: bool) -> Mask:
     """Add this point's part. Tells where it was projected, which is not where that would leave nothing."""
-    right, along, moved = w.right.x, w.slope.x, w.step.x
+    right, along, moved = w.system.right.x, w.directions.probe.x, w.directions.step.x
     for j in range(len(right)):
         total = real(right, 0.0)
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            total += where(_is_held(w, j, k), p.signs[k] * w.best.z[k], 0.0)
+        for k in range(p.cones.starts[j], p.cones.starts[j + 1]):
+            total += where(_is_held(w, j, k), p.cones.signs[k] * w.best.z[k], 0.0)
         right[j] = total
-    _solve(p, w, careful, along)
+    _solve(p, w, refined, along)
     squared_norm = dot(along, right)
     projected &= squared_norm > 0.0
     if probing:
         for j in range(len(right)):
             right[j] = guide.probe[j]
-        _solve(p, w, careful, moved)
+        _solve(p, w, refined, moved)
         overlap = dot(along, right)
         projected &= overlap * (overlap / squared_norm) < (1.0 - ALONE) * dot(moved, right)
-    copy(w.spare.x, right)
-    _solve(p, w, careful, moved)
+    copy(w.derivative.cotangent.x, right)
+    _solve(p, w, refined, moved)
     share = where(projected, dot(along, right) / squared_norm, 0.0)
     for j in range(len(right)):
-        w.centre.x[j] += share * along[j] - moved[j]
+        w.directions.trial.x[j] += share * along[j] - moved[j]
     return projected
 
 
 @kernel
-def _solve(p: Plan, w: Work, careful: Mask, target: Vector) -> None:
-    """target = M @ w.right.x."""
-    fill(w.right.y, 0.0)
-    solve_system(p, w, w.right, target, w.step.y)
-    if some(careful):
-        refine(p, w, True, careful, target, w.step.y)
+def _solve(p: Plan, w: Work, refined: Mask, target: Vector) -> None:
+    """target = M @ w.system.right.x."""
+    fill(w.system.right.y, 0.0)
+    kkt.solve(p.kkt, w.system, refined, target, w.directions.step.y)

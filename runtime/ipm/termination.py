@@ -3,9 +3,11 @@
 import math
 
 from dslc.program import NO_LIMIT
+from dslc.runtime.cones import product as cones
 from dslc.runtime.ipm.layout import Plan, Work
-from dslc.runtime.ipm.objective import NEG_ENTROPY, NEG_LOG, POWER, SOFTPLUS, SQUARE, add_q_product
-from dslc.runtime.simd.jit import kernel
+from dslc.runtime.ipm.objective import NEG_ENTROPY, NEG_LOG, POWER, SOFTPLUS, SQUARE
+from dslc.runtime.linalg import kkt
+from dslc.runtime.simd.kernels import kernel
 from dslc.runtime.simd.lanes import Real, larger, smaller, where
 from dslc.runtime.simd.memory import Vector, real
 from dslc.runtime.simd.vectors import dot, fill
@@ -29,7 +31,7 @@ SIGNIFICANT = 1e-11  # a certificate's value must be this share of its terms, or
 
 @kernel
 def objective_scale(w: Work, costed: bool, objective: Real) -> Real:
-    typical = w.scalars.size[0] * w.scalars.price[0]
+    typical = w.scalars.primal_scale[0] * w.scalars.dual_scale[0]
     floor = SMALL_OBJECTIVE * (smaller(typical, 1.0) if costed else typical)
     return smaller(abs(objective), abs(objective + w.data.offset[0])) + floor
 
@@ -37,46 +39,45 @@ def objective_scale(w: Work, costed: bool, objective: Real) -> Real:
 @kernel
 def primal_error(p: Plan, w: Work) -> Real:
     """The largest relative violation of a row or a bound."""
-    point, scales, size = w.point, w.error.y, w.scalars.size[0]
+    point, scales, size = w.point, w.scratch.y, w.scalars.primal_scale[0]
     for i in range(len(scales)):
-        scales[i] = abs(w.data.b[i]) + smaller(size * w.row_units[i], 1.0)
-    worst = poison = 0.0 * size
+        scales[i] = abs(w.data.b[i]) + smaller(size * w.units.rows[i], 1.0)
+    worst = overflow = real(w.state, 0.0)
     for j in range(len(point.x)):
         x = abs(point.x[j])
-        poison += where(x < 1e-6 * NO_LIMIT, 0.0, math.inf)  # NaN, or held only by what stands for no limit
+        overflow += where(x < 1e-6 * NO_LIMIT, 0.0, math.inf)  # NaN, or held only by what stands for no limit
         weight = CANCELLING if j < len(point.x) - p.slacks else 1.0
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
             scales[p.rows[e]] += weight * abs(w.data.A[e]) * x
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            scale = abs(w.limits[k]) + x + smaller(size * w.column_units[j], 1.0)
-            worst = larger(worst, abs(w.bound_residual[k]) / scale)
+    for k in range(len(point.s)):
+        j = p.cones.columns[k]
+        scale = abs(w.amended.limits[k]) + abs(point.x[j]) + smaller(size * w.units.columns[j], 1.0)
+        worst = larger(worst, abs(w.local.slack[k]) / scale)
     for i in range(len(scales)):
-        worst = larger(worst, abs(w.primal_residual[i]) / scales[i])
-    return worst + poison
+        worst = larger(worst, abs(w.local.primal[i]) / scales[i])
+    return worst + overflow
 
 
 @kernel
 def dual_error(p: Plan, w: Work, costed: bool) -> tuple[Real, Real]:
     """The largest relative residual of stationarity, and the size of the terms in x'(residual)."""
-    point, scales, size, price = w.point, w.error.x, w.scalars.size[0], w.scalars.price[0]
-    worst = largest_pull = terms = 0.0 * price
+    point, scales, size, dual_scale = w.point, w.scratch.x, w.scalars.primal_scale[0], w.scalars.dual_scale[0]
+    worst = largest_pull = terms = real(w.state, 0.0)
     for j in range(len(point.x)):
-        unit, x, pull = w.column_units[j], abs(point.x[j]), 0.0 * price
+        unit, x, pull = w.units.columns[j], abs(point.x[j]), 0.0 * dual_scale
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
             pull += abs(w.data.A[e] * point.y[p.rows[e]])
-        own, bend = pull + abs(w.gradient[j]), (w.curvature[j] - w.pins[j]) * x
-        scale = own + CANCELLING * bend + smaller(price / unit, 1.0) + w.pins[j]
+        own, bend = pull + abs(w.local.gradient[j]), (w.local.curvature[j] - w.amended.pins[j]) * x
+        scale = own + CANCELLING * bend + smaller(dual_scale / unit, 1.0) + w.amended.pins[j]
         scales[j] = scale + abs(w.data.c[j]) if costed else scale
-        largest_pull = larger(largest_pull, where(w.pins[j] > 0.0, 0.0, pull * unit))
+        largest_pull = larger(largest_pull, where(w.amended.pins[j] > 0.0, 0.0, pull * unit))
         terms += smaller(x, size * unit / CANCELLING) * (own + bend)
     for k in range(len(p.term_columns)):
         if p.curves[k] >= NEG_ENTROPY:  # near 0 the slope never settles, but x hardly depends on it
             j = p.term_columns[k]
-            scales[j] += CANCELLING * w.curvature[j] * smaller(size * w.column_units[j], 1.0)
+            scales[j] += CANCELLING * w.local.curvature[j] * smaller(size * w.units.columns[j], 1.0)
     for j in range(len(scales)):
-        worst = larger(
-            worst, abs(w.dual_residual[j]) / (scales[j] + NOISE * largest_pull / w.column_units[j])
-        )
+        worst = larger(worst, abs(w.local.dual[j]) / (scales[j] + NOISE * largest_pull / w.units.columns[j]))
     return worst, terms
 
 
@@ -84,8 +85,8 @@ def dual_error(p: Plan, w: Work, costed: bool) -> tuple[Real, Real]:
 def residual_error(p: Plan, w: Work, costed: bool, scale: Real) -> Real:
     """The larger of both errors, and of the share of the objective's scale that the residuals could cost."""
     point = w.point
-    cost = abs(dot(point.y, w.primal_residual)) + abs(dot(point.z, w.bound_residual))
-    cost += abs(dot(point.x, w.dual_residual))
+    cost = abs(dot(point.y, w.local.primal)) + abs(dot(point.z, w.local.slack))
+    cost += abs(dot(point.x, w.local.dual))
     dual, terms = dual_error(p, w, costed)
     return larger(larger(cost / larger(scale, NOISE * terms), primal_error(p, w)), dual)
 
@@ -94,65 +95,66 @@ def residual_error(p: Plan, w: Work, costed: bool, scale: Real) -> Real:
 def certificate(p: Plan, w: Work, costed: bool) -> tuple[Real, Real]:
     """How strongly the iterate proves that there is no optimum, and the status that it proves."""
     infeasible = infeasibility_proof(p, w)
-    proof = larger(real(w.theta, 0.0), infeasible)
+    proof = larger(real(w.state, 0.0), infeasible)
     if costed:  # where regularisation holds x back, the last step is the cleaner ray
         proof = larger(proof, unboundedness_proof(p, w, w.point.x))
-        proof = larger(proof, unboundedness_proof(p, w, w.step.x))
+        proof = larger(proof, unboundedness_proof(p, w, w.directions.step.x))
     return proof, where(proof == infeasible, INFEASIBLE, UNBOUNDED)
 
 
 @kernel
 def infeasibility_proof(p: Plan, w: Work) -> Real:
     """Farkas: y and z prove that any feasible x would be this many times larger than the data ask for."""
-    point, size = w.point, w.scalars.size[0]
-    value = terms = slack = 0.0 * size
+    point, b, limits, pull = w.point, w.data.b, w.amended.limits, w.scratch.x
+    size = w.scalars.primal_scale[0]
+    value = terms = slack = real(w.state, 0.0)
     for i in range(len(point.y)):
-        value += w.data.b[i] * point.y[i]
-        terms += abs(w.data.b[i] * point.y[i])
-        size = larger(size, abs(w.data.b[i]) / w.row_units[i])
-    for j in range(len(point.x)):
-        total = 0.0 * value
+        value += b[i] * point.y[i]
+        terms += abs(b[i] * point.y[i])
+        size = larger(size, abs(b[i]) / w.units.rows[i])
+    for j in range(len(pull)):  # A'y + B'z
+        pull[j] = 0.0
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
-            total += w.data.A[e] * point.y[p.rows[e]]
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            z = where(w.limits[k] > -NO_LIMIT, point.z[k], 0.0)
-            total += p.signs[k] * z
-            value += w.limits[k] * z
-            terms += abs(w.limits[k] * z)
-            size = larger(size, w.limits[k] / w.column_units[j])
-        slack += abs(total) * w.column_units[j]
+            pull[j] += w.data.A[e] * point.y[p.rows[e]]
+    for k in range(len(point.z)):
+        j, z = p.cones.columns[k], where(limits[k] > -NO_LIMIT, point.z[k], 0.0)
+        pull[j] += p.cones.signs[k] * z
+        value += limits[k] * z
+        terms += abs(limits[k] * z)
+        size = larger(size, limits[k] / w.units.columns[j])
+    for j in range(len(pull)):
+        slack += abs(pull[j]) * w.units.columns[j]
     return where(value > SIGNIFICANT * terms, value / (slack * size), 0.0)
 
 
 @kernel
 def unboundedness_proof(p: Plan, w: Work, x: Vector) -> Real:
     """x as a ray proves that any feasible multipliers would be this many times larger than the costs."""
-    data, moved, bent, price = w.data, w.error.y, w.error.x, w.scalars.price[0]
-    gain = terms = slack = length = 0.0 * price
+    data, moved, bent, dual_scale = w.data, w.scratch.y, w.scratch.x, w.scalars.dual_scale[0]
+    gain = terms = slack = length = real(w.state, 0.0)
     fill(moved, 0.0)
     fill(bent, 0.0)
     for j in range(len(x)):
         gain -= data.c[j] * x[j]
         terms += abs(data.c[j] * x[j])
-        length = larger(length, abs(x[j]) / w.column_units[j])
+        length = larger(length, abs(x[j]) / w.units.columns[j])
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
             moved[p.rows[e]] += data.A[e] * x[j]
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            slack += where(w.limits[k] > -NO_LIMIT, larger(-p.signs[k] * x[j], 0.0), 0.0) / w.column_units[j]
-        price = larger(price, abs(data.c[j]) * w.column_units[j])
+        dual_scale = larger(dual_scale, abs(data.c[j]) * w.units.columns[j])
+    slack += cones.escape(p.cones, w.amended.limits, w.units.columns, x)
     for i in range(len(moved)):
-        slack += abs(moved[i]) / w.row_units[i]
-    slack *= price
+        slack += abs(moved[i]) / w.units.rows[i]
+    slack *= dual_scale
 
     # The ray must also keep out of every direction in which the objective bends upwards, however gently.
-    rising = 0.0 * gain
-    add_q_product(p, data.Q, x, real(x, 1.0), True, bent)
+    rising = real(w.state, 0.0)
+    kkt.add_q_product(p.kkt, data.Q, x, real(x, 1.0), bent, with_diagonal=True)
     for k in range(len(p.q_diagonal)):
         e = p.q_diagonal[k]
-        rising = larger(rising, abs(bent[p.q_rows[e]]) / (data.Q[e] * w.column_units[p.q_rows[e]]))
+        rising = larger(rising, abs(bent[p.q_rows[e]]) / (data.Q[e] * w.units.columns[p.q_rows[e]]))
     for k in range(len(p.term_columns)):
         j, kind = p.term_columns[k], p.curves[k]
-        move = where(data.weights[k] > 0.0, x[j] / w.column_units[j], 0.0)
+        move = where(data.weights[k] > 0.0, x[j] / w.units.columns[j], 0.0)
         if kind == SOFTPLUS:
             gain -= data.weights[k] * larger(x[j], 0.0)
         elif kind != NEG_LOG and (kind != POWER or p.powers[k] > 1.0):

@@ -5,33 +5,43 @@ from dataclasses import fields, replace
 import numpy as np
 
 from dslc.program import Curve, Flags
+from dslc.runtime.cones.layout import Point, Scaling
 from dslc.runtime.ipm.entries import UNMEASURED
-from dslc.runtime.ipm.layout import Data, Pair, Plan, Point, Scalars, Work
-from dslc.runtime.linalg.ldl import BUNDLE, Factor
-from dslc.runtime.simd.memory import Numbers, Vector, extended_vector, index, vector
+from dslc.runtime.ipm.layout import (
+    Amended,
+    Data,
+    Derivative,
+    Directions,
+    Local,
+    Path,
+    Plan,
+    Progress,
+    Scalars,
+    Scratch,
+    Units,
+    Work,
+)
+from dslc.runtime.linalg.elimination import coupled_columns
+from dslc.runtime.linalg.kkt import Pair, Sizes
+from dslc.runtime.linalg.system import make_system
+from dslc.runtime.simd.memory import Numbers, Vector, extended_vector, index, split, vector
 
 
-def _split(whole: Vector, *lengths: int) -> list[Vector]:
-    """`whole`, then its parts of these lengths, then the rest."""
-    return [whole, *np.split(whole, np.cumsum(lengths))]
-
-
-def _probe(plan: Plan, shown: Flags | None) -> Numbers:
+def _soft_columns(plan: Plan, shown: Flags | None) -> Numbers:
     """Curvature can cancel along the columns that Q couples, and those of a row that defines a residual."""
     n, m = len(plan.column_units), len(plan.row_units)
-    coupled, curved = np.zeros((2, n), dtype=bool)
+    curved = np.zeros(n, dtype=bool)
     curved[plan.term_columns] = curved[plan.q_rows] = True
     if not curved.any():
         return np.zeros(0)
-    off_diagonal = plan.q_rows != plan.q_columns
-    coupled[plan.q_rows[off_diagonal]] = coupled[plan.q_columns[off_diagonal]] = True
+    coupled = coupled_columns(plan.q_rows, plan.q_columns, n)
     columns = np.arange(n - plan.slacks).repeat(np.diff(plan.column_starts[: n - plan.slacks + 1]))
     rows = plan.rows[: len(columns)]
 
     def rows_with(chosen: Flags) -> Flags:
         return np.bincount(rows[chosen[columns]], minlength=m) > 0
 
-    free = np.diff(plan.bound_starts) == 0
+    free = np.diff(plan.cones.starts) == 0
     coupled[columns[(rows_with(curved) & rows_with(free | ~curved))[rows]]] = True
     probe = coupled * np.cos(np.arange(1.0, n + 1) ** 2)
     if shown is not None:  # it does not matter where a hidden column rests, as at the flat foot of a power
@@ -44,70 +54,47 @@ def make_work(
     plan: Plan, width: int, inputs: int, outputs: int = 0, extended: bool = False, shown: Flags | None = None
 ) -> Work:
     """Memory for `width` instances at a time, with room for so many entries of theta and of the result."""
-    n, m, bounds = len(plan.column_units), len(plan.row_units), len(plan.signs)
-    terms, unknowns, scalars = len(plan.curves), len(plan.pattern.order), len(fields(Scalars)) - 1
-    point_length = n + m + 2 * bounds
+    n, m, slacks = len(plan.column_units), len(plan.row_units), len(plan.cones.signs)
+    terms, point_length = len(plan.curves), n + m + 2 * slacks
+    scalar_count, progress_count = len(fields(Scalars)) - 1, len(fields(Progress)) - 1
 
     def new(length: int) -> Vector:
         return extended_vector(length) if extended else vector(length, width)
 
-    def data() -> Data:
-        return Data(*_split(new(len(plan.data.constant)), 1, n, len(plan.q_rows), terms, terms, m, bounds))
+    def new_data() -> Data:
+        return Data(*split(new(len(plan.data.constant)), 1, n, len(plan.q_rows), terms, terms, m, slacks))
 
-    def point(memory: Vector) -> Point:
-        return Point(*_split(memory, n, m, bounds))
+    def new_point(memory: Vector | None = None) -> Point:
+        return Point(*split(new(point_length) if memory is None else memory, n, m, slacks))
 
-    def pair(memory: Vector) -> Pair:
-        return Pair(*_split(memory, n))
-
-    state, numbers, best, slope, centre = _split(
-        new(scalars + 2 * point_length + n + m), scalars, point_length, n + m
+    state, numbers, best, slope, centre = split(
+        new(scalar_count + 2 * point_length + n + m), scalar_count, point_length, n + m
     )
-    shared = not plan.varying_matrix
+    scalars, point = Scalars(*split(numbers, *[1] * (scalar_count - 1))), new_point()
+    if plan.varying_matrix:
+        data, units = new_data(), Units(new(n), new(m), new(n), new(m))
+    else:
+        data, units = replace(new_data(), A=plan.matrix), Units(*[plan.column_units, plan.row_units] * 2)
+    sizes = Sizes(units.columns, units.rows, scalars.primal_scale, scalars.dual_scale, point.x, point.y)
     return Work(
         width=width,
-        extended=extended,
         stop=index([0]),
-        probe=_probe(plan, shown),
+        soft_columns=_soft_columns(plan, shown),
         theta=new(inputs),
-        data=replace(data(), A=plan.matrix) if shared else data(),
-        limits=new(bounds),
-        pins=new(n),
-        ridges=new(terms),
-        column_units=plan.column_units if shared else new(n),
-        row_units=plan.row_units if shared else new(m),
-        steady_column_units=plan.column_units if shared else new(n),
-        steady_row_units=plan.row_units if shared else new(m),
+        data=data,
+        amended=Amended(limits=new(slacks), pins=new(n), ridges=new(terms)),
+        units=units,
+        own_units=units if plan.varying_matrix or (width == 1 and not extended) else None,
         state=state,
-        scalars=Scalars(*_split(numbers, *[1] * (scalars - 1))),
-        best=point(best),
-        slope=pair(slope),
-        centre=point(centre),
-        point=point(new(point_length)),
-        gradient=new(n),
-        curvature=new(n),
-        dual_residual=new(n),
-        primal_residual=new(m),
-        bound_residual=new(bounds),
-        diagonal=new(n),
-        inverse=new(n),
-        row_damping=new(m),
-        factor=Factor(
-            lower=new(len(plan.pattern.lower.unknowns)),
-            diagonal=new(unknowns),
-            floor=new(unknowns),
-            pivots=new(unknowns),
-            inverses=new(unknowns),
-            panel=new(BUNDLE * unknowns),
-        ),
-        reduced=new(unknowns),
-        right=pair(new(n + m)),
-        error=pair(new(n + m)),
-        correction=pair(new(n + m)),
-        target=new(bounds),
-        step=point(new(point_length)),
-        spare=point(new(point_length)),
-        samples=new(max(n, m + bounds + terms)),
-        outputs=new(outputs),
-        data_gradient=data(),
+        scalars=scalars,
+        best=new_point(best),
+        path=Path(Pair(*split(slope, n)), new_point(centre)),
+        point=point,
+        local=Local(gradient=new(n), curvature=new(n), primal=new(m), dual=new(n), slack=new(slacks)),
+        scaling=Scaling(new(slacks)),
+        system=make_system(plan.kkt, data.A, data.Q, sizes, new),
+        directions=Directions(new(slacks), new_point(), new_point(), new_point()),
+        progress=Progress(*split(new(progress_count), *[1] * (progress_count - 1))),
+        derivative=Derivative(new_point(), new_data()),
+        scratch=Scratch(new(n), new(m), new(max(n, m + slacks + terms)), new(outputs)),
     )

@@ -30,8 +30,8 @@ class Analysis:
 
 
 def analyse(elimination: Elimination) -> Analysis:
-    system, graph, tree = elimination.system, elimination.graph, elimination.tree
-    A, size = system.A, graph.size
+    reduced, graph, tree = elimination.reduced, elimination.graph, elimination.tree
+    A, size = reduced.A, graph.size
     L = Columns(starts_of(tree.counts), np.empty(tree.entries, np.int32))
     spare = np.empty_like(tree.parent), L.starts[:-1].copy()
     call(symbolic.list_entries, *graph, tree.order, tree.positions, tree.parent, *spare, L.rows)
@@ -40,8 +40,8 @@ def analyse(elimination: Elimination) -> Analysis:
     panels = np.empty(size + 1, np.int32)
     panels = panels[: call(symbolic.find_panels, tree.parent, tree.counts, panels) + 1]
     lower = _sources(tree, panels, L, np.arange(size, dtype=np.int32))
-    product = _sources(tree, panels, Columns(A.starts, moved[entries]), system.eliminated)
-    return Analysis(Pattern(tree.order, panels, lower, product, system.rows), entries, L, tree.positions)
+    product = _sources(tree, panels, Columns(A.starts, moved[entries]), reduced.eliminated)
+    return Analysis(Pattern(tree.order, panels, lower, product, reduced.rows), entries, L, tree.positions)
 
 
 def _sources(tree: Tree, panels: Index, matrix: Columns, used: Index) -> Sources:

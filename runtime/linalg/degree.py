@@ -15,7 +15,7 @@ from typing import Self
 
 import numpy as np
 
-from dslc.runtime.simd.jit import kernel
+from dslc.runtime.simd.kernels import kernel
 from dslc.runtime.simd.memory import Block, Index, Numbers, index
 
 # How many unknowns are eliminated, how much of `lists` is used, the lowest bucket and the one being emptied.

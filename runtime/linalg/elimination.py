@@ -30,8 +30,8 @@ REFINING = 2.0  # a row that goes before its columns is regularised, and refinin
 
 
 @dataclass(frozen=True)
-class System:
-    """The pattern of the Newton system. Its unknowns are the rows, then the kept columns."""
+class Reduced:
+    """The pattern of what is factored. Its unknowns are the rows, then the kept columns."""
 
     form: Form
     A: Columns
@@ -80,36 +80,36 @@ class System:
 
 @dataclass(frozen=True)
 class Elimination:
-    system: System
+    reduced: Reduced
     graph: Columns
     tree: Tree
 
     @cached_property
     def work(self) -> float:
-        return self.system.fixed_work + self.tree.work + ENTRY_WORK * self.tree.entries
+        return self.reduced.fixed_work + self.tree.work + ENTRY_WORK * self.tree.entries
 
 
 class _Side(NamedTuple):
-    system: System
-    eliminate: Callable[[System, Budget], Elimination]
-    price: float  # multiplies its work
+    reduced: Reduced
+    eliminate: Callable[[Reduced, Budget], Elimination]
+    penalty: float  # multiplies its work
 
 
 def choose_elimination(form: Form) -> Elimination:
     """A side is given up as soon as it is sure to cost more than the one before it."""
-    coupled = _coupled_columns(form)
+    coupled = coupled_columns(form.Q.rows, form.Q.columns, form.c.shape[0])
     best, least, estimates = None, np.inf, []
-    for system, eliminate, price in _sides(form, coupled):
-        budget = Budget(ordering.MAX_ENTRIES, least / price - system.fixed_work)
+    for reduced, eliminate, penalty in _sides(form, coupled):
+        budget = Budget(ordering.MAX_ENTRIES, least / penalty - reduced.fixed_work)
         if budget.work < 0:
             continue
         try:
-            found = eliminate(system, budget)
+            found = eliminate(reduced, budget)
         except OverBudget as error:
             estimates.append(error.entries)
             continue
-        if price * found.work < least:
-            best, least = found, price * found.work
+        if penalty * found.work < least:
+            best, least = found, penalty * found.work
     if best is None:
         raise _too_large(min(estimates))
     return _stabilised(best, coupled)
@@ -121,31 +121,31 @@ def _sides(form: Form, coupled: Flags) -> list[_Side]:
     A = Columns(starts_of(lengths), index(form.A.rows))
     few = coupled | _dense_columns(lengths, rows)
     most = coupled | (lengths > 2)  # eliminating a shorter column adds fewer edges than it removes
-    normal = _Side(System(form, A, few), _ordered, 1.0)
+    normal = _Side(Reduced(form, A, few), _ordered, 1.0)
     if rows <= SHORT_COLUMN or (most == few).all():
         return [normal]
-    free = _Side(System(form, A, most), _ordered_freely, REFINING)
+    free = _Side(Reduced(form, A, most), _ordered_freely, REFINING)
     return [free, normal] if rows > TALL * np.count_nonzero(most) else [normal, free]
 
 
-def _ordered(system: System, budget: Budget) -> Elimination:
-    graph = system.graph(budget)
-    return Elimination(system, graph, Tree.of(graph, minimum_degree(graph, budget), budget))
+def _ordered(reduced: Reduced, budget: Budget) -> Elimination:
+    graph = reduced.graph(budget)
+    return Elimination(reduced, graph, Tree.of(graph, minimum_degree(graph, budget), budget))
 
 
-def _ordered_freely(system: System, budget: Budget) -> Elimination:
+def _ordered_freely(reduced: Reduced, budget: Budget) -> Elimination:
     """Let the order decide: a column that it puts before all its rows is eliminated by hand after all."""
-    found = _ordered(system, budget)
-    rows, columns = system.a_edges(system.A.rows)
+    found = _ordered(reduced, budget)
+    rows, columns = reduced.a_edges(reduced.A.rows)
     positions = found.tree.positions
-    stays = np.arange(len(positions)) < system.rows
+    stays = np.arange(len(positions)) < reduced.rows
     stays[columns[positions[rows] < positions[columns]]] = True
-    stays[system.q_edges()] = True
+    stays[reduced.q_edges()] = True
     if stays.all():
         return found
-    kept = system.kept.copy()
-    kept[kept] = stays[system.rows :]
-    smaller = replace(system, kept=kept)
+    kept = reduced.kept.copy()
+    kept[kept] = stays[reduced.rows :]
+    smaller = replace(reduced, kept=kept)
     graph = smaller.graph(budget)
     return Elimination(smaller, graph, Tree.of(graph, index(np.argsort(positions[stays])), budget))
 
@@ -154,34 +154,33 @@ def _stabilised(found: Elimination, coupled: Flags) -> Elimination:
     """The first order with stabler pivots that is nearly as sparse, if there is one."""
     graph, tree = found.graph, found.tree
     budget = Budget(min(STABILITY_PRICE * tree.entries + graph.size, ordering.MAX_ENTRIES))
-    for ranks in _stabler_ranks(found.system, tree.positions, coupled):
+    for ranks in _stabler_ranks(found.reduced, tree.positions, coupled):
         with suppress(OverBudget):
             order = tree.order[np.argsort(ranks[tree.order], kind="stable")]
             return replace(found, tree=Tree.of(graph, order, budget))
     return found
 
 
-def _stabler_ranks(system: System, positions: Index, coupled: Flags) -> Iterator[Flags | Floats]:
+def _stabler_ranks(reduced: Reduced, positions: Index, coupled: Flags) -> Iterator[Flags | Floats]:
     """A row is a small pivot until its kept columns are gone, and a zero one if it is bare of others."""
-    if not system.kept.any():
+    if not reduced.kept.any():
         return
-    bare = system.exposure() == np.bincount(system.A.rows, minlength=system.rows)
+    bare = reduced.exposure() == np.bincount(reduced.A.rows, minlength=reduced.rows)
     if coupled.any():
         for late in (np.ones_like(bare), bare):
-            yield np.concatenate([late, ~coupled[system.kept]])
-    if bare.any() and (system.kept & ~coupled).any():  # each of those just after its last column
-        edges = system.a_edges(system.A.rows)
+            yield np.concatenate([late, ~coupled[reduced.kept]])
+    if bare.any() and (reduced.kept & ~coupled).any():  # each of those just after its last column
+        edges = reduced.a_edges(reduced.A.rows)
         rows, columns = edges[:, bare[edges[0]]]
         ranks = positions.astype(float)
         np.maximum.at(ranks, rows, positions[columns] + 0.5)
         yield ranks
 
 
-def _coupled_columns(form: Form) -> Flags:
+def coupled_columns(q_rows: Indices | Index, q_columns: Indices | Index, count: int) -> Flags:
     """Those that meet another in Q, and so cannot be eliminated by hand."""
-    Q, coupled = form.Q, np.zeros(form.c.shape[0], dtype=bool)
-    off_diagonal = Q.rows != Q.columns
-    coupled[Q.rows[off_diagonal]] = coupled[Q.columns[off_diagonal]] = True
+    coupled, off_diagonal = np.zeros(count, dtype=bool), q_rows != q_columns
+    coupled[q_rows[off_diagonal]] = coupled[q_columns[off_diagonal]] = True
     return coupled
 
 

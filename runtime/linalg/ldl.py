@@ -6,7 +6,7 @@ W is diagonal. The product is never formed: P's columns update the factor just a
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from dslc.runtime.simd.jit import inline, kernel
+from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger
 from dslc.runtime.simd.memory import Block, Index, Vector
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, sparray
 
 from dslc.program import constant_part
-from dslc.runtime.simd.jit import kernel
+from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, where
 from dslc.runtime.simd.memory import Block, Index, Numbers, Vector, index
 
@@ -69,6 +69,12 @@ def copy(source: Vector, target: Vector) -> None:
 
 
 @kernel
+def multiply(factor: Real, source: Vector, target: Vector) -> None:
+    for i in range(len(source)):
+        target[i] = factor * source[i]
+
+
+@kernel
 def copy_where(chosen: Mask, source: Vector, target: Vector) -> None:
     for i in range(len(source)):
         target[i] = where(chosen, source[i], target[i])
@@ -78,6 +84,11 @@ def copy_where(chosen: Mask, source: Vector, target: Vector) -> None:
 def add_where(chosen: Mask, factor: Real, source: Vector, target: Vector) -> None:
     for i in range(len(source)):
         target[i] = where(chosen, target[i] + factor * source[i], target[i])
+
+
+@inline
+def cube(value: Real) -> Real:
+    return value * value * value
 
 
 @kernel

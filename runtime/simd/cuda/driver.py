@@ -9,14 +9,16 @@ import torch
 from numba import cuda, types
 from torch import Tensor
 
+from dslc.runtime.simd.codegen.entry import register_kernels
+from dslc.runtime.simd.codegen.memory import BlockType
 from dslc.runtime.simd.cuda.memory import WARP, shifted
-from dslc.runtime.simd.memory import BlockType
 
 warnings.filterwarnings("ignore", ".*Grid size .* low occupancy")  # a small batch is the caller's choice
 
 
 def for_each_row(kernel: Callable[..., None]) -> Callable[..., None]:
     """The entry point in which each thread takes one row, and each block of threads is a warp."""
+    register_kernels()
     on_device = cuda.jit(device=True)(kernel)
 
     def entry(plan: Any, work: Any, spacing: int, first: int, last: int, arguments: Any) -> None:

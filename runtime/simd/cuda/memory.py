@@ -1,11 +1,10 @@
-"""Blocks in a GPU's memory, as `kernels/memory.py` has them in the CPU's.
+"""Blocks in a GPU's memory, as `simd/memory.py` has them in the CPU's.
 
 The threads of a warp share a workspace that is laid out like a lane group's. Each sees one lane of it as
 plain numbers, so when all read the same entry, they read adjacent words.
 """
 
 import operator
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,8 @@ from numba.core.datamodel import default_manager
 from numba.extending import lower_builtin, register_model, type_callable
 from torch import Tensor
 
-from dslc.runtime.simd.memory import Block, BlockType, Span
+from dslc.runtime.simd.codegen.memory import BlockType, Span
+from dslc.runtime.simd.memory import Block
 
 WARP = 32
 
@@ -93,20 +93,21 @@ class Image:
         return memory
 
     def _add(self, block: Block) -> BlockType:
-        values = {field.name: getattr(block, field.name) for field in fields(block)}  # type: ignore[arg-type]
+        values = block.as_dict()
         start = len(self._words)
         self._words += [0, 0] * len(values)
         members = {
             name: self._add_field(start + 2 * i, value) for i, (name, value) in enumerate(values.items())
         }
-        marks = "".join(str(int(isinstance(kind, Interleaved))) for kind in members.values())
-        return BlockType(f"Device{type(block).__name__}{int(marks, 2):x}_", members)
+        return BlockType(f"Device{type(block).__name__}", members)
 
     def _add_field(self, position: int, value: Any) -> types.Type:
         if isinstance(value, Block):
             self._words[position] = 8 * len(self._words)
             self._inner.append(position)
             return self._add(value)
+        if value is None:
+            return types.none
         if not isinstance(value, np.ndarray):
             self._words[position] = int(value)
             return types.int64

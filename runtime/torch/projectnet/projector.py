@@ -67,7 +67,7 @@ class Projector(Routine):
         self.shared = (SCHEDULE,) if plan.varying_matrix else (METRICS, SCHEDULE)
         self._form, self._columns = constraints, len(plan.column_units)
         self._words = 2 * -(-self._columns // BITS)
-        entries = len(plan.pattern.lower.unknowns) + len(plan.rows)
+        entries = len(plan.kkt.pattern.lower.unknowns) + len(plan.rows)
         self._effort = 2 * entries + 4 * self._columns + 1  # of an iteration
         self._factor: Factor | None = None
         self._roomiest: tuple[Runner | None, int] = None, 0
@@ -113,7 +113,7 @@ class Projector(Routine):
                 as_array(torch.as_tensor(inputs.metrics, device="cpu")),
             )
             jit.call(passes.factor_once, self.plan, work, metrics)
-            self._factor = work.factor
+            self._factor = work.system.factor
         runner, room = self._roomiest
         if runner is None or segment > room:
             instance_bytes = 8 * (self._effort + (6 * segment + 20) * self._columns)
@@ -122,8 +122,8 @@ class Projector(Routine):
         return runner
 
     def _make_space(self, segment: int, width: int) -> Space:
-        n, m, unknowns = self._columns, len(self.plan.row_units), len(self.plan.pattern.order)
-        system = make_work(self.plan, width, self._form.c.shape[1] - 1 if self.plan.varying_set else 0)
+        n, m, unknowns = self._columns, len(self.plan.row_units), len(self.plan.kkt.pattern.order)
+        work = make_work(self.plan, width, self._form.c.shape[1] - 1 if self.plan.varying_set else 0)
 
         def new(length: int) -> Vector:
             return vector(length, width)
@@ -134,9 +134,9 @@ class Projector(Routine):
 
         return Space(
             width=width,
-            stop=system.stop,
-            system=system,
-            factor=self._factor or system.factor,
+            stop=work.stop,
+            work=work,
+            factor=self._factor or work.system.factor,
             shape=Shape(*views(4)),
             state=State(*views(3)),
             result=State(*views(3)),

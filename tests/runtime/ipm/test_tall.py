@@ -48,7 +48,7 @@ def by_clarabel(problem, b, x, value):
 
 
 def factor_entries(layer):
-    return len(layer._solver.plan.pattern.lower.unknowns)
+    return len(layer._solver.plan.kkt.pattern.lower.unknowns)
 
 
 @pytest.mark.parametrize(
@@ -77,13 +77,16 @@ def test_columns_of_a_wide_part_are_still_eliminated_by_hand():
     x, many = cp.Variable(COLUMNS), cp.Variable(400, nonneg=True)
     rules = [tall_matrix(rng) @ x <= 1, tall_matrix(rng, 400).T @ many == x]
     plan = dslc.compile(cp.Problem(cp.Minimize(cp.sum(x) + cp.sum(many)), rules))._solver.plan
-    assert np.count_nonzero(plan.unknowns >= 0) == COLUMNS
+    assert np.count_nonzero(plan.kkt.unknowns >= 0) == COLUMNS
 
 
 def test_an_equality_is_eliminated_after_its_columns():
     """Before them its pivot would be zero."""
     plan = dslc.compile(tall_model("sparse equalities")[0])._solver.plan
-    positions, columns = np.argsort(plan.pattern.order), plan.unknowns.repeat(np.diff(plan.column_starts))
+    positions, columns = (
+        np.argsort(plan.kkt.pattern.order),
+        plan.kkt.unknowns.repeat(np.diff(plan.column_starts)),
+    )
     equality = ~np.isin(plan.rows, plan.rows[columns < 0])
     assert equality.any()
     assert (positions[plan.rows[equality]] > positions[columns[equality]]).all()

@@ -1,4 +1,4 @@
-"""Compiled kernels on disk. Loading a layer compiles one small kernel, which stands for all."""
+"""Compiled kernels on disk."""
 
 import os
 import shutil
@@ -6,17 +6,20 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numba
 import numpy as np
 import pytest
 
-import dslc
-from dslc.runtime.ipm.workspace import make_work
-from dslc.runtime.linalg.ldl import factorise
-from dslc.runtime.simd import jit
-from tests.runtime.cases import linear
+import dslc.runtime
+from dslc.runtime.simd import cache, jit
+from dslc.runtime.simd.codegen import entry
 
-SCRIPT = "import sys, dslc; print(dslc.__file__, dslc.load(sys.argv[1])._solver.plan.row_units)"
+SCRIPT = """
+import sys, numpy as np, dslc
+from dslc.runtime.linalg.symbolic import find_panels
+from dslc.runtime.simd.jit import call
+none = np.zeros(0, np.int32)
+print(dslc.__file__, call(find_panels, none, none, np.zeros(1, np.int32)), "numba" in sys.modules)
+"""
 
 
 @pytest.fixture
@@ -27,44 +30,66 @@ def start(tmp_path):
         shutil.copytree(Path(source.__file__).parent, target, ignore=shutil.ignore_patterns("__pycache__"))
     for folder in package.glob("**/"):
         (folder / "__pycache__").touch()
-    linear().save(tmp_path / "layer.safetensors")
     inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
 
     def start(home: Path) -> subprocess.Popen:
-        environment = {**inherited, "HOME": str(home), "XDG_CACHE_HOME": str(home), "NUMBA_DEBUG_CACHE": "1"}
-        command = [sys.executable, "-c", SCRIPT, "layer.safetensors"]
+        environment = {**inherited, "HOME": str(home), "XDG_CACHE_HOME": str(home)}
+        command = [sys.executable, "-c", SCRIPT]
         return subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True)
 
     return start
 
 
-def finish(process: subprocess.Popen, folder: Path) -> str:
+def compiled(process: subprocess.Popen, folder: Path) -> bool:
+    """Whether the process had to import numba."""
     output, _ = process.communicate(timeout=300)
     assert process.returncode == 0
-    assert output.endswith(f"{folder / 'dslc' / '__init__.py'} {linear()._solver.plan.row_units}\n")
-    return output
+    assert output.startswith(f"{folder / 'dslc' / '__init__.py'} 0 ")
+    return output.endswith("True\n")
 
 
-def test_processes_fill_the_users_cache_at_once_and_a_later_one_reads_it(start, tmp_path):
-    outputs = [finish(process, tmp_path) for process in [start(tmp_path / "home") for _ in range(2)]]
-    assert any(f"data saved to '{tmp_path / 'home'}" in output for output in outputs)
-    later = finish(start(tmp_path / "home"), tmp_path)
-    assert "data loaded" in later and "data saved" not in later
+def test_processes_fill_the_users_cache_at_once_and_a_later_one_needs_no_numba(start, tmp_path):
+    outcomes = [compiled(process, tmp_path) for process in [start(tmp_path / "home") for _ in range(2)]]
+    assert any(outcomes)
+    assert len(list((tmp_path / "home").rglob("*.kernel"))) == 1
+    assert not compiled(start(tmp_path / "home"), tmp_path)
+
+
+def test_a_change_to_any_kernel_folder_makes_the_cache_stale(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_RUNTIME", tmp_path)
+    digests = {cache._environment.__wrapped__(tmp_path / "own")}
+    for folder in ("own", "simd/codegen", "linalg", "cones", "ipm"):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "kernel.py").write_text("changed = True")
+        digests.add(cache._environment.__wrapped__(tmp_path / "own"))
+    assert len(digests) == 6
 
 
 def test_kernels_compile_where_nothing_can_be_written(start, tmp_path):
-    assert "[cache]" not in finish(start(tmp_path / "layer.safetensors"), tmp_path)
+    (tmp_path / "file").touch()
+    assert compiled(start(tmp_path / "file"), tmp_path)
+    assert not list(tmp_path.rglob("*.kernel"))
 
 
-def scaled(values):
-    return 1234.5 * values[0]
+def scale(values):
+    values[0] *= 1234.5
 
 
-def compile_afresh():
-    """As a new process would. Tells whether the kernel came from the cache."""
-    values = np.array([2.0])
-    assert jit._compile.__wrapped__(scaled, (numba.typeof(values),))(values) == 2469
-    return bool(jit._DISPATCHERS[-1].stats.cache_hits)
+@pytest.fixture
+def load_afresh(monkeypatch, tmp_path):
+    """Loads a kernel as a new process would, and tells whether it came from the cache."""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    compilations, original = [], entry.compile_entry
+    monkeypatch.setattr(entry, "compile_entry", lambda *given: compilations.append(1) or original(*given))
+
+    def load_afresh():
+        compilations.clear()
+        values = np.array([2.0])
+        jit._load.__wrapped__(scale, (jit._kind(values),))(values)
+        assert values[0] == 2469
+        return not compilations
+
+    return load_afresh
 
 
 DAMAGE = {
@@ -76,33 +101,18 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
-def test_a_damaged_kernel_is_compiled_and_saved_again(damage, monkeypatch, tmp_path):
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
-    assert not compile_afresh()
-    (path,) = tmp_path.rglob("*.nb?")
+def test_a_damaged_kernel_is_compiled_and_saved_again(damage, load_afresh, tmp_path):
+    assert not load_afresh()
+    (path,) = tmp_path.rglob("*.kernel")
     path.write_bytes(damage(path.read_bytes()))
-    assert not compile_afresh()
-    assert compile_afresh()
+    assert not load_afresh()
+    assert load_afresh()
 
 
-def test_a_kernel_that_can_be_neither_read_nor_saved_still_runs(monkeypatch, tmp_path):
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
-    compile_afresh()
-    (path,) = tmp_path.rglob("*.nb?")
+def test_a_kernel_that_can_be_neither_read_nor_saved_still_runs(load_afresh, tmp_path):
+    load_afresh()
+    (path,) = tmp_path.rglob("*.kernel")
     path.unlink()
     path.mkdir()
-    assert not compile_afresh()
+    assert not load_afresh()
     assert list(path.parent.iterdir()) == [path]
-
-
-def test_an_entry_point_calls_its_own_copies_of_the_inner_kernels():
-    """A weak symbol would resolve to the original, in which nothing is inlined, until the next process."""
-
-    def entry(plan, work):
-        factorise(plan.pattern, work.factor, work.data.A, work.inverse, 0.0)
-
-    plan = linear()._solver.plan
-    dispatcher = numba.njit(**jit._ENTRY_OPTIONS)(entry)
-    dispatcher.compile((plan.numba_type, make_work(plan, 1, 0).numba_type))
-    (code,) = dispatcher.inspect_llvm().values()
-    assert "define internal" in code and "define linkonce_odr" not in code

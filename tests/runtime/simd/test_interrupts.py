@@ -10,7 +10,8 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from dslc.runtime.ipm import planning
 from dslc.runtime.linalg import ordering
-from dslc.runtime.simd import jit, linking
+from dslc.runtime.simd import jit
+from dslc.runtime.simd.codegen import linking
 from tests.runtime.cases import linear
 
 PATIENCE = 60
@@ -51,7 +52,7 @@ def ctrl_c_raises():
 
 @pytest.fixture
 def fresh_kernel(monkeypatch, tmp_path):
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
 
     def total(values):
         return values[0] + values[1]
@@ -67,12 +68,12 @@ def test_an_interrupted_plan_stops_and_the_next_one_is_whole(monkeypatch):
         planning.make_plan(layer.program.form)
     interrupter.finish()
     assert interrupter.returns == 0
-    order = planning.make_plan(layer.program.form).pattern.order
-    assert order.tolist() == layer._solver.plan.pattern.order.tolist()
+    order = planning.make_plan(layer.program.form).kkt.pattern.order
+    assert order.tolist() == layer._solver.plan.kkt.pattern.order.tolist()
 
 
 def test_an_interrupted_compilation_stops_and_can_be_done_again(monkeypatch, fresh_kernel):
-    interrupter = Interrupter(monkeypatch, linking.EntryCompiler, "compile_extra")
+    interrupter = Interrupter(monkeypatch, linking.KernelCompiler, "compile_extra")
     with pytest.raises(KeyboardInterrupt):
         jit.call(fresh_kernel, np.array([1.0, 2.0]))
     interrupter.finish()
@@ -81,7 +82,7 @@ def test_an_interrupted_compilation_stops_and_can_be_done_again(monkeypatch, fre
 
 
 def test_a_process_forked_after_an_interrupt_can_compile(monkeypatch, fresh_kernel):
-    interrupter = Interrupter(monkeypatch, linking.EntryCompiler, "compile_extra")
+    interrupter = Interrupter(monkeypatch, linking.KernelCompiler, "compile_extra")
     with pytest.raises(KeyboardInterrupt):
         jit.call(fresh_kernel, np.ones(2))
     assert not global_compiler_lock._lock.acquire(blocking=False)

@@ -2,7 +2,7 @@
 
 from dslc.runtime.ipm.layout import Plan
 from dslc.runtime.linalg.ldl import substitute
-from dslc.runtime.simd.jit import inline, kernel
+from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Real, larger, smaller, some, where
 from dslc.runtime.simd.memory import Table, Vector, real
 from dslc.runtime.simd.vectors import fill
@@ -40,19 +40,19 @@ def scatter(p: Plan, A: Vector, j: int, amount: Real, y: Vector) -> None:
 @kernel
 def measure_residual(p: Plan, s: Space) -> None:
     for i in range(len(s.residual)):
-        s.residual[i] = -s.system.data.b[i]
+        s.residual[i] = -s.work.data.b[i]
     for j in range(len(s.state.w)):
-        scatter(p, s.system.data.A, j, s.state.w[j], s.residual)
+        scatter(p, s.work.data.A, j, s.state.w[j], s.residual)
 
 
 @kernel
 def find_multipliers(p: Plan, s: Space) -> None:
     """This uses up the residual, and leaves -b in its place."""
     for i in range(len(s.residual)):
-        s.multipliers[i], s.residual[i] = s.residual[i], -s.system.data.b[i]
+        s.multipliers[i], s.residual[i] = s.residual[i], -s.work.data.b[i]
     for i in range(len(s.residual), len(s.multipliers)):
         s.multipliers[i] = 0.0
-    substitute(p.pattern, s.factor, s.multipliers)
+    substitute(p.kkt.pattern, s.factor, s.multipliers)
 
 
 @kernel
@@ -69,7 +69,7 @@ def update_damping(s: Space, step: float) -> None:
 def iterate(p: Plan, s: Space, schedule: Table, k: int, curved: bool) -> None:
     """Take iteration k, note its `sides`, and bring the residual up to date."""
     step, inertia, gain = schedule[k, STEP], schedule[k, INERTIA], schedule[k, GAIN]
-    renewal, A, shape = schedule[k, RENEWAL], s.system.data.A, s.shape
+    renewal, A, shape = schedule[k, RENEWAL], s.work.data.A, s.shape
     w, e, a = s.state.w, s.state.e, s.state.a
     if curved:
         update_damping(s, step)
@@ -105,7 +105,7 @@ def violation(p: Plan, s: Space) -> Real:
         excess[i] = larger(s.shape.lower[j] - value, value - s.shape.upper[j])
     for j in range(len(w) - p.slacks):
         for k in range(p.column_starts[j], p.column_starts[j + 1]):
-            excess[p.rows[k]] -= ROUNDING * abs(s.system.data.A[k] * w[j])
+            excess[p.rows[k]] -= ROUNDING * abs(s.work.data.A[k] * w[j])
     worst = real(w, 0.0)
     for i in range(len(s.residual)):
         worst = larger(worst, excess[i]) + 0.0 * s.residual[i]  # which passes a NaN on
@@ -130,7 +130,7 @@ def pull_back_iteration(p: Plan, s: Space, schedule: Table, k: int, curved: bool
     That needs only the iteration's `sides`. If `full`, what `pull_back_constants` needs is noted.
     """
     step, inertia, gain = schedule[k, STEP], schedule[k, INERTIA], schedule[k, GAIN]
-    renewal, A, shape = schedule[k, RENEWAL], s.system.data.A, s.shape
+    renewal, A, shape = schedule[k, RENEWAL], s.work.data.A, s.shape
     by, by_shape = s.state_gradient, s.shape_gradient
     if curved:
         update_damping(s, step)
@@ -152,18 +152,18 @@ def pull_back_iteration(p: Plan, s: Space, schedule: Table, k: int, curved: bool
             scatter(p, A, j, shape.D[j] * (gain * by_e - inertia * by_sum), s.adjoint)
             if full:
                 s.scratch[j], s.anchor_gradient[j] = by_sum, by_a
-    substitute(p.pattern, s.factor, s.adjoint)
+    substitute(p.kkt.pattern, s.factor, s.adjoint)
     for j in range(len(by.w)):
         by.w[j] += gather(p, A, j, s.adjoint)
     for i in range(len(s.residual)):
-        s.system.data_gradient.b[i] -= s.adjoint[i]
+        s.work.derivative.data.b[i] -= s.adjoint[i]
 
 
 @kernel
 def pull_back_constants(p: Plan, s: Space, schedule: Table, k: int, by_schedule: Vector) -> None:
     """Then add to the gradients of the schedule, h, D and A. `state` must be the one before it."""
     step, inertia, gain = schedule[k, STEP], schedule[k, INERTIA], schedule[k, GAIN]
-    renewal, A, shape = schedule[k, RENEWAL], s.system.data.A, s.shape
+    renewal, A, shape = schedule[k, RENEWAL], s.work.data.A, s.shape
     by_step = by_inertia = by_gain = by_renewal = real(s.scratch, 0.0)
     find_multipliers(p, s)
     for j in range(len(s.scratch)):
@@ -181,7 +181,7 @@ def pull_back_constants(p: Plan, s: Space, schedule: Table, k: int, by_schedule:
             s.shape_gradient.D[j] += rest * pull
             for entry in range(p.column_starts[j], p.column_starts[j + 1]):
                 i = p.rows[entry]
-                s.system.data_gradient.A[entry] += s.multipliers[i] * shape.D[j] * rest + s.adjoint[i] * (
+                s.work.derivative.data.A[entry] += s.multipliers[i] * shape.D[j] * rest + s.adjoint[i] * (
                     w - r
                 )
     if len(by_schedule):

@@ -53,8 +53,8 @@ class Space(Block):
 
     width: int
     stop: Index  # as in `Work`
-    system: Work  # holds the data, and factors A D A'
-    factor: Factor  # that of `system`, or plain numbers if all instances share it
+    work: Work  # holds the data, and factors A D A'
+    factor: Factor  # that of `work`, or plain numbers if all instances share it
     shape: Shape
     state: State
     result: State

@@ -4,11 +4,12 @@
 """
 
 from dslc.program import NO_LIMIT
-from dslc.runtime.ipm.kkt import factor_system
-from dslc.runtime.ipm.layout import Plan, Work
+from dslc.runtime.cones.orthant import box
+from dslc.runtime.ipm.layout import WITHOUT_COST, Plan, Work
 from dslc.runtime.ipm.scaling import equilibrate_instance
-from dslc.runtime.simd.jit import kernel
-from dslc.runtime.simd.lanes import Real, larger, smaller, some, where
+from dslc.runtime.linalg import kkt
+from dslc.runtime.simd.kernels import kernel
+from dslc.runtime.simd.lanes import Real, larger, some, where
 from dslc.runtime.simd.memory import Table, Vector, real, rows
 from dslc.runtime.simd.vectors import add_where, apply, copy, copy_where, fill, pull_back
 from dslc.runtime.torch.projectnet.kernels.iteration import (
@@ -21,7 +22,7 @@ from dslc.runtime.torch.projectnet.kernels.iteration import (
 )
 from dslc.runtime.torch.projectnet.kernels.layout import ERROR, ITERATIONS, REPORTED, Space
 
-CAUTION = 1e3  # lifts the pivot of a redundant row clear of its rounding noise
+REGULARISATION = 1e3  # lifts the pivot of a redundant row clear of its rounding noise
 
 
 @kernel
@@ -29,11 +30,11 @@ def factor_metric(p: Plan, w: Work, D: Vector) -> None:
     """Factor A D A'."""
     equilibrate_instance(p, w)
     fill(w.point.x, NO_LIMIT)  # so that no entry of D is regularised, as the iterations use D itself
-    w.scalars.size[0] = w.scalars.price[0] = 1.0
-    w.scalars.column_caution[0] = w.scalars.row_caution[0] = CAUTION
+    w.scalars.primal_scale[0] = w.scalars.dual_scale[0] = 1.0
+    w.system.column_regularisation[0] = w.system.row_regularisation[0] = REGULARISATION
     for j in range(len(D)):
-        w.diagonal[j] = 1.0 / D[j]
-    factor_system(p, w, False)
+        w.system.diagonal[j] = 1.0 / D[j]
+    kkt.factor(p.kkt, w.system, WITHOUT_COST)
 
 
 def factor_once(p: Plan, w: Work, metrics: Table) -> None:
@@ -113,7 +114,7 @@ def backward(
         _load(p, s, row, thetas, starts, curvatures, metrics)
         report = rows(reports, row, like)
         fill(s.shape_gradient.everything, 0.0)
-        fill(s.system.data_gradient.everything, 0.0)
+        fill(s.work.derivative.data.everything, 0.0)
         if replay:
             copy(rows(seeds, row, like), s.result.everything)
             _replay(p, s, schedule, curved, report[ITERATIONS], rows(by_schedules, row, like))
@@ -123,8 +124,8 @@ def backward(
                 _take(report, REPORTED + k * len(s.sides), s.sides)
                 pull_back_iteration(p, s, schedule, k, curved, False)
         _pull_back_limits(p, s)
-        pull_back(p.data, s.system.data_gradient.everything, s.system.theta)
-        _take(s.system.theta, 0, rows(by_thetas, row, like))
+        pull_back(p.data, s.work.derivative.data.everything, s.work.theta)
+        _take(s.work.theta, 0, rows(by_thetas, row, like))
         _take(s.state_gradient.everything, 0, rows(by_starts, row, like))
         _take(s.shape_gradient.h, 0, rows(by_curvatures, row, like))
         _take(s.shape_gradient.D, 0, rows(by_metrics, row, like))
@@ -166,22 +167,17 @@ def _replay(p: Plan, s: Space, schedule: Table, curved: bool, count: Real, by_sc
 def _load(
     p: Plan, s: Space, row: int, thetas: Table, starts: Table, curvatures: Table, metrics: Table
 ) -> None:
-    like, shape, data = s.residual, s.shape, s.system.data
-    copy(rows(thetas, row, like), s.system.theta)
-    apply(p.data, s.system.theta, data.everything)
+    like, shape, data = s.residual, s.shape, s.work.data
+    copy(rows(thetas, row, like), s.work.theta)
+    apply(p.data, s.work.theta, data.everything)
     s.damped_step[0] = -1.0
     fill(shape.h, 0.0)
     copy(rows(curvatures, row, like), shape.h)
     copy(rows(metrics, row if p.varying_matrix else 0, like), shape.D)
     if p.varying_matrix:
-        factor_metric(p, s.system, shape.D)
+        factor_metric(p, s.work, shape.D)
     for j in range(len(shape.D)):
-        shape.lower[j], shape.upper[j] = -NO_LIMIT, NO_LIMIT
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            if p.signs[k] > 0.0:
-                shape.lower[j] = larger(shape.lower[j], data.h[k])
-            else:
-                shape.upper[j] = smaller(shape.upper[j], -data.h[k])
+        shape.lower[j], shape.upper[j] = box(p.cones, data.h, j)
     copy(rows(starts, row, like), s.state.everything)
     measure_residual(p, s)
 
@@ -189,13 +185,13 @@ def _load(
 @kernel
 def _pull_back_limits(p: Plan, s: Space) -> None:
     """A side of the box passes its gradient to the first of the limits that set it."""
-    for j in range(len(s.shape.D)):
-        for k in range(p.bound_starts[j], p.bound_starts[j + 1]):
-            side = s.shape.lower if p.signs[k] > 0.0 else s.shape.upper
-            by_side = s.shape_gradient.lower if p.signs[k] > 0.0 else s.shape_gradient.upper
-            passed = where(p.signs[k] * s.system.data.h[k] == side[j], by_side[j], 0.0)
-            s.system.data_gradient.h[k] = p.signs[k] * passed
-            by_side[j] -= passed
+    for k in range(p.cones.bounds):
+        j = p.cones.columns[k]
+        side = s.shape.lower if p.cones.signs[k] > 0.0 else s.shape.upper
+        by_side = s.shape_gradient.lower if p.cones.signs[k] > 0.0 else s.shape_gradient.upper
+        passed = where(p.cones.signs[k] * s.work.data.h[k] == side[j], by_side[j], 0.0)
+        s.work.derivative.data.h[k] = p.cones.signs[k] * passed
+        by_side[j] -= passed
 
 
 @kernel

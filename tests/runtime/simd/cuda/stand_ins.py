@@ -15,9 +15,9 @@ import numpy as np
 import torch
 from numba import cuda, types
 
+from dslc.runtime.simd.codegen.memory import BlockType, Span
 from dslc.runtime.simd.cuda import driver
 from dslc.runtime.simd.cuda.memory import WARP, Interleaved
-from dslc.runtime.simd.memory import BlockType, Span
 
 ARCHITECTURE = (8, 0)
 REGISTERS = "tid", "ntid", "ctaid"
@@ -36,7 +36,7 @@ class _SimulatedBlock:
                 word = _array(word, length, member.item.name)
             elif isinstance(member, BlockType):
                 word = _SimulatedBlock(member, word, lane)
-            setattr(self, name, word)
+            setattr(self, name, None if member == types.none else word)
 
     def shifted(self, words: int) -> "_SimulatedBlock":
         kind, address, lane = self._origin

@@ -14,7 +14,8 @@ from numba import types
 from numba.core.typeconv import Conversion
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
-from dslc.runtime.simd import lanes
+from dslc.runtime.simd.codegen import lanes
+from dslc.runtime.simd.lanes import larger, smaller, where
 
 _DOUBLE = ir.DoubleType()
 _PAIR = ir.ArrayType(_DOUBLE, 2)
@@ -209,8 +210,8 @@ _define(math.exp, "r>r", _subroutine(_exp))
 _define(math.log, "r>r", _subroutine(_log))
 _define(operator.neg, "r>r", _negate)
 _define(abs, "r>r", lambda to, a: to.select(_compare("<")(to, a, _PAIR([0.0, 0.0])), _negate(to, a), a))
-_define(lanes.where, "mrr>r", lambda to, condition, a, b: to.select(condition, a, b))
-_define(lanes.larger, "rr>r", lambda to, a, b: to.select(_compare(">")(to, b, a), b, a))
-_define(lanes.smaller, "rr>r", lambda to, a, b: to.select(_compare("<")(to, b, a), b, a))
+_define(where, "mrr>r", lambda to, condition, a, b: to.select(condition, a, b))
+_define(larger, "rr>r", lambda to, a, b: to.select(_compare(">")(to, b, a), b, a))
+_define(smaller, "rr>r", lambda to, a, b: to.select(_compare("<")(to, b, a), b, a))
 for _function, _emit in lanes.ON_BITS.items():
     _define(_function, "r>r", _rounded(_emit))
