@@ -74,13 +74,41 @@ class Terms:
     shifts: Affine
 
 
+class Cone(IntEnum):
+    """A cone other than the orthant. Its entries are in CVXPY's order."""
+
+    SECOND_ORDER = 0  # (t, x) with |x| <= t, of size 2 or more
+    EXPONENTIAL = 1  # (x, y, z) with y exp(x / y) <= z and y >= 0
+    POWER = 2  # (x, y, z) with |z| <= x^power y^(1 - power), x >= 0, y >= 0 and 0 < power < 1
+    SEMIDEFINITE = 3  # a matrix's upper triangle by columns, with the entries off the diagonal times sqrt(2)
+
+
+@dataclass(frozen=True)
+class Cones:
+    """A product of cones. Only a power cone's entry of `powers` counts."""
+
+    kinds: Indices
+    sizes: Indices
+    powers: Floats
+
+    @property
+    def entries(self) -> int:
+        return int(self.sizes.sum())
+
+
+NO_CONES = Cones(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
+
+
 @dataclass(frozen=True)
 class Form:
-    """min offset + c'x + x'Qx/2 + terms, subject to Ax = b and the bounds.
+    """min offset + c'x + x'Qx/2 + terms, subject to Ax = b, the bounds and the cones.
 
     The last `slacks` columns stand for inequality rows. Each has one entry, a -1 in a row of its own
     whose b is 0, so it equals that row's value and the row's limits are its bounds. `Q` holds the
     upper triangle.
+
+    The last `cones.entries` of those columns lie in the cones, in order. They have no cost and no bound, but
+    their rows' b may be anything. Those rows' multipliers y are the cones' duals.
     """
 
     offset: Affine
@@ -92,6 +120,7 @@ class Form:
     bounds: Bounds
     integer: Flags
     slacks: int
+    cones: Cones = NO_CONES
 
 
 def constant_part(affine: Affine) -> Floats:

@@ -8,17 +8,12 @@ A Newton step towards it solves
 where the scaling W maps s to z. Each kind of cone has a file with these operations for its own rows.
 """
 
-from dslc.runtime.cones import orthant
+from dslc.runtime.cones import curved, orthant
 from dslc.runtime.cones.layout import Cones, Point, Scaling
+from dslc.runtime.linalg.kkt import System
 from dslc.runtime.simd.kernels import inline
 from dslc.runtime.simd.lanes import Real
 from dslc.runtime.simd.memory import Vector
-
-
-@inline
-def degree(cones: Cones) -> int:
-    """s'z / mu on the central path."""
-    return cones.bounds
 
 
 @inline
@@ -27,12 +22,20 @@ def move_inside(
 ) -> None:
     """Move x, unless it is pinned, to `margin` units inside K. Set s to match, and z to its inverse."""
     orthant.move_inside(cones, point, limits, units, margin, pins)
+    curved.move_inside(cones.curved, point, units, margin)
 
 
 @inline
-def scale(cones: Cones, point: Point, scaling: Scaling, diagonal: Vector) -> None:
+def tie_multipliers(cones: Cones, point: Point) -> None:
+    """Once a start has chosen y and z, set the entries of y that must equal one of z."""
+    curved.tie_multipliers(cones.curved, point)
+
+
+@inline
+def scale(cones: Cones, point: Point, scaling: Scaling, system: System) -> None:
     """Work out W at the point, and add B'WB to the Newton system."""
-    orthant.scale(cones, point, scaling, diagonal)
+    orthant.scale(cones, point, scaling, system.diagonal)
+    curved.scale(cones.curved, point, scaling, system)
 
 
 @inline
@@ -48,22 +51,49 @@ def aim(
 ) -> None:
     """Aim at the path's point for mu, less `weight` times the second-order term of step + shift * point."""
     orthant.aim(cones, point, scaling, mu, step, shift, weight, target)
+    curved.aim(cones.curved, point, scaling, mu, step, shift, weight, target)
 
 
 @inline
 def eliminate(
-    cones: Cones, point: Point, scaling: Scaling, target: Vector, share: Real, residual: Vector, right: Vector
+    cones: Cones,
+    point: Point,
+    scaling: Scaling,
+    target: Vector,
+    share: Real,
+    residual: Vector,
+    system: System,
 ) -> None:
     """Add B'W(target - share * residual) to the right-hand side for dx, which takes ds and dz out of it."""
-    orthant.eliminate(cones, point, scaling, target, share, residual, right)
+    orthant.eliminate(cones, point, scaling, target, share, residual, system.right.x)
+    curved.eliminate(cones.curved, target, system)
 
 
 @inline
 def recover(
-    cones: Cones, point: Point, scaling: Scaling, target: Vector, share: Real, residual: Vector, step: Point
+    cones: Cones,
+    point: Point,
+    scaling: Scaling,
+    target: Vector,
+    share: Real,
+    residual: Vector,
+    system: System,
+    step: Point,
 ) -> tuple[Real, Real]:
-    """Set ds and dz from dx. Returns the blocking of each: one over the longest step inside K, or 0."""
+    """Set ds and dz from dx. Returns the blocking of each by the bounds, which is found in the same loop."""
+    curved.recover(cones.curved, target, system, step)
     return orthant.recover(cones, point, scaling, target, share, residual, step)
+
+
+@inline
+def blocking(
+    cones: Cones, point: Point, scaling: Scaling, step: Point, floor: Real, primal: Real, dual: Real
+) -> tuple[Real, Real]:
+    """One over the longest steps that keep s and z in K, given those for the bounds.
+
+    A line search starts from `floor`, so where there is one the results are at least that.
+    """
+    return curved.blocking(cones.curved, point, scaling, step, floor, primal, dual)
 
 
 @inline
@@ -73,6 +103,6 @@ def recentre(cones: Cones, point: Point, scaling: Scaling, step: Point, length: 
 
 
 @inline
-def escape(cones: Cones, limits: Vector, units: Vector, ray: Vector) -> Real:
+def escape(cones: Cones, scaling: Scaling, limits: Vector, units: Vector, ray: Vector) -> Real:
     """How far B @ ray is outside K, in the columns' units. Infinite limits do not count."""
-    return orthant.escape(cones, limits, units, ray)
+    return orthant.escape(cones, limits, units, ray) + curved.escape(cones.curved, scaling, ray)

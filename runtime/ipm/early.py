@@ -1,6 +1,5 @@
 """Mandi and Guns' Algorithm 3, which stops the iteration early. Its derivative is in adjoint.py."""
 
-from dslc.runtime.cones import product as cones
 from dslc.runtime.cones.orthant import box
 from dslc.runtime.ipm.embedding import correct, eliminate_tau, predict, take_step, with_one_length
 from dslc.runtime.ipm.hsd import MAX_ITERATIONS
@@ -24,7 +23,7 @@ def stop_early(p: Plan, w: Work, active: Mask, cutoff: float) -> Real:
         gap = w.progress.gap[0] = linearise(p, w)
         copy_where(active, w.point.everything, w.best.everything)
         tau = w.progress.tau[0]
-        mu = (gap + w.scalars.kappa[0]) * tau * tau / (cones.degree(p.cones) + 1)
+        mu = (gap + w.scalars.kappa[0]) * tau * tau / (p.cones.degree + 1)
         active &= ~(mu < cutoff) | (iteration == 0)
         if not some(active):
             break

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from dslc.runtime.cones import product as cones
 from dslc.runtime.ipm.layout import Plan, Work
-from dslc.runtime.ipm.newton import advance, find_direction
+from dslc.runtime.ipm.newton import advance, find_direction, solve_direction
 from dslc.runtime.ipm.objective import curve_blocking, is_curved
 from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger, smaller, some, where
@@ -63,7 +63,7 @@ def eliminate_tau(p: Plan, w: Work, free: Mask, refined: Mask) -> TauEquation:
     if some(free):
         fill(w.directions.target, 0.0)
         share = where(free, 1.0, response)
-        find_direction(p, w, refined & free, -share, share, probe)
+        solve_direction(p, w, refined & free, -share, share, probe)
         coupling = dot(local.dual, probe.x) + dot(local.primal, probe.y) - dot(local.slack, probe.z)
         response = dot(probe.s, w.point.z)
     return TauEquation(free, total, coupling, response, larger(total - coupling - 2.0 * response, kappa))
@@ -86,7 +86,7 @@ def correct(
     """Mehrotra's combined direction, which replaces the predictor in `w.directions.step`."""
     point, kappa = w.point, w.scalars.kappa[0]
     step, target = w.directions.step, w.directions.target
-    mu = sigma * tau.total / (cones.degree(p.cones) + 1)
+    mu = sigma * tau.total / (p.cones.degree + 1)
     weight = where(predictor.reach < TINY_STEP, predictor.reach * predictor.reach, 1.0)
     cones.aim(p.cones, point, w.scaling, mu, step, predictor.dtau, weight, target)
     kappa_target = mu - kappa + weight * predictor.dtau * (1.0 + predictor.dtau) * kappa
@@ -110,7 +110,7 @@ def improve_centrality(p: Plan, w: Work, direction: Direction, active: Mask, ref
     step, trial = w.directions.step, w.directions.trial
     for _ in range(CORRECTORS):
         blocking = larger(primal, dual)
-        active &= blocking - dtau > 1.0 / SHORT_STEP
+        active &= (blocking - dtau > 1.0 / SHORT_STEP) & (p.cones.bounds > 0)
         if not some(active):
             break
         hoped = 1.5 / (blocking - dtau) + 0.2  # a somewhat longer step than is possible now

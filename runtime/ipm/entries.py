@@ -3,9 +3,19 @@
 import math
 
 from dslc.program import NO_LIMIT
+from dslc.runtime.cones import curved
 from dslc.runtime.cones.orthant import box
 from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
-from dslc.runtime.ipm.objective import NEG_ENTROPY, NEG_LOG, POWER, SQUARE, curve, evaluate, is_curved
+from dslc.runtime.ipm.objective import (
+    NEG_ENTROPY,
+    NEG_LOG,
+    POWER,
+    SQUARE,
+    curve,
+    evaluate,
+    is_curved,
+    is_polyhedral,
+)
 from dslc.runtime.ipm.termination import ACCEPTABLE, CANCELLING
 from dslc.runtime.linalg import kkt
 from dslc.runtime.simd.kernels import inline, kernel
@@ -48,7 +58,10 @@ def indecision(p: Plan, w: Work) -> Real:
 
     Where both are small, x is off by about the smaller. A dual residual that no bound takes up counts as a z.
     """
-    point, worst = w.point, real(w.state, 0.0)
+    point, scalars = w.point, w.scalars
+    worst = curved.indecision(
+        p.cones.curved, point, w.units.columns, scalars.primal_scale[0], scalars.dual_scale[0]
+    )
     for j in range(len(point.x)):
         x, terms, held = abs(point.x[j]), abs(w.data.c[j]) + abs(w.local.gradient[j]), 0.0 * worst
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
@@ -143,7 +156,7 @@ def finish_entries(p: Plan, w: Work) -> None:
         for k in range(p.cones.starts[j], p.cones.starts[j + 1]):
             s = best.s[k]
             vanished = (s < near) & (s < PRESSED * balanced * best.z[k])
-            if is_curved(p):  # so that the derivative sees the bound as rigid
+            if not is_polyhedral(p):  # so that the derivative sees the bound as rigid
                 best.s[k] = where(vanished, SHARPENING * s, s)
             for e in range(p.column_starts[j], p.column_starts[j + 1]):
                 vanished &= abs(w.data.A[e]) * s < allowed[p.rows[e]]

@@ -58,5 +58,5 @@ def iterate(p: Plan, w: Work, costed: bool, active: Mask, cautious: bool) -> Rea
         direction = correct(p, w, tau_equation, predictor, sigma, refined)
         direction = improve_centrality(p, w, direction, active, refined)  # Gondzio's, if the step is short
 
-        take_step(p, w, costed, direction, active, step_fraction(w, predictor.reach, cautious))
+        take_step(p, w, costed, direction, active, step_fraction(p, w, predictor.reach, cautious))
     return verdict(w)

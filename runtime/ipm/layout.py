@@ -94,6 +94,7 @@ class Scalars(Block):
     dual_scale: Vector  # likewise of g
     unresolved: Vector  # 1 if the optimum is tied or needs more digits. See entries.py.
     extended: Vector  # 1 if the solve was in extended precision
+    eccentricity: Vector  # of the optimum. See polish.py.
     damping: Vector  # this and the rest belong to smoothing.py
     norm: Vector
     mu: Vector

@@ -3,6 +3,7 @@
 from dslc.runtime.cones import product as cones
 from dslc.runtime.cones.layout import Point
 from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
+from dslc.runtime.ipm.objective import has_cones
 from dslc.runtime.linalg import kkt
 from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, some, where
@@ -37,7 +38,7 @@ def measure_residuals(p: Plan, w: Work) -> Real:
 def scale(p: Plan, w: Work) -> None:
     """Put H + B'WB at the current point into the Newton system."""
     copy(w.local.curvature, w.system.diagonal)
-    cones.scale(p.cones, w.point, w.scaling, w.system.diagonal)
+    cones.scale(p.cones, w.point, w.scaling, w.system)
 
 
 @kernel
@@ -51,7 +52,7 @@ def linearise(p: Plan, w: Work) -> Real:
 def factor_newton_system(p: Plan, w: Work, costed: bool, active: Mask, wanted: Mask) -> Mask:
     """Tells whose solves to refine: those `wanted`, and those that regularisation could cost every digit."""
     regularised = kkt.factor(p.kkt, w.system, costed)
-    return active & (wanted | (regularised & kkt.keeps_columns(w.system)))
+    return active & (wanted | (regularised & (kkt.keeps_columns(w.system) or has_cones(p))))
 
 
 @kernel
@@ -62,12 +63,21 @@ def find_direction(
 
     Returns the blocking of s and of z: one over the longest step that stays in K, or 0 if any does.
     """
+    primal, dual = solve_direction(p, w, refined, primal_share, dual_share, step)
+    return cones.blocking(p.cones, w.point, w.scaling, step, primal_share, primal, dual)
+
+
+@kernel
+def solve_direction(
+    p: Plan, w: Work, refined: Mask, primal_share: Real, dual_share: Real, step: Point
+) -> tuple[Real, Real]:
+    """The same, but the blocking is by the bounds alone."""
     local, right, target = w.local, w.system.right, w.directions.target
     multiply(primal_share, local.primal, right.y)
     multiply(-dual_share, local.dual, right.x)
-    cones.eliminate(p.cones, w.point, w.scaling, target, primal_share, local.slack, right.x)
+    cones.eliminate(p.cones, w.point, w.scaling, target, primal_share, local.slack, w.system)
     kkt.solve(p.kkt, w.system, refined, step.x, step.y)
-    return cones.recover(p.cones, w.point, w.scaling, target, primal_share, local.slack, step)
+    return cones.recover(p.cones, w.point, w.scaling, target, primal_share, local.slack, w.system, step)
 
 
 @kernel

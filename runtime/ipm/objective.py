@@ -44,6 +44,18 @@ def is_curved(p: Plan) -> bool:
 
 
 @inline
+def has_cones(p: Plan) -> bool:
+    """Other than the orthant."""
+    return len(p.cones.signs) > p.cones.bounds
+
+
+@inline
+def is_polyhedral(p: Plan) -> bool:
+    """Whether it is a linear program, whose optimum stays at a vertex as the cost changes."""
+    return not (is_curved(p) or has_cones(p))
+
+
+@inline
 def damping_weight(w: Work, j: int) -> Real:
     return 1.0 / (w.units.steady_columns[j] * w.units.steady_columns[j])
 

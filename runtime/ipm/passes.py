@@ -13,7 +13,8 @@ from dslc.runtime.ipm.early import stop_early
 from dslc.runtime.ipm.entries import clip, finish_entries
 from dslc.runtime.ipm.exact import solve_exactly
 from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
-from dslc.runtime.ipm.objective import is_curved
+from dslc.runtime.ipm.objective import is_curved, is_polyhedral
+from dslc.runtime.ipm.polish import polish
 from dslc.runtime.ipm.repair import balance_totals, forgive_rounding
 from dslc.runtime.ipm.scaling import equilibrate_instance
 from dslc.runtime.ipm.smoothing import measure_at_centre, solve_smoothly
@@ -82,6 +83,7 @@ def forward(
             status = where(active, stop_early(p, w, active, cutoff), status)
         else:
             if smoothing is None:
+                polish(p, w, p.cones.curved, active)
                 finish_entries(p, w)
             clip(p, w)
 
@@ -131,7 +133,7 @@ def backward(
         elif smoothing is not None:
             differentiate_smoothed(p, w, active)
         else:
-            differentiate_optimum(p, w, active, vertex=not (is_curved(p) or len(cotangent)))
+            differentiate_optimum(p, w, active, vertex=is_polyhedral(p) and not len(cotangent))
         pull_back(data, w.derivative.data.everything, w.theta)
         _store(w.theta, active, 0.0, rows(gradients, row, w.theta))
 

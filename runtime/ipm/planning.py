@@ -4,10 +4,9 @@ import numpy as np
 from scipy import sparse
 
 from dslc.program import Form, constant_part, set_varies, varies
-from dslc.runtime.cones.layout import Cones
+from dslc.runtime.cones.planning import plan_cones
 from dslc.runtime.ipm.layout import Plan
 from dslc.runtime.ipm.scaling import equilibrate
-from dslc.runtime.linalg.patterns import starts_of
 from dslc.runtime.linalg.system import make_structure
 from dslc.runtime.simd.interrupts import interruptibly
 from dslc.runtime.simd.jit import call
@@ -27,8 +26,9 @@ def _plan(form: Form) -> Plan:
     A, Q, terms, bounds = form.A, form.Q, form.terms, form.bounds
     structure, entries = make_structure(form)
     varying = varies(A.values)
+    no_limits = sparse.csr_array((form.cones.entries, form.c.shape[1]))
     # In the order of the fields of `Data`.
-    data = [form.offset, form.c, Q.values, terms.weights, terms.shifts, form.b, bounds.limits]
+    data = [form.offset, form.c, Q.values, terms.weights, terms.shifts, form.b, bounds.limits, no_limits]
     plan = Plan(
         column_starts=structure.column_starts,
         rows=structure.rows,
@@ -38,12 +38,7 @@ def _plan(form: Form) -> Plan:
         term_columns=index(terms.columns),
         curves=index(terms.curves),
         powers=np.ascontiguousarray(terms.powers, dtype=float),
-        cones=Cones(
-            columns=index(bounds.columns),
-            signs=np.ascontiguousarray(bounds.signs, dtype=float),
-            bounds=len(bounds.columns),
-            starts=starts_of(np.bincount(bounds.columns, minlength=columns)),
-        ),
+        cones=plan_cones(form, structure.coupling),
         kkt=structure,
         slacks=form.slacks,
         varying_matrix=varying,

@@ -1,13 +1,13 @@
 """Watching the iteration: the best point and certificate so far, when to end, and how boldly to go on."""
 
-from dslc.runtime.cones import product as cones
 from dslc.runtime.ipm.entries import FIRM, LENIENCE, indecision, is_resolved, measure_softness
 from dslc.runtime.ipm.layout import Plan, Work
 from dslc.runtime.ipm.newton import measure_residuals
-from dslc.runtime.ipm.objective import evaluate, is_curved
+from dslc.runtime.ipm.objective import evaluate, has_cones, is_curved
 from dslc.runtime.ipm.scaling import has_wide_costs, review_dual_scale
 from dslc.runtime.ipm.termination import (
     ACCEPTABLE,
+    CONIC_SHARP,
     NOT_CONVERGED,
     OPTIMAL,
     PLAUSIBLE,
@@ -51,7 +51,7 @@ def measure(p: Plan, w: Work, costed: bool, iteration: int) -> None:
     if iteration == 0 or (costed and is_curved(p)):  # a linear objective has one gradient
         progress.nonlinear[0] = evaluate(p, w, costed)
     progress.gap[0] = measure_residuals(p, w)
-    progress.mu[0] = (progress.gap[0] + w.scalars.kappa[0]) / (cones.degree(p.cones) + 1)
+    progress.mu[0] = (progress.gap[0] + w.scalars.kappa[0]) / (p.cones.degree + 1)
     if costed:
         progress.objective[0] = dot(w.data.c, w.point.x) + progress.nonlinear[0]
     progress.objective_scale[0] = objective_scale(w, costed, progress.objective[0])
@@ -120,8 +120,9 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
 
     lagging = close & (residuals > larger(TOLERANCE, 100.0 * gap))
     progress.refining[0] = where(lagging, 1.0, progress.refining[0])
+    sharp = CONIC_SHARP if has_cones(p) else SHARP
     steady = ~resolved | (softness < 2.0 * known_softness)
-    return feasible, close & steady & (larger(residuals, undecided) < TOLERANCE) & (gap < SHARP)
+    return feasible, close & steady & (larger(residuals, undecided) < TOLERANCE) & (gap < sharp)
 
 
 @kernel
@@ -162,11 +163,13 @@ def where_tau_is_free(w: Work, active: Mask, cautious: bool) -> Mask:
 
 
 @inline
-def step_fraction(w: Work, reach: Real, cautious: bool) -> Real:
+def step_fraction(p: Plan, w: Work, reach: Real, cautious: bool) -> Real:
     """Nearer 1 only as the gap closes and the predictor's `reach` nears 1, or centrality would be lost."""
     progress = w.progress
     left = larger(progress.gap[0] / progress.objective_scale[0], 1.0 - reach)
-    fraction = smaller(larger(1.0 - 0.1 * left, STEP_FRACTION), LAST_STEP_FRACTION)
+    fraction = smaller(
+        larger(1.0 - 0.1 * left, STEP_FRACTION), STEP_FRACTION if has_cones(p) else LAST_STEP_FRACTION
+    )
     return where(
         (progress.length[0] < 0.99 * CAUTIOUS_STEP_FRACTION) & cautious, CAUTIOUS_STEP_FRACTION, fraction
     )

@@ -60,7 +60,7 @@ class Solver:
         plan = self.plan = make_plan(form)
         n, m, bounds = len(plan.column_units), len(plan.row_units), len(plan.cones.signs)
         self.inputs = form.c.shape[1] - 1
-        self.multipliers = slice(SCALARS + n, SCALARS + n + m + bounds)
+        self.multipliers = slice(SCALARS + n, SCALARS + n + m + plan.cones.bounds)
         self._exact_columns = SCALARS + n + m + 2 * bounds
         self._centre_columns = slice(self._exact_columns + n + m, self._exact_columns + 2 * (n + m + bounds))
         self._smoothed_columns = self._centre_columns.stop if plan.varying_set else self._exact_columns + n

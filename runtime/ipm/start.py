@@ -37,6 +37,8 @@ def start_near_rows(p: Plan, w: Work, costed: bool) -> None:
     fill(right.x, 0.0)
     copy(w.local.primal, right.y)
     kkt.solve_regularised(p.kkt, w.system, right, step.x, step.y)
+    fill(w.directions.target, 0.0)
+    cones.recover(p.cones, point, w.scaling, w.directions.target, size, w.local.slack, w.system, step)
     for j in range(len(point.x)):
         point.x[j] += step.x[j]
 
@@ -70,3 +72,4 @@ def start_embedding(p: Plan, w: Work, costed: bool) -> None:
     least = 0.1 * scalars.dual_scale[0] * scalars.primal_scale[0]
     mu = scalars.kappa[0] = larger(OVERSHOOT * math.sqrt(squares / max(len(point.x), 1)), least)
     multiply(mu, point.z, point.z)
+    cones.tie_multipliers(p.cones, point)

@@ -151,7 +151,7 @@ def _typical_product(p: Plan, w: Work, guide: Guide, reach: Vector, paid: Real, 
     typical = where(paid > 0.0, zero, least)
     for _ in range(3):
         most, total, count = FORBIDDING * larger(typical, paid), zero, zero
-        for k in range(len(products)):
+        for k in range(p.cones.bounds):
             total += where(products[k] < most, products[k], 0.0)
             count += where(products[k] < most, 1.0, 0.0)
         typical = total / larger(count, 1.0)

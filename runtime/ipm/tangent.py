@@ -15,7 +15,14 @@ from dslc.runtime.ipm.centre import (
 from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
 from dslc.runtime.ipm.level import along_path
 from dslc.runtime.ipm.newton import factor_for_derivatives, linearise
-from dslc.runtime.ipm.objective import add_hessian_product, curve, damping_weight, evaluate, is_curved
+from dslc.runtime.ipm.objective import (
+    add_hessian_product,
+    curve,
+    damping_weight,
+    evaluate,
+    is_curved,
+    is_polyhedral,
+)
 from dslc.runtime.linalg import kkt
 from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import (
@@ -34,7 +41,7 @@ def move_optimum(p: Plan, w: Work, active: Mask) -> None:
     linearise(p, w)
     factor_for_derivatives(p, w, active)
     fill(w.system.right.x, 0.0)
-    if is_curved(p):  # a vertex stays put when the cost changes
+    if not is_polyhedral(p):
         _gradient_change(p, w, w.system.right.x)
     _move(p, w, active, zero, zero)
 

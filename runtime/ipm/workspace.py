@@ -5,7 +5,8 @@ from dataclasses import fields, replace
 import numpy as np
 
 from dslc.program import Curve, Flags
-from dslc.runtime.cones.layout import Point, Scaling
+from dslc.runtime.cones.layout import Point
+from dslc.runtime.cones.planning import make_scaling
 from dslc.runtime.ipm.entries import UNMEASURED
 from dslc.runtime.ipm.layout import (
     Amended,
@@ -43,7 +44,7 @@ def _soft_columns(plan: Plan, shown: Flags | None) -> Numbers:
 
     free = np.diff(plan.cones.starts) == 0
     coupled[columns[(rows_with(curved) & rows_with(free | ~curved))[rows]]] = True
-    probe = coupled * np.cos(np.arange(1.0, n + 1) ** 2)
+    probe: Numbers = coupled.astype(float) * np.cos(np.arange(1.0, n + 1) ** 2)
     if shown is not None:  # it does not matter where a hidden column rests, as at the flat foot of a power
         coupled[plan.term_columns[(plan.curves == Curve.POWER) & (plan.powers > 2)]] = True
         probe[coupled & ~shown] = UNMEASURED
@@ -91,7 +92,7 @@ def make_work(
         path=Path(Pair(*split(slope, n)), new_point(centre)),
         point=point,
         local=Local(gradient=new(n), curvature=new(n), primal=new(m), dual=new(n), slack=new(slacks)),
-        scaling=Scaling(new(slacks)),
+        scaling=make_scaling(plan.cones, new),
         system=make_system(plan.kkt, data.A, data.Q, sizes, new),
         directions=Directions(new(slacks), new_point(), new_point(), new_point()),
         progress=Progress(*split(new(progress_count), *[1] * (progress_count - 1))),

@@ -41,7 +41,12 @@ def analyse(elimination: Elimination) -> Analysis:
     panels = panels[: call(symbolic.find_panels, tree.parent, tree.counts, panels) + 1]
     lower = _sources(tree, panels, L, np.arange(size, dtype=np.int32))
     product = _sources(tree, panels, Columns(A.starts, moved[entries]), reduced.eliminated)
-    return Analysis(Pattern(tree.order, panels, lower, product, reduced.rows), entries, L, tree.positions)
+    return Analysis(
+        Pattern(tree.order, panels, lower, product, reduced.rows, size - reduced.blocks.extras),
+        entries,
+        L,
+        tree.positions,
+    )
 
 
 def _sources(tree: Tree, panels: Index, matrix: Columns, used: Index) -> Sources:

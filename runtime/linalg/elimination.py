@@ -16,6 +16,7 @@ from scipy import sparse
 from dslc.errors import ModelError
 from dslc.program import Flags, Floats, Form, Indices
 from dslc.runtime.linalg import ordering
+from dslc.runtime.linalg.blocks import Blocks
 from dslc.runtime.linalg.ordering import Tree, minimum_degree
 from dslc.runtime.linalg.patterns import Budget, Columns, OverBudget, graph_of, starts_of, sum_of_squares
 from dslc.runtime.simd.memory import Index, index
@@ -31,11 +32,12 @@ REFINING = 2.0  # a row that goes before its columns is regularised, and refinin
 
 @dataclass(frozen=True)
 class Reduced:
-    """The pattern of what is factored. Its unknowns are the rows, then the kept columns."""
+    """The pattern of what is factored. Its unknowns are the rows, the kept columns, and those of G."""
 
     form: Form
     A: Columns
     kept: Flags
+    blocks: Blocks
 
     @property
     def rows(self) -> int:
@@ -67,9 +69,15 @@ class Reduced:
         chosen = self.kept[columns]
         return np.array([rows[chosen], self.unknowns[columns[chosen]]])
 
+    @cached_property
+    def first_extra(self) -> int:
+        return self.rows + int(self.kept.sum())
+
     def graph(self, budget: Budget) -> Columns:
-        edges = np.concatenate([self.a_edges(self.A.rows), self.q_edges()], axis=1)
-        return graph_of(self.rows + int(self.kept.sum()), edges, self.A, self.eliminated, budget)
+        g_edges = self.blocks.places(self.first_extra)
+        g_edges = g_edges[:, g_edges[0] != g_edges[1]]
+        edges = np.concatenate([self.a_edges(self.A.rows), self.q_edges(), g_edges], axis=1)
+        return graph_of(self.first_extra + 2 * self.blocks.extras, edges, self.A, self.eliminated, budget)
 
     @cached_property
     def fixed_work(self) -> float:
@@ -119,12 +127,15 @@ def _sides(form: Form, coupled: Flags) -> list[_Side]:
     """Columns first, or whatever minimum degree puts first. The likelier of the two leads."""
     lengths, rows = np.bincount(form.A.columns, minlength=len(coupled)), form.b.shape[0]
     A = Columns(starts_of(lengths), index(form.A.rows))
+    blocks = Blocks.of(form)
+    if blocks.count > ordering.MAX_ENTRIES:
+        raise _too_large(blocks.count)
     few = coupled | _dense_columns(lengths, rows)
     most = coupled | (lengths > 2)  # eliminating a shorter column adds fewer edges than it removes
-    normal = _Side(Reduced(form, A, few), _ordered, 1.0)
+    normal = _Side(Reduced(form, A, few, blocks), _ordered, 1.0)
     if rows <= SHORT_COLUMN or (most == few).all():
         return [normal]
-    free = _Side(Reduced(form, A, most), _ordered_freely, REFINING)
+    free = _Side(Reduced(form, A, most, blocks), _ordered_freely, REFINING)
     return [free, normal] if rows > TALL * np.count_nonzero(most) else [normal, free]
 
 
@@ -141,10 +152,11 @@ def _ordered_freely(reduced: Reduced, budget: Budget) -> Elimination:
     stays = np.arange(len(positions)) < reduced.rows
     stays[columns[positions[rows] < positions[columns]]] = True
     stays[reduced.q_edges()] = True
+    stays[reduced.first_extra :] = True
     if stays.all():
         return found
     kept = reduced.kept.copy()
-    kept[kept] = stays[reduced.rows :]
+    kept[kept] = stays[reduced.rows : reduced.first_extra]
     smaller = replace(reduced, kept=kept)
     graph = smaller.graph(budget)
     return Elimination(smaller, graph, Tree.of(graph, index(np.argsort(positions[stays])), budget))
@@ -168,7 +180,7 @@ def _stabler_ranks(reduced: Reduced, positions: Index, coupled: Flags) -> Iterat
     bare = reduced.exposure() == np.bincount(reduced.A.rows, minlength=reduced.rows)
     if coupled.any():
         for late in (np.ones_like(bare), bare):
-            yield np.concatenate([late, ~coupled[reduced.kept]])
+            yield np.concatenate([late, ~coupled[reduced.kept], np.ones(2 * reduced.blocks.extras, bool)])
     if bare.any() and (reduced.kept & ~coupled).any():  # each of those just after its last column
         edges = reduced.a_edges(reduced.A.rows)
         rows, columns = edges[:, bare[edges[0]]]

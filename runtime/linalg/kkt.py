@@ -1,16 +1,19 @@
-"""The linear solver, for the Newton system (Q + D) dx - A'dy = right.x and A dx = right.y.
+"""The linear solver, for the Newton system (Q + D) dx - A'dy = right.x and A dx + G dy = right.y.
 
-D is diagonal, and takes in the diagonal of Q. The interface is `factor`, `solve` and `is_dependent`.
+D is diagonal, and takes in the diagonal of Q. G comes from cones, if there are any (coupling.py).
+The interface is `factor`, `solve` and `is_dependent`.
 
 A column that is sparse and meets Q only on the diagonal is eliminated by hand, which for most LPs leaves
 the normal equations. The other columns are kept, and what is factored is
 
-    [ A_e D_e^-1 A_e'    A_k        ] [ dy   ]
-    [ A_k'             -(Q + D)_k   ] [ dx_k ].
+    [ A_e D_e^-1 A_e' + G    A_k        ] [ dy   ]
+    [ A_k'                 -(Q + D)_k   ] [ dx_k ].
 """
 
 from dataclasses import dataclass
 
+from dslc.runtime.linalg import coupling
+from dslc.runtime.linalg.coupling import Coupling
 from dslc.runtime.linalg.ldl import Factor, Pattern, factorise, substitute
 from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger, smaller, some
@@ -40,6 +43,8 @@ class Structure(Block):
     exposed_rows: Index  # 1 for each row that meets a kept column
     a_slots: Index  # where each entry of a kept column goes in Factor.lower
     q_slots: Index
+    coupling: Coupling | None
+    extras: int  # the first unknown after those of the rows and the kept columns
     pattern: Pattern
 
 
@@ -71,6 +76,7 @@ class System(Block):
     A: Vector
     Q: Vector
     diagonal: Vector  # D
+    G: Vector
     row_damping: Vector  # added to the diagonal of the rows; left at 0 between uses
     right: Pair
     sizes: Sizes
@@ -107,6 +113,7 @@ def factor(structure: Structure, system: System, with_q: bool) -> Mask:
             if structure.q_slots[e] >= 0:
                 system.factor.lower[structure.q_slots[e]] = -system.Q[e]
     _assemble_rows(structure, system)
+    coupling.assemble(structure.coupling, system.G, system.factor, fineness(system))
     rounding = ROUNDING * fineness(system) * larger(system.row_regularisation[0], 1.0)
     return raised | factorise(structure.pattern, system.factor, system.A, system.inverse, rounding)
 
@@ -168,6 +175,8 @@ def solve(structure: Structure, system: System, refined: Mask, dx: Vector, dy: V
 def solve_regularised(structure: Structure, system: System, right: Pair, dx: Vector, dy: Vector) -> None:
     A, reduced, starts, rows = system.A, system.reduced, structure.column_starts, structure.rows
     copy(right.y, reduced)
+    for unknown in range(structure.extras, len(reduced)):
+        reduced[unknown] = 0.0
     for j in range(len(dx)):
         if structure.unknowns[j] < 0:
             scaled = system.inverse[j] * right.x[j]
@@ -221,6 +230,7 @@ def measure_error(structure: Structure, system: System, dx: Vector, dy: Vector) 
             total += A[e] * dy[rows[e]]
             error.y[rows[e]] -= A[e] * dx[j]
         error.x[j] = total
+    coupling.add_product(structure.coupling, system.G, real(dx, -1.0), dy, error.y)
     if some(system.with_q[0] > 0.0):
         add_q_product(structure, system.Q, dx, real(dx, -1.0), error.x, with_diagonal=False)
     return _magnitude(system, error)

@@ -40,7 +40,8 @@ class Pattern(Block):
     panels: Index  # the first column of each, and then the end. A panel has 1 or BUNDLE columns.
     lower: Sources
     product: Sources
-    positive: int  # unknowns below this have positive pivots, and the others negative ones
+    first_negative: int  # the unknowns from this one up to the next have negative pivots
+    end_negative: int
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,8 @@ def _raise_floor(pattern: Pattern, factor: Factor, j: int, top: int, rounding: R
 def _finish_column(pattern: Pattern, factor: Factor, j: int, top: int) -> Mask:
     panel, lower, unknown = factor.panel, pattern.lower, pattern.order[j]
     _update_column(lower, j, factor.lower, factor.pivots, panel, top)
-    sign, entry = 1.0 if unknown < pattern.positive else -1.0, panel[top + unknown]
+    sign = -1.0 if pattern.first_negative <= unknown < pattern.end_negative else 1.0
+    entry = panel[top + unknown]
     pivot = sign * larger(factor.floor[unknown], abs(entry))
     inverse = 1.0 / pivot
     factor.pivots[j], factor.inverses[unknown] = -pivot, inverse

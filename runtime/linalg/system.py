@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from dslc.program import Form, Indices
-from dslc.runtime.linalg.analysis import analyse
-from dslc.runtime.linalg.elimination import choose_elimination
+from dslc.runtime.linalg.analysis import Analysis, analyse
+from dslc.runtime.linalg.coupling import Coupling
+from dslc.runtime.linalg.elimination import Reduced, choose_elimination
 from dslc.runtime.linalg.kkt import Pair, Sizes, Structure, System
 from dslc.runtime.linalg.ldl import BUNDLE, Factor
 from dslc.runtime.linalg.patterns import starts_of
@@ -29,9 +30,26 @@ def make_structure(form: Form) -> tuple[Structure, Indices]:
         exposed_rows=index(reduced.exposure() > 0),
         a_slots=analysis.slots(reduced.a_edges(rows)),
         q_slots=q_slots,
+        coupling=_coupling(reduced, analysis) if len(reduced.blocks.sizes) else None,
+        extras=reduced.first_extra,
         pattern=analysis.pattern,
     )
     return structure, analysis.entries
+
+
+def _coupling(reduced: Reduced, analysis: Analysis) -> Coupling:
+    blocks = reduced.blocks
+    places = blocks.places(reduced.first_extra)
+    slots, off_diagonal = -1 - places[0], places[0] != places[1]
+    slots[off_diagonal] = analysis.slots(index(places[:, off_diagonal]))
+    return Coupling(
+        index(blocks.rows),
+        starts_of(blocks.sizes),
+        starts_of(blocks.lengths),
+        index(blocks.low_rank),
+        slots,
+        blocks.extras,
+    )
 
 
 def make_system(
@@ -55,6 +73,7 @@ def make_system(
         A=A,
         Q=Q,
         diagonal=new(n),
+        G=new(len(structure.coupling.slots) if structure.coupling else 0),
         row_damping=new(m),
         right=new_pair(),
         sizes=sizes,

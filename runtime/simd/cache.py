@@ -72,7 +72,7 @@ def _environment(folder: Path) -> bytes:
     paths = sorted({path for each in folders for path in each.rglob("*.py")})
     numba = Path(find_spec("numba").origin)  # type: ignore[arg-type, union-attr]
     paths.append(numba.with_name("_version.py"))
-    constants = program.NO_LIMIT, list(program.Curve), list(status.Status)  # all that kernels take from there
+    constants = program.NO_LIMIT, [*program.Curve, *program.Cone, *status.Status]  # all that kernels use
     settings = sorted(
         item for item in os.environ.items() if item[0].startswith("NUMBA_") and item[0] != "NUMBA_CACHE_DIR"
     )

@@ -1,0 +1,205 @@
+"""The operations of `product.py` for the cones other than the orthant. A model without any compiles none.
+
+Each entry of such a cone has a slack column and a row of its own, Ax - s = b. The column stays equal to s
+and the row's multiplier to z, so neither has a residual. The Newton system holds the column still, and has
+G = W^-1 on those rows instead. Near the boundary, a product with both W and G would lose every digit.
+"""
+
+import math
+
+from dslc.program import Cone
+from dslc.runtime.cones import nonsymmetric, second_order, semidefinite
+from dslc.runtime.cones.layout import Curved, Place, Point, Scaling
+from dslc.runtime.linalg.coupling import add_product
+from dslc.runtime.linalg.kkt import System
+from dslc.runtime.simd.kernels import inline, kernel
+from dslc.runtime.simd.lanes import Mask, Real, larger, nowhere, smaller, some, where
+from dslc.runtime.simd.memory import Vector, real
+from dslc.runtime.simd.vectors import fill
+
+SECOND_ORDER, SEMIDEFINITE = int(Cone.SECOND_ORDER), int(Cone.SEMIDEFINITE)
+RIGID = 1e100  # the diagonal of a column that is held still
+# The line search raises the blocking by the first, plus the second times its excess over the floor.
+SEARCH_START, SEARCH_GROWTH = 0.004, 0.3
+HOPELESS = 1e12
+
+
+@inline
+def _place(cones: Curved, number: int) -> Place:
+    first, end = cones.coupling.starts[number], cones.coupling.starts[number + 1]
+    return Place(cones.first + first, end - first, cones.memory[number], cones.coupling.offsets[number])
+
+
+@inline
+def _column(cones: Curved, k: int) -> int:
+    """Of the entry k of s."""
+    return cones.first_column + k - cones.first
+
+
+@kernel
+def move_inside(cones: Curved | None, point: Point, units: Vector, margin: Real) -> None:
+    """Each cone starts at a multiple of its unit, which is as large as its part of x or as the margin."""
+    if cones is None:
+        return
+    for number in range(len(cones.kinds)):
+        cone, kind = _place(cones, number), cones.kinds[number]
+        size = real(point.s, 0.0)
+        for k in range(cone.first, cone.first + cone.size):
+            j = _column(cones, k)
+            size = larger(size, larger(abs(point.x[j]), margin * units[j]))
+            point.z[k] = 0.0
+        if kind == SECOND_ORDER:
+            point.z[cone.first] = 1.0
+        elif kind == SEMIDEFINITE:
+            for i in range(1, semidefinite.order_of(cone.size) + 1):
+                point.z[cone.first + i * (i + 1) // 2 - 1] = 1.0
+        else:
+            for i in range(3):
+                point.z[cone.first + i] = nonsymmetric.unit(cones.powers[number])[i]
+        for k in range(cone.first, cone.first + cone.size):
+            point.s[k] = point.x[_column(cones, k)] = point.z[k] * size
+            point.z[k] /= size
+
+
+@kernel
+def tie_multipliers(cones: Curved | None, point: Point) -> None:
+    if cones is None:
+        return
+    for i in range(len(cones.coupling.rows)):
+        point.y[cones.coupling.rows[i]] = point.z[cones.first + i]
+
+
+@kernel
+def scale(cones: Curved | None, point: Point, scaling: Scaling, system: System) -> None:
+    if cones is None:
+        return
+    for j in range(cones.first_column, len(point.x)):
+        system.diagonal[j] = RIGID
+    worst = real(point.s, 0.0)
+    for number in range(len(cones.kinds)):
+        cone, kind = _place(cones, number), cones.kinds[number]
+        if kind == SECOND_ORDER:
+            distance = second_order.scale(cone, cones.coupling.low_rank[number] > 0, point, scaling, system.G)
+        elif kind == SEMIDEFINITE:
+            distance = semidefinite.scale(cone, point, scaling, system.G)
+        else:
+            distance = nonsymmetric.scale(cone, cones.powers[number], point, system.G)
+        worst = larger(worst, distance) + 0.0 * distance
+    scaling.eccentricity[0] = worst
+
+
+@kernel
+def aim(
+    cones: Curved | None,
+    point: Point,
+    scaling: Scaling,
+    mu: Real,
+    step: Point,
+    shift: Real,
+    weight: Real,
+    target: Vector,
+) -> None:
+    if cones is None:
+        return
+    for number in range(len(cones.kinds)):
+        cone, kind = _place(cones, number), cones.kinds[number]
+        if kind == SECOND_ORDER:
+            second_order.aim(cone, point, scaling, mu, step, shift, weight, target)
+        elif kind == SEMIDEFINITE:
+            semidefinite.aim(cone, point, scaling, mu, step, shift, weight, target)
+        else:
+            nonsymmetric.aim(cone, cones.powers[number], point, mu, step, shift, weight, target)
+
+
+@kernel
+def eliminate(cones: Curved | None, target: Vector, system: System) -> None:
+    if cones is None:
+        return
+    for i in range(len(cones.coupling.rows)):
+        system.right.y[cones.coupling.rows[i]] += target[cones.first + i]
+
+
+@kernel
+def recover(cones: Curved | None, target: Vector, system: System, step: Point) -> None:
+    if cones is None:
+        return
+    rows, product = cones.coupling.rows, system.error.y
+    fill(product, 0.0)
+    add_product(cones.coupling, system.G, real(target, 1.0), step.y, product)
+    for i in range(len(rows)):
+        k = cones.first + i
+        step.s[k] = step.x[cones.first_column + i] = target[k] - product[rows[i]]
+        step.z[k] = step.y[rows[i]]
+
+
+@kernel
+def blocking(
+    cones: Curved | None, point: Point, scaling: Scaling, step: Point, floor: Real, primal: Real, dual: Real
+) -> tuple[Real, Real]:
+    """Both sides get the same blocking, as they must move alike to stay near the path."""
+    if cones is None:
+        return primal, dual
+    most = larger(larger(primal, dual), floor)
+    for number in range(len(cones.kinds)):
+        if cones.kinds[number] == SECOND_ORDER:
+            cone = _place(cones, number)
+            most = larger(most, second_order.blocking(cone, point.s, step.s))
+            most = larger(most, second_order.blocking(cone, point.z, step.z))
+    for number in range(len(cones.kinds)):
+        if cones.kinds[number] != SECOND_ORDER:
+            for side in range(2):
+                v, dv = (point.z, step.z) if side else (point.s, step.s)
+                at = _place(cones, number).first
+                outside = most < HOPELESS
+                while some(outside):
+                    outside &= ~_is_inside(cones, number, dv, most, v, at, side > 0, scaling) & (
+                        most < HOPELESS
+                    )
+                    most = where(outside, most + SEARCH_START + SEARCH_GROWTH * (most - floor), most)
+    return most, most
+
+
+@kernel
+def _is_inside(
+    cones: Curved, number: int, dv: Vector, weight: Real, v: Vector, at: int, dual: bool, scaling: Scaling
+) -> Mask:
+    if cones.kinds[number] == SEMIDEFINITE:
+        return semidefinite.is_inside(_place(cones, number).size, dv, weight, v, at, scaling.scratch)
+    return nonsymmetric.is_inside(cones.powers[number], dv, weight, v, at, dual)
+
+
+@kernel
+def escape(cones: Curved | None, scaling: Scaling, ray: Vector) -> Real:
+    """Infinite unless the ray is inside them all."""
+    zero = real(ray, 0.0)
+    if cones is None:
+        return zero
+    outside = nowhere(zero > 0.0)
+    for number in range(len(cones.kinds)):
+        cone = _place(cones, number)
+        at = _column(cones, cone.first)
+        if cones.kinds[number] == SECOND_ORDER:
+            outside |= ~second_order.is_inside(ray, at, cone.size)
+        else:
+            outside |= ~_is_inside(cones, number, ray, zero, ray, at, False, scaling)
+    return where(outside, math.inf, zero)
+
+
+@kernel
+def indecision(
+    cones: Curved | None, point: Point, units: Vector, primal_scale: Real, dual_scale: Real
+) -> Real:
+    """The largest, over the cones, of how far s or z is from the boundary, whichever is less, without unit."""
+    worst = real(point.s, 0.0)
+    if cones is None:
+        return worst
+    for number in range(len(cones.kinds)):
+        cone = _place(cones, number)
+        gap = s = z = unit = real(point.s, 0.0)
+        for k in range(cone.first, cone.first + cone.size):
+            gap += point.s[k] * point.z[k]
+            s, z = larger(s, abs(point.s[k])), larger(z, abs(point.z[k]))
+            unit = larger(unit, units[_column(cones, k)])
+        size, slope = s + smaller(primal_scale * unit, 1.0), z + smaller(dual_scale / unit, 1.0)
+        worst = larger(worst, gap / larger(z * size, s * slope))
+    return worst
