@@ -13,7 +13,8 @@ from dslc.dsl.data.values import read_values
 from dslc.dsl.semantics.affine import Vector
 from dslc.dsl.semantics.arrays import Array, Axes, describe, shape_of, show_axes
 from dslc.dsl.semantics.evaluate import Evaluator
-from dslc.dsl.semantics.frames import Frame, expand
+from dslc.dsl.semantics.frames import Frame
+from dslc.dsl.semantics.loops import run_loops
 from dslc.dsl.source import SourceError, located
 from dslc.dsl.syntax import tree as s
 from dslc.program import Floats
@@ -37,7 +38,7 @@ class Declared:
         indexed = not expression.names.isdisjoint(t.text for axis in node.axes for t in axis.targets)
         count = max((k + 1 for k, axis in enumerate(node.axes) if axis.targets), default=0)
         count = count if indexed or node.keyword == "let" else 0
-        frame = expand(self.evaluator, Frame(), node.axes[:count], ())
+        frame = run_loops(self.evaluator, Frame(), node.axes[:count], ())
         if not len(frame):
             return Array(np.zeros(0), axes)
         value = self.evaluator.array(expression, frame)

@@ -17,7 +17,8 @@ from dslc.dsl.semantics.affine import Affine, Atom, Vector, flat, shaped, to_cvx
 from dslc.dsl.semantics.arrays import Array, Axes, Value, align, check_size, describe, shape_of, show_axes
 from dslc.dsl.semantics.declared import Declared
 from dslc.dsl.semantics.evaluate import Evaluator
-from dslc.dsl.semantics.frames import Frame, expand
+from dslc.dsl.semantics.frames import Frame
+from dslc.dsl.semantics.loops import run_loops
 from dslc.dsl.source import SourceError, Span, did_you_mean, located
 from dslc.dsl.syntax import tree as s
 from dslc.errors import ModelError
@@ -196,7 +197,7 @@ class Builder:
         links = node.body.links()
         for link in links:
             _check_relation(link)
-        frame = expand(self.evaluator, Frame(), node.loops, node.conditions)
+        frame = run_loops(self.evaluator, Frame(), node.loops, node.conditions)
         if not len(frame):
             return
         outer = self._constraint_axes(node, frame)

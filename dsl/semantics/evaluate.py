@@ -8,19 +8,20 @@ import numpy as np
 
 from dslc.dsl import limits
 from dslc.dsl.data.domain import Columns, Domain, Hashed, runs
-from dslc.dsl.semantics import operators
+from dslc.dsl.semantics import functions, indexing, operators
 from dslc.dsl.semantics.arrays import Array, Value, describe, interleave, stack
-from dslc.dsl.semantics.calls import call
-from dslc.dsl.semantics.frames import Frame, RaggedError, common_length, expand
-from dslc.dsl.semantics.indexing import index
+from dslc.dsl.semantics.frames import Frame, RaggedError, common_length
+from dslc.dsl.semantics.loops import run_loops
 from dslc.dsl.semantics.values import as_array, as_domain, as_key, constant, list_of_labels
 from dslc.dsl.source import SourceError, located, plural
 from dslc.dsl.syntax import tree as s
-from dslc.dsl.syntax.signatures import CONSTANTS
+from dslc.dsl.syntax.signatures import CONSTANTS, REDUCTIONS, is_elementwise_extreme
 from dslc.program import Flags, Indices
 
 
 class Evaluator:
+    """Walks the syntax tree. What a construct does with its operands' values is in a module of its own."""
+
     def __init__(self) -> None:
         self.names: dict[str, Value] = {name: constant(value) for name, value in CONSTANTS.items()}
         self.invariants: dict[s.Node, Value] = {}  # the values in one statement that no index changes
@@ -61,7 +62,7 @@ class Evaluator:
                 case s.SetOf() | s.SetBuilder() | s.Call(function="range") if not frame.varies(node):
                     return Domain.of(self.members(node, frame)[1])
                 case s.Call(function=name) if name != "range":
-                    return self._by_length(partial(call, self, node), frame)
+                    return self._by_length(partial(self._call, node), frame)
                 case s.TupleOf(items=items):
                     values = [self.value(item, frame) for item in items]
                     return tuple(as_array(p) for v in values for p in (v if isinstance(v, tuple) else (v,)))
@@ -101,7 +102,7 @@ class Evaluator:
             return as_key(self.value(node, frame), len(frame))
 
     def domain(self, node: s.Node, tuples: bool = False) -> Domain:
-        """What a `for` runs over. A size counts as a set in a product with one, or where `tuples` are due."""
+        """What a `for` runs over. `n * m` is a set of pairs if either is a set or `tuples` are expected."""
         with located(node.span):
             factors = s.factors(node)
             if len(factors) > 1 and (
@@ -136,7 +137,7 @@ class Evaluator:
                 rows = runs(np.full(len(frame), len(keys)))[0]
                 columns = tuple(np.stack(parts, axis=1).ravel() for parts in zip(*keys)) or (rows,)
             case s.Comprehension():
-                inner = expand(self, frame, node.loops, node.conditions)
+                inner = run_loops(self, frame, node.loops, node.conditions)
                 rows = inner.owners
                 width = len(node.body.items) if isinstance(node.body, s.TupleOf) else 1
                 columns = self.key(node.body, inner) if len(inner) else (rows,) * width
@@ -200,7 +201,7 @@ class Evaluator:
         return domain.find(key) >= 0
 
     def _all(self, conditions: list[s.Node] | list[s.Comparison], frame: Frame, expected: bool) -> Flags:
-        """`and` if `expected` is true, else `or`. A settled row skips the later conditions."""
+        """`and` if `expected` is true, else `or`. Each row short-circuits, as in Python."""
         undecided = np.arange(len(frame))
         for condition in conditions:
             undecided = undecided[self.truth(condition, frame.take(undecided)) == expected]
@@ -216,7 +217,7 @@ class Evaluator:
         return interleave([(at, self.array(branch, frame.take(at))) for at, branch in branches], len(frame))
 
     def _by_length(self, compute: Callable[[Frame], Value], frame: Frame) -> Value:
-        """Compute at once or, if an array inside differs in length, once for each length."""
+        """Compute for all rows at once. If an inner array's length varies, group the rows by that length."""
         try:
             return compute(frame)
         except RaggedError as ragged:
@@ -232,13 +233,63 @@ class Evaluator:
                     raise
             return interleave(parts, len(frame))
 
+    def _call(self, node: s.Call, frame: Frame) -> Array:
+        name, span = node.function, node.span
+        if is_elementwise_extreme(node):
+            return functions.extreme(name, [self.numbers(a, frame) for a in node.arguments], span)
+        first, second = [*node.arguments, *(keyword.value for keyword in node.keywords), None][:2]
+        assert first is not None
+        if name == "len":
+            return self._len(first, frame)
+        if name in REDUCTIONS:
+            return functions.reduction(
+                name, self._groups(first, self._axis_number(second, frame), frame), span
+            )
+        x = self.numbers(first, frame)
+        if name == "cumsum":
+            return functions.cumsum(x, self._axis_number(second, frame), span)
+        if name in ("huber", "quad_form"):
+            function = functions.huber if name == "huber" else functions.quad_form
+            return function(x, self.numbers(second, frame) if second else constant(1.0), span)
+        return functions.elementwise(name, x, span)
+
+    def _axis_number(self, node: s.Node | None, frame: Frame) -> int | None:
+        if node and frame.varies(node):
+            raise SourceError("an axis cannot depend on an index", "to add two things, write `+`", node.span)
+        return int(self.whole(node, Frame(), "an axis")[0]) if node else None
+
+    def _len(self, node: s.Node, frame: Frame) -> Array:
+        if isinstance(node, s.Display | s.Comprehension) or (
+            isinstance(node, s.Call) and node.function == "range"
+        ):
+            return Array.column(np.bincount(self.members(node, frame)[0], minlength=len(frame)))
+        value = self.value(node, frame)
+        if isinstance(value, Array) and not value.axes:
+            raise SourceError("one value has no length", "a size is its own length")
+        if isinstance(value, tuple):
+            return constant(len(value))
+        return constant(value.size if isinstance(value, Domain) else value.shape[0])
+
+    def _groups(self, node: s.Node, axis: int | None, frame: Frame) -> functions.Groups:
+        """What a reduction runs over: an array, the labels of a set, or the values of a comprehension."""
+        if isinstance(node, s.Comprehension) and not isinstance(node, s.SetBuilder) and axis is None:
+            inner = run_loops(self, frame, node.loops, node.conditions)
+            body = self.numbers(node.body, inner).spread(len(inner)) if len(inner) else Array(np.zeros(0))
+            places = inner.owners[:, None] * body.size + np.arange(body.size)
+            return functions.Groups(body.entries, places.ravel(), len(frame), body.axes)
+        with located(node.span):
+            value = self.value(node, frame)
+            if isinstance(value, Domain) and value.arity == 1:
+                value = Array(value.columns[0], (Domain(value.size),))
+            return functions.Groups.of(as_array(value).numeric(), axis)
+
     def _index(self, node: s.Index, frame: Frame) -> Value:
         base = self.value(node.base, frame)
-        if isinstance(base, Array):
-            return index(self, base, node, frame)
-        if isinstance(base, tuple):
-            return index(self, stack(base), node, frame)
-        parts = [index(self, Array(column, (Domain(base.size),)), node, frame) for column in base.columns]
+        values = {operand: self.value(operand, frame) for operand in indexing.operands(node)}
+        if not isinstance(base, Domain):
+            return indexing.index(stack(base) if isinstance(base, tuple) else base, node, values, frame)
+        columns = (Array(column, (Domain(base.size),)) for column in base.columns)
+        parts = [indexing.index(column, node, values, frame) for column in columns]
         if parts[0].axes and not frame.varies(node):
             return Domain.of([part.known("a label") for part in parts])
         return tuple(parts) if len(parts) > 1 else parts[0]
@@ -252,7 +303,7 @@ class Evaluator:
         return stack([item.numeric() for item in items] if unknown else items)
 
     def _list_comprehension(self, node: s.Comprehension, frame: Frame) -> Array:
-        inner = expand(self, frame, node.loops, node.conditions)
+        inner = run_loops(self, frame, node.loops, node.conditions)
         length = common_length(np.bincount(inner.owners, minlength=len(frame)), frame)
         body = self.array(node.body, inner).spread(len(inner)) if length else Array(np.zeros(0))
         return Array(body.entries, (Domain(length), *body.axes), len(frame))

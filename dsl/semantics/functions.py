@@ -18,10 +18,10 @@ from dslc.dsl.syntax.signatures import ROUNDING
 from dslc.program import Indices
 
 
-def _either(
+def _evaluate(
     function: Callable[..., cp.Expression], vectors: list[Vector], span: Span, run: int = 0
 ) -> Vector:
-    """`function` of unknowns, or its value on data."""
+    """A new atom if any vector holds unknowns, and otherwise the function's value on the data."""
     if any(isinstance(vector, Affine) for vector in vectors) or not len(vectors[0]):
         return apply(function, vectors, span, run=run)
     return np.asarray(function(*vectors).value, float).ravel()
@@ -30,21 +30,21 @@ def _either(
 def elementwise(name: str, x: Array, span: Span) -> Array:
     if name in ROUNDING:
         return replace(x, entries=getattr(np, name)(x.known(f"the argument of `{name}`")))
-    return defined(replace(x, entries=_either(getattr(cp, name), [x.entries], span)))
+    return defined(replace(x, entries=_evaluate(getattr(cp, name), [x.entries], span)))
 
 
 def extreme(name: str, arrays: list[Array], span: Span) -> Array:
     """`min` or `max` of several arrays, entry by entry."""
     arrays = align(*arrays)
     function = cp.maximum if name == "max" else cp.minimum
-    return replace(arrays[0], entries=_either(function, [array.entries for array in arrays], span))
+    return replace(arrays[0], entries=_evaluate(function, [array.entries for array in arrays], span))
 
 
 def huber(x: Array, threshold: Array, span: Span) -> Array:
     values = threshold.known("the threshold of `huber`")
     if len(values) != 1 or not 0 < values[0] < np.inf:
         raise SourceError("the threshold of `huber` must be one positive number")
-    return replace(x, entries=_either(lambda v: cp.huber(v, values[0]), [x.entries], span))
+    return replace(x, entries=_evaluate(lambda v: cp.huber(v, values[0]), [x.entries], span))
 
 
 def quad_form(x: Array, matrix: Array, span: Span) -> Array:
@@ -72,7 +72,7 @@ def cumsum(x: Array, axis: int | None, span: Span) -> Array:
         return cp.cumsum(cp.reshape(vector, (-1, moved.shape[-1]), order="C"), axis=1)
 
     run = moved.shape[-1]
-    entries = _either(cp.cumsum if len(x.entries) == run else along_rows, [moved.entries], span, run)
+    entries = _evaluate(cp.cumsum if len(x.entries) == run else along_rows, [moved.entries], span, run)
     return defined(replace(moved, entries=entries).transposed(np.argsort(order).tolist()))
 
 
@@ -99,7 +99,7 @@ class Groups:
 def reduction(name: str, groups: Groups, span: Span) -> Array:
     entries = groups.entries
     if name in ("norm1", "norm_inf"):
-        entries = _either(cp.abs, [entries], span)
+        entries = _evaluate(cp.abs, [entries], span)
     elif name == "sum_squares":
         entries = multiply(entries, entries, span)
     if name in ("min", "max", "norm_inf"):
@@ -124,5 +124,5 @@ def _extremes(name: str, groups: Groups, span: Span) -> Vector:
         def along_rows(vector: Any, length: int = length) -> cp.Expression:
             return function(cp.reshape(vector, (-1, length), order="C"), axis=1)
 
-        parts.append((chosen, _either(function if len(chosen) == 1 else along_rows, [entries], span)))
+        parts.append((chosen, _evaluate(function if len(chosen) == 1 else along_rows, [entries], span)))
     return merge(parts, groups.count)

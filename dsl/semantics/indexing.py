@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TypeAlias
 
 import numpy as np
 
 from dslc.dsl import limits
 from dslc.dsl.data.domain import Column, Columns, Domain, join, show, show_row
-from dslc.dsl.semantics.arrays import Array, Axes, check_size, show_axes
+from dslc.dsl.semantics.arrays import Array, Axes, Value, check_size, show_axes
 from dslc.dsl.semantics.frames import Frame, common_length
-from dslc.dsl.semantics.values import as_domain, as_key
+from dslc.dsl.semantics.values import as_array, as_domain, as_key
 from dslc.dsl.source import SourceError, located, plural
 from dslc.dsl.syntax import tree as s
 from dslc.program import Indices
 
-if TYPE_CHECKING:
-    from dslc.dsl.semantics.evaluate import Evaluator
+Values: TypeAlias = Mapping[s.Node, Value]
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,16 @@ class _Part:
     mask: Array | None = None
 
 
-def index(evaluator: Evaluator, base: Array, node: s.Index, frame: Frame) -> Array:
+def operands(node: s.Index) -> Iterator[s.Node]:
+    """The expressions between the brackets: each subscript, or for a slice its limits and its step."""
+    for subscript in node.subscripts:
+        yield from subscript.children() if isinstance(subscript, s.Slice) else (subscript,)
+
+
+def index(base: Array, node: s.Index, values: Values, frame: Frame) -> Array:
+    """The entries of `base` that the subscripts choose, given the values of the node's `operands`."""
     name = node.base.span.text
-    parts = [part for subscript in node.subscripts for part in _parts(evaluator, subscript, frame)]
+    parts = [part for subscript in node.subscripts for part in _parts(values, subscript, frame)]
     if sum(isinstance(subscript, s.ListOf) for subscript in node.subscripts) > 1:
         raise SourceError("only one subscript can be a list", "write the indices out with `for`")
     positions = np.arange(base.rows)[:, None]
@@ -42,7 +49,7 @@ def index(evaluator: Evaluator, base: Array, node: s.Index, frame: Frame) -> Arr
         width = _width(axis, parts)
         own, parts = parts[:width], parts[width:]
         with located(own[0].node.span.to(own[-1].node.span) if own else node.span):
-            at, kept = _select(evaluator, axis, own, frame, name)
+            at, kept = _select(values, axis, own, frame, name)
             axes += kept
             rows = len(at) if len(positions) == 1 else len(positions)
             check_size(axes, rows)
@@ -60,11 +67,11 @@ def index(evaluator: Evaluator, base: Array, node: s.Index, frame: Frame) -> Arr
     return base.gather(positions, tuple(axes))
 
 
-def _parts(evaluator: Evaluator, node: s.Node, frame: Frame) -> list[_Part]:
+def _parts(values: Values, node: s.Node, frame: Frame) -> list[_Part]:
     if isinstance(node, s.Slice):
         return [_Part(node)]
     with located(node.span):
-        value = evaluator.value(node, frame)
+        value = values[node]
         if isinstance(value, Domain) or (isinstance(value, Array) and value.axes):
             if frame.varies(node):
                 raise SourceError("a list of subscripts cannot depend on an index", "use a slice or a `for`")
@@ -75,13 +82,13 @@ def _parts(evaluator: Evaluator, node: s.Node, frame: Frame) -> list[_Part]:
 
 
 def _width(axis: Domain, parts: list[_Part]) -> int:
-    """How many parts go to an axis. One of tuples takes a part for each of theirs, or a lone slice or set."""
+    """How many parts an axis takes. An axis of k-tuples takes k of them, or one slice, set or mask."""
     enough = len(parts) >= axis.arity and not any(part.many or part.mask for part in parts[: axis.arity])
     return axis.arity if enough else 1
 
 
 def _select(
-    evaluator: Evaluator, axis: Domain, parts: list[_Part], frame: Frame, name: str
+    values: Values, axis: Domain, parts: list[_Part], frame: Frame, name: str
 ) -> tuple[Indices, Axes]:
     """The chosen positions, for each row of the frame or once for all, and the axes that stay."""
     if not parts:
@@ -95,7 +102,7 @@ def _select(
         whole = s.TupleOf(first.node.span, tuple(part.node for part in parts))
         return _find(axis, np.broadcast_arrays(*labels), name, whole, frame)[:, None], ()
     if len(parts) == 1 and isinstance(first.node, s.Slice):
-        return _slice(evaluator, axis, first.node, frame)
+        return _slice(values, axis, first.node, frame)
     return _match(axis, parts, frame, name)
 
 
@@ -132,10 +139,10 @@ def _find(axis: Domain, keys: Columns, name: str, node: s.Node, frame: Frame) ->
     return at
 
 
-def _slice(evaluator: Evaluator, axis: Domain, node: s.Slice, frame: Frame) -> tuple[Indices, Axes]:
+def _slice(values: Values, axis: Domain, node: s.Slice, frame: Frame) -> tuple[Indices, Axes]:
     if not any(node.children()):
         return np.arange(axis.size)[None], (axis,)
-    step = evaluator.whole(node.step, frame, "a step") if node.step else np.ones(1, np.int64)
+    step = _whole(values, node.step, "a step") if node.step else np.ones(1, np.int64)
     if not step.all():
         raise SourceError("a step cannot be 0")
     low, high = np.where(step < 0, -1, 0), np.where(step < 0, axis.size - 1, axis.size)
@@ -143,7 +150,7 @@ def _slice(evaluator: Evaluator, axis: Domain, node: s.Slice, frame: Frame) -> t
     def limit(bound: s.Node | None, default: Indices) -> Indices:
         if bound is None:
             return default
-        at = evaluator.whole(bound, frame, "a slice's limit")
+        at = _whole(values, bound, "a slice's limit")
         leading = bound is node.start or not (node.start and frame.varies(node.start))
         if leading and _could_be_labels(axis, at, frame.varies(bound)):
             cause = f"a slice counts positions from 0, but this looks like a label of {axis.title}"
@@ -162,6 +169,11 @@ def _slice(evaluator: Evaluator, axis: Domain, node: s.Slice, frame: Frame) -> t
     limits.check_entries(len(start) * length)
     at = start[:, None] + step[:, None] * np.arange(length)
     return at, (axis.take(at[0]) if axis.given and not frame.varies(node) else Domain(length),)
+
+
+def _whole(values: Values, node: s.Node, role: str) -> Indices:
+    with located(node.span):
+        return as_array(values[node]).whole(role)
 
 
 def _could_be_labels(axis: Domain, ends: Indices, varies: bool) -> bool:
