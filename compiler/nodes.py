@@ -11,22 +11,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
+from dslc.compiler.signs import node_sign
 from dslc.program import Floats, Indices, Node, Shape
 
 T = TypeVar("T")
-Signs = TypeVar("Signs", int, NDArray[np.int64])
 
-# A sign is a set of two bits: whether a number may be above zero, and whether it may be below.
-POSITIVE, NEGATIVE, EITHER = 1, 2, 3
-# What a node depends on, also as bits.
+# What a node depends on, as a set of two bits.
 PARAMETERS, VARIABLES = 1, 2
 
-SIGN_KEEPING = {"reshape", "gather", "concat", "add", "sum", "cumsum", "cummax", "max", "sum_largest"}
-NEVER_NEGATIVE = {"abs", "exp", "softplus", "huber", "norm", "and", "normcdf", "singular_values"}
-# The operations that rewriting an atom may apply to constants.
+# Constant folding, for the operations that an atom's rule may apply to constant arguments.
 FOLDS: dict[str, Callable[..., Any]] = {
     "neg": np.negative,
     "reciprocal": np.reciprocal,
@@ -39,18 +35,6 @@ FOLDS: dict[str, Callable[..., Any]] = {
 }
 # Larger data are not compared when looking for an equal node.
 SHARED_SIZE = 10_000
-
-
-def sign_of(values: Floats) -> Indices:
-    return np.where(values > 0, POSITIVE, np.where(values < 0, NEGATIVE, 0))
-
-
-def flipped(sign: Signs) -> Signs:
-    return (sign & POSITIVE) << 1 | sign >> 1
-
-
-def sign_product(a: Signs, b: Signs) -> Signs:
-    return (a & POSITIVE) * b | (a >> 1) * flipped(b)  # type: ignore[return-value]
 
 
 def dense(value: Any) -> Floats:
@@ -74,14 +58,14 @@ def postorder(
 
 
 class Builder:
-    """Methods take and return positions in `nodes`."""
+    """A growing graph. Methods take and return positions in `nodes`."""
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
-        self.holds: list[int] = []
+        self.holds: list[int] = []  # for each node, whether it depends on PARAMETERS and on VARIABLES
         self.signs: list[int] = []
         self.texts: list[Callable[[], str]] = []  # the user's expression that each node is a part of
-        self.text: Callable[[], str] = str  # and that of the nodes being made
+        self.text: Callable[[], str] = str  # the expression that new nodes will be a part of
         self.definite: dict[int, int] = {}  # 1 or -1 for a matrix declared PSD or NSD
         self._known: dict[object, int] = {}
         self._positions: dict[Shape, Indices] = {}
@@ -121,27 +105,10 @@ class Builder:
             self._known[key] = len(self.nodes)
             leaf = {"parameter": PARAMETERS, "variable": VARIABLES}.get(operation, 0)
             self.holds.append(reduce(or_, (self.holds[k] for k in arguments), leaf))
-            self.signs.append(self._sign(node) if sign is None else sign)
+            self.signs.append(node_sign(node, [self.signs[k] for k in arguments]) if sign is None else sign)
             self.texts.append(self.text)
             self.nodes.append(node)
         return self._known[key]
-
-    def _sign(self, node: Node) -> int:
-        signs = [self.signs[k] for k in node.arguments]
-        if node.operation in ("constant", "linear"):
-            numbers = node.data.data if isinstance(node.data, sp.csr_array) else np.asarray(node.data)
-            signs.append(POSITIVE * bool((numbers > 0).any()) + NEGATIVE * bool((numbers < 0).any()))
-        if node.operation in ("constant", "linear", "mul", "matmul", "reciprocal", "dotsort"):
-            return reduce(sign_product, signs)
-        if node.operation in SIGN_KEEPING:
-            return reduce(or_, signs)
-        if node.operation == "neg":
-            return flipped(signs[0])
-        if node.operation == "maximum":
-            return reduce(or_, signs) & (EITHER if all(sign & NEGATIVE for sign in signs) else POSITIVE)
-        if node.operation == "power":
-            return signs[0] if float(node.options[0]) % 2 == 1 else POSITIVE
-        return POSITIVE if node.operation in NEVER_NEGATIVE else EITHER
 
     def constant(self, value: Any) -> int:
         sparse = sp.issparse(value) and value.ndim == 2

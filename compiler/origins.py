@@ -12,7 +12,7 @@ import numpy as np
 from dslc.errors import ModelError
 from dslc.program import Indices, Labels, Shape
 
-# "attribute" is a limit declared on a variable, and "atom" what a function such as `abs` needed.
+# An "attribute" is a limit declared on a variable. An "atom" is a function, such as `abs`, that added rows.
 Kind: TypeAlias = Literal["variable", "constraint", "attribute", "atom"]
 
 
@@ -53,7 +53,7 @@ class Origins:
     def __len__(self) -> int:
         return len(self.source)
 
-    def __getitem__(self, position: int) -> Origin:
+    def __getitem__(self, position: int | np.integer) -> Origin:
         source = self.sources[self.source[position]]
         index = np.unravel_index(self.entry[position], source.shape)
         return Origin(source.kind, source.name(), tuple(map(int, index)), source.labels)

@@ -80,12 +80,12 @@ class Stage:
         at = self.counts.cumsum()[rows] - self.counts[rows]
         return self.A.column[at], self.A.value[at]
 
-    def marks(self) -> tuple[Flags, Flags, Flags]:
+    def present(self) -> tuple[Flags, Flags, Flags]:
         return self.has_row, self.has_column, self.has_bound
 
     def without(self, rows: Indices = NONE, columns: Indices = NONE, bounds: Indices = NONE) -> Stage:
         """The multipliers of what goes become 0. A column takes its bounds along."""
-        has_row, has_column, has_bound = (flags.copy() for flags in self.marks())
+        has_row, has_column, has_bound = (flags.copy() for flags in self.present())
         has_row[rows] = has_column[columns] = has_bound[bounds] = False
         has_bound &= has_column[self.bounded]
         return replace(

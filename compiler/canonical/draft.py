@@ -1,39 +1,30 @@
 """`Draft`: the columns, rows and objective of a form while they are being collected.
 
-A convex atom first stands in its expression as placeholder columns, which the solver is free to make
-larger than the atom. That is exact wherever a larger value can only hurt, and `demand` checks so for
-every use. It is the composition rule of disciplined convex programming, entry by entry.
+A convex atom first stands in its expression as placeholder columns. Once all their uses are known, and
+`convexity` has accepted each, the atom adds the rows or the terms of the objective that define them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from enum import IntEnum
 
 import numpy as np
 
-from dslc.compiler.biaffine import ONE, Biaffine, Ledger, groups
+from dslc.compiler.biaffine import ONE, Biaffine, Ledger
+from dslc.compiler.canonical.convexity import Pressure, Role, check_use
 from dslc.compiler.canonical.theta import Theta
-from dslc.compiler.nodes import EITHER, NEGATIVE, Builder
-from dslc.compiler.origins import Source, blame
+from dslc.compiler.nodes import Builder
+from dslc.compiler.origins import Origins, Source, blame
 from dslc.compiler.stage import Curves
 from dslc.errors import ModelError
 from dslc.program import Flags, Floats, Indices
 
-# Substituting an expression may multiply the number of terms by this. Beyond, it gets columns of its own.
+# An expression gets columns of its own if substituting it would multiply the terms by more than this.
 GROWTH = 8
-# Unless the terms are this few. Products of constants get more room, as they mostly merge again.
+# Up to this many terms are always substituted. Those with constant coefficients mostly merge again.
 FEW_TERMS, FEW_CONSTANT_TERMS = 10_000, 4_000_000
-
-
-class Role(IntEnum):
-    """What a column stands for."""
-
-    PLAIN = 0
-    PIECEWISE = 1  # a convex piecewise-linear atom
-    SMOOTH = 2  # a convex curve, which only the objective may hold
-    QUADRATIC = 3  # a quadratic form whose curvature only a call can tell
 
 
 @dataclass(frozen=True)
@@ -57,14 +48,21 @@ class Draft:
         self.hessians: list[Biaffine] = []  # entry i and column j stand for Q[i, j], with i <= j
         self._culprits: list[object] = [None]
         self._culprit = 0
-        self._users = Ledger()  # for a placeholder the culprit that uses it, or 0
+        self._users = Ledger()  # for each column, the position in `_culprits` of its last user, or 0
         self._pending: list[tuple[Indices, Callable[[Flags], None]]] = []
         self._weights = Biaffine.simple(0)
 
-    def work_on(self, culprit: object) -> None:
-        """Say which constraint, or the objective, is to blame for the atoms that are used next."""
+    @contextmanager
+    def working_on(self, culprit: object, node: int) -> Iterator[None]:
+        """Blame a constraint or the objective for errors in the block, and later in the atoms that it uses.
+
+        Columns that the block makes outside any atom are named after `node`.
+        """
         self._culprit = len(self._culprits)
         self._culprits.append(culprit)
+        self.theta.graph.text = self.theta.graph.texts[node]
+        with blame(culprit):
+            yield
 
     def source(self, source: Source) -> int:
         self.sources.append(source)
@@ -95,12 +93,12 @@ class Draft:
 
     def minimise(self, objective: Biaffine) -> None:
         self._check_numbers(objective, "the objective")
-        self.demand(objective, 1, in_objective=True)
+        self.use(objective, Pressure.DOWN, in_objective=True)
         self._weights = objective.coefficients(self.roles.size)
         self.costs.append(objective.where(self.roles[objective.column] < Role.SMOOTH))
 
     def define_atoms(self) -> None:
-        """Last of all, and from the outermost inwards, so that each knows all its uses."""
+        """Define the placeholders, from the outermost atom inwards, so that each knows all its uses."""
         outermost = self._culprit
         while self._pending:
             columns, define = self._pending.pop()
@@ -110,7 +108,7 @@ class Draft:
                 define(users > 0)
 
     def constrain(self, vector: Biaffine, equality: bool, source: int, entries: Indices) -> None:
-        """Add rows whose placeholders have been through `demand`."""
+        """Add rows whose placeholders have been through `use`."""
         if not np.isfinite(vector.value).all():
             limit = (vector.column == ONE) & (vector.slot == ONE) & np.isinf(vector.value) & (not equality)
             self._check_numbers(vector.where(~limit), f"`{self.sources[source].name()}`")
@@ -129,45 +127,13 @@ class Draft:
                 "may be infinite"
             )
 
-    def demand(self, vector: Biaffine, direction: int, in_objective: bool = False) -> None:
-        """Check a use that wants the vector small (direction 1), large (-1) or exact (0)."""
+    def use(self, vector: Biaffine, pressure: Pressure, in_objective: bool = False) -> None:
+        """Check that the model stays convex with this use of a vector's placeholders, and mark them used."""
         roles = self.roles[vector.column]
-        if not roles.any():
-            return
-        if not in_objective and (roles >= Role.SMOOTH).any():
-            raise ModelError(
-                f"`{self._name(vector.column[roles >= Role.SMOOTH][0])}` is curved, and a curved term can "
-                "only be weighted and added to the objective: constraints, and the arguments of other "
-                "functions, must be linear or piecewise linear. Make it a penalty in the objective, or use "
-                "abs, norm1 or norm_inf in its place"
-            )
-        self._users[vector.column[roles > 0]] = self._culprit
-        terms = vector.where((roles == Role.PIECEWISE) | (roles == Role.SMOOTH))
-        if not direction:
-            raise ModelError(
-                f"`{self._name(terms.column[0])}` is not linear, so the model is not convex where it must "
-                "equal something or is the argument of a function that both rises and falls: use an "
-                "inequality, or integer variables to choose between its pieces"
-            )
-        first, group = groups(terms.column, terms.entry)
-        weights = Biaffine.of(
-            len(first), group, np.full_like(group, ONE), terms.slot, direction * terms.value
-        )
-        signs, columns = self.theta.signs(weights), terms.column[first]
-        if (signs == NEGATIVE).any():
-            name = self._name(columns[signs == NEGATIVE][0])
-            raise ModelError(
-                f"`{name}` bends the wrong way, so the model is not convex: a convex term can only be "
-                "minimised or limited from above, and a concave one maximised or limited from below. Check "
-                "its sign, or use integer variables to choose between pieces"
-            )
-        doubtful = np.flatnonzero(signs == EITHER)
-        for same in np.split(doubtful, np.flatnonzero(np.diff(self.source_of[columns[doubtful]])) + 1):
-            if len(same):
-                self.theta.require_weights(weights.take(same), self._name(columns[same[0]]))
-
-    def _name(self, column: Indices) -> str:
-        return self.sources[int(self.source_of[column])].name()
+        if roles.any():
+            origins = Origins(self.sources, self.source_of[vector.column], self.entry_of[vector.column])
+            check_use(vector, roles, origins, pressure, in_objective, self.theta)
+            self._users[vector.column[roles > 0]] = self._culprit
 
     def name_entries(self, vector: Biaffine, chosen: Flags, source: int) -> Biaffine:
         """The same vector, with a new column tied by an equality in place of each chosen entry."""
@@ -180,7 +146,7 @@ class Draft:
         return vector.where(~chosen[vector.entry]) + columns.sum_into(at, vector.size)
 
     def compact(self, vector: Biaffine, entries: Indices, few: int) -> Biaffine:
-        """The same vector, made cheap to repeat if taking these entries would multiply its terms."""
+        """The same vector, with one term an entry if repeating `entries` would copy more than `few` terms."""
         if len(entries) * len(vector.entry) <= few:
             return vector
         total = vector.spans(entries)[1].sum()

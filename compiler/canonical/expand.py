@@ -11,10 +11,11 @@ import scipy.sparse as sp
 
 from dslc.compiler.biaffine import ONE, Biaffine
 from dslc.compiler.canonical import smooth
-from dslc.compiler.canonical.draft import FEW_TERMS, GROWTH, Draft, Role
-from dslc.compiler.definite import definiteness
-from dslc.compiler.nodes import EITHER, NEGATIVE, POSITIVE, VARIABLES, Builder, postorder
+from dslc.compiler.canonical.convexity import Pressure, Role, fixed_argument, form_curvature, towards_zero
+from dslc.compiler.canonical.draft import FEW_TERMS, GROWTH, Draft
+from dslc.compiler.nodes import VARIABLES, Builder, postorder
 from dslc.compiler.origins import Source
+from dslc.compiler.signs import EITHER, NEGATIVE, POSITIVE
 from dslc.errors import ModelError
 from dslc.program import Curve, Flags, Floats, Indices, Node
 
@@ -78,7 +79,7 @@ class Expander:
         return () if self._is_input(position) else self.graph.nodes[position].arguments
 
     def _is_input(self, position: int) -> bool:
-        """Whether a node is for torch to evaluate: it has no variables and is not cheaply affine."""
+        """Whether a node is an input of theta: it has no variables, and is nonlinear or costly to expand."""
         g, node = self.graph, self.graph.nodes[position]
         if g.holds[position] & VARIABLES or node.operation in LINEAR:
             return False
@@ -102,16 +103,6 @@ class Expander:
             "quad_form, log, exp, entr and powers",
         )
         raise ModelError(f"`{self.graph.text()}` is not linear, quadratic or a sum of simple curves: {hint}")
-
-    def _only_one_varies(self, node: Node) -> int:
-        """Of two arguments, the place of one without variables. A constant is preferred."""
-        holds = [self.graph.holds[k] for k in node.arguments]
-        if min(holds) & VARIABLES:
-            raise ModelError(
-                f"`{self.graph.text()}` has variables in both of its arguments, so it is not known to be "
-                "convex: make one of them a constant or a parameter, or use square, sum_squares or quad_form"
-            )
-        return holds.index(min(holds))
 
     # Affine operations
 
@@ -147,11 +138,11 @@ class Expander:
         return self.draft.product(np.full_like(rows, ONE), values, x, columns, rows, math.prod(node.shape))
 
     def _mul(self, node: Node, *factors: Biaffine) -> Biaffine:
-        fixed = self._only_one_varies(node)
+        fixed = fixed_argument(self.graph, node)
         return self.draft.times(factors[fixed], factors[1 - fixed])
 
     def _matmul(self, node: Node, *factors: Biaffine) -> Biaffine:
-        fixed = self._only_one_varies(node)
+        fixed = fixed_argument(self.graph, node)
         factor, (m, n), k = factors[fixed], node.shape[-2:], self.graph.shape(node.arguments[0])[-1]
         # Term (i, l) of the left factor meets term (l, j) of the right in entry (i, j) of the result.
         stack, inner = np.divmod(factor.entry[:, None], max(1, k * (n if fixed else m)))
@@ -186,7 +177,7 @@ class Expander:
 
         def define(placeholders: Biaffine, used: Flags) -> None:
             if len(at := np.flatnonzero(used[owners])):
-                self.draft.demand(below := vector.take(at), 1)
+                self.draft.use(below := vector.take(at), Pressure.DOWN)
                 self.draft.constrain(
                     below - placeholders.take(owners[at]), False, source, entries[owners[at]]
                 )
@@ -228,13 +219,14 @@ class Expander:
     def _dotsort(self, node: Node, x: Biaffine, weights: Biaffine) -> Biaffine:
         """The dual of assigning weights to entries: sum(q) + sum over i of max over j of x_i w_j - q_j."""
         source, (i, j) = self._source(node), np.indices((x.size, weights.size)).reshape(2, -1)
-        prices = self.draft.columns(source, np.zeros(weights.size, np.int64))
-        # An entry may go without a weight. If none can, a constant added to q is free, so fix q_0 = 0.
+        q = self.draft.columns(source, np.zeros(weights.size, np.int64))
+        # With fewer weights than entries, some entries get 0. With as many, q + constant is as good as q,
+        # so q_0 is fixed at 0.
         unmatched = [(x * 0.0, np.arange(x.size))] if weights.size < x.size else []
-        prices = prices if unmatched else prices.where(prices.entry > 0)
-        gains = self.draft.times(weights.take(j), x.take(i)) - prices.take(j)
+        q = q if unmatched else q.where(q.entry > 0)
+        gains = self.draft.times(weights.take(j), x.take(i)) - q.take(j)
         best = self._epigraph(source, np.zeros(x.size, np.int64), _joined([(gains, i), *unmatched]))
-        return prices.total() + best.total()
+        return q.total() + best.total()
 
     def _cummax(self, node: Node, x: Biaffine) -> Biaffine:
         source, lines = self._source(node), self.graph.positions(node.shape)
@@ -242,7 +234,7 @@ class Expander:
         def define(placeholders: Biaffine, used: Flags) -> None:
             needed = np.logical_or.accumulate(used[lines][:, ::-1], 1)[:, ::-1]
             at, later = lines[needed], lines[:, 1:][needed[:, 1:]]
-            self.draft.demand(x.take(at), 1)
+            self.draft.use(x.take(at), Pressure.DOWN)
             self.draft.constrain((x - placeholders).take(at), False, source, at)
             self.draft.constrain(
                 placeholders.take(later - 1) - placeholders.take(later), False, source, later
@@ -260,30 +252,28 @@ class Expander:
 
     # Smooth atoms
 
-    def _curve(self, node: Node, kind: Curve, x: Biaffine, direction: int, power: float = 0.0) -> Biaffine:
-        return smooth.curve(self.draft, self._source(node), kind, x, direction, power)
-
-    def _outwards(self, position: int) -> int:
-        """The direction in which a node moves away from zero, or 0 if its sign is unknown."""
-        return {EITHER: 0, NEGATIVE: -1}.get(self.graph.signs[position], 1)
+    def _curve(
+        self, node: Node, kind: Curve, x: Biaffine, pressure: Pressure, power: float = 0.0
+    ) -> Biaffine:
+        return smooth.curve(self.draft, self._source(node), kind, x, pressure, power)
 
     def _exp(self, node: Node, x: Biaffine) -> Biaffine:
-        return self._curve(node, Curve.EXP, x, 1)
+        return self._curve(node, Curve.EXP, x, Pressure.DOWN)
 
     def _softplus(self, node: Node, x: Biaffine) -> Biaffine:
-        return self._curve(node, Curve.SOFTPLUS, x, 1)
+        return self._curve(node, Curve.SOFTPLUS, x, Pressure.DOWN)
 
     def _log(self, node: Node, x: Biaffine) -> Biaffine:
-        return -self._curve(node, Curve.NEG_LOG, x, -1)
+        return -self._curve(node, Curve.NEG_LOG, x, Pressure.UP)
 
     def _log1p(self, node: Node, x: Biaffine) -> Biaffine:
         return self._log(node, x + Biaffine.simple(x.size))
 
     def _xlogx(self, node: Node, x: Biaffine) -> Biaffine:
-        return self._curve(node, Curve.NEG_ENTROPY, x, 0)
+        return self._curve(node, Curve.NEG_ENTROPY, x, Pressure.BOTH)
 
     def _rel_entr(self, node: Node, *arguments: Biaffine) -> Biaffine:
-        self._only_one_varies(node)
+        fixed_argument(self.graph, node)
         g, (x, y) = self.graph, node.arguments
         return self.expand(g.minus(g.each("xlogx", x), g.each("mul", x, g.each("log", y))))
 
@@ -292,41 +282,39 @@ class Expander:
         if p == 2:
             while self.graph.nodes[base].operation == "abs":
                 (base,) = self.graph.nodes[base].arguments
-            return self._curve(node, Curve.SQUARE, self.vectors[base], self._outwards(base))
+            return self._curve(node, Curve.SQUARE, self.vectors[base], towards_zero(self.graph.signs[base]))
         # As in CVXPY, the powers 4, 8, 16... take any number, and the others need x >= 0.
         if p > 1 and math.log2(p).is_integer():
             x = self._magnitude(self._source(node), x, self.graph.signs[base])
-        return self._curve(node, Curve.POWER, x, 1 if p > 1 else -1, p) * (p * (p - 1))
+        return self._curve(node, Curve.POWER, x, Pressure.DOWN if p > 1 else Pressure.UP, p) * (p * (p - 1))
 
     def _huber(self, node: Node, x: Biaffine, threshold: Biaffine) -> Biaffine:
         """The least, over u, of u^2 + 2 M |x - u|."""
-        source, own, direction = self._source(node), np.arange(x.size), self._outwards(node.arguments[0])
+        source, own = self._source(node), np.arange(x.size)
+        pressure = towards_zero(self.graph.signs[node.arguments[0]])
         inner = self.draft.columns(source, own)
-        square = smooth.curve(self.draft, source, Curve.SQUARE, inner, 0)
-        if direction:
-            excess = self._positive_part(source, own, x * float(direction) - inner)
+        square = smooth.curve(self.draft, source, Curve.SQUARE, inner, Pressure.BOTH)
+        if pressure != Pressure.BOTH:
+            excess = self._positive_part(source, own, x * float(pressure) - inner)
         else:
             excess = self._magnitude(source, x - inner, EITHER)
         return square + self.draft.times(threshold, excess) * 2.0
 
     def _quad_form(self, node: Node, x: Biaffine, *_: Biaffine) -> Biaffine:
         g = self.graph
-        if node.data is None and self._only_one_varies(node) == 0:
+        if node.data is None and fixed_argument(self.graph, node) == 0:
             raise ModelError(f"the matrix of `{g.text()}` holds variables: make it a constant or a parameter")
         matrix = (
             node.arguments[1] if node.data is None else g.add("constant", node.data.shape, data=node.data)
         )
-        definite, entries = g.definite.get(matrix, 0), self.expand(matrix)
+        entries = self.expand(matrix)
         if not np.isfinite(entries.value).all():
             raise ModelError(f"the matrix of `{g.text()}` holds an infinite number")
-        if not definite and g.value(matrix) is not None and not (definite := definiteness(g.value(matrix))):
-            raise ModelError(
-                f"the matrix of `{g.text()}` has both positive and negative eigenvalues, so the model is not "
-                "convex: clip its negative eigenvalues at zero, or add a multiple of the identity"
-            )
-        direction = self._outwards(node.arguments[0]) * (g.signs[matrix] != EITHER)
+        curvature = form_curvature(g, matrix)
+        # The form grows with the magnitude of x if x has one sign and so have the matrix's entries.
+        pressure = Pressure.BOTH if g.signs[matrix] == EITHER else towards_zero(g.signs[node.arguments[0]])
         return smooth.quadratic(
-            self.draft, self._source(node), x, entries, definite, direction, g.texts[matrix]
+            self.draft, self._source(node), x, entries, curvature, pressure, g.texts[matrix]
         )
 
 

@@ -4,65 +4,43 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import cvxpy as cp
 import numpy as np
 
 from dslc.compiler.biaffine import ONE, Biaffine
+from dslc.compiler.canonical.convexity import Pressure
 from dslc.compiler.canonical.draft import FEW_TERMS, Draft
 from dslc.compiler.canonical.expand import Expander
 from dslc.compiler.canonical.theta import Theta
-from dslc.compiler.frontend.model import Model
-from dslc.compiler.frontend.reader import Leaf, Reader, Relation
 from dslc.compiler.origins import Origins, Provenance, Source, blame
+from dslc.compiler.problem import Leaf, Problem, Relation
 from dslc.compiler.stage import Curves, Stage, marked
 from dslc.program import Constraint, Flags, Indices, Variable
 
 
-@dataclass(frozen=True)
-class Canonical:
-    """What a `Program` and its trace need beside the stages."""
-
-    origins: Provenance
-    theta: Theta
-    objective: int
-    variables: tuple[Variable, ...]
-    constraints: tuple[Constraint, ...]
-
-
-def canonicalise(model: Model, reader: Reader, variables: Sequence[cp.Variable]) -> tuple[Stage, Canonical]:
+def canonicalise(problem: Problem) -> tuple[Stage, Theta, Provenance]:
     """Atoms become rows, and inequalities get slacks."""
-    draft = Draft(reader.graph)
-    expander = Expander(reader.graph, draft)
-    declared = [Variable(v.name(), v.shape, model.labels.get(v.id, ())) for v in variables]
+    draft = Draft(problem.graph)
+    expander = Expander(problem.graph, draft)
     integer = []
-    for variable, declaration in zip(variables, declared):
-        with blame(variable):
-            integer.append(_declare(expander, declaration, reader.leaf(variable)))
-    values = Biaffine.join([expander.expand(reader.leaf(variable).node) for variable in variables])
+    for unknown in problem.unknowns:
+        with blame(unknown.culprit):
+            integer.append(_declare(expander, unknown.declaration, unknown.leaf))
+    values = Biaffine.join([expander.expand(unknown.leaf.node) for unknown in problem.unknowns])
 
-    constraints = []
-    for position, constraint in enumerate(model.problem.constraints):
-        with blame(constraint):
-            draft.work_on(constraint)
-            relation = reader.relation(constraint)
-            name = model.constraint_names.get(constraint.id) or constraint.label or f"constraint{position}"
-            labels = model.labels.get(constraint.id, ())
-            constraints.append(Constraint(name, constraint.shape, relation.equality, labels))
-            _impose(
-                expander, relation, draft.source(Source("constraint", name.__str__, constraint.shape, labels))
-            )
+    for relation in problem.relations:
+        with draft.working_on(relation.culprit, relation.right):
+            _impose(expander, relation)
 
-    goal = model.problem.objective
-    draft.work_on(goal)
-    with blame(goal):
-        objective = reader.graph.reshape(reader.read(goal.expr), ())
-        draft.minimise(expander.expand(objective) * (-1.0 if isinstance(goal, cp.Maximize) else 1.0))
+    objective = problem.objective
+    with draft.working_on(objective.culprit, objective.node):
+        draft.minimise(expander.expand(objective.node) * (-1.0 if objective.maximise else 1.0))
     draft.define_atoms()
-    expander.vectors.clear()  # a lower peak of memory is also faster
+    expander.vectors.clear()  # which lowers the peak of memory in `_assemble`
+    constraints = [relation.declaration for relation in problem.relations]
     stage, origins = _assemble(draft, values, _joined(integer), constraints)
-    return stage, Canonical(origins, draft.theta, objective, tuple(declared), tuple(constraints))
+    return stage, draft.theta, origins
 
 
 def _declare(expander: Expander, variable: Variable, leaf: Leaf) -> Indices:
@@ -85,20 +63,22 @@ def _declare(expander: Expander, variable: Variable, leaf: Leaf) -> Indices:
     return columns.column[leaf.integer.ravel()[present]]
 
 
-def _impose(expander: Expander, relation: Relation, source: int) -> None:
-    """Add a constraint's rows. A maximum that is limited from above needs no column: its pieces are."""
-    g, left, right = expander.graph, relation.left, relation.right
+def _impose(expander: Expander, relation: Relation) -> None:
+    """Add a constraint's rows. `max(a, b) <= r` needs no column: it is `a <= r` and `b <= r`."""
+    g, draft, constraint = expander.graph, expander.draft, relation.declaration
+    source = draft.source(Source("constraint", constraint.name.__str__, constraint.shape, constraint.labels))
+    left, right = relation.left, relation.right
     entries = np.arange(g.size(left))
-    if relation.equality:
+    if constraint.equality:
         rows = expander.expand(left) - expander.expand(right)
     else:
         if g.nodes[right].operation == "neg" and not expander.is_maximum(left):
             left, right = g.neg(right), g.neg(left)
         expander.expand(left)
         pieces, entries = expander.pieces(left, entries)
-        rows = pieces - expander.draft.compact(expander.expand(right), entries, FEW_TERMS).take(entries)
-    expander.draft.demand(rows, 0 if relation.equality else 1)
-    expander.draft.constrain(rows, relation.equality, source, entries)
+        rows = pieces - draft.compact(expander.expand(right), entries, FEW_TERMS).take(entries)
+    draft.use(rows, Pressure.BOTH if constraint.equality else Pressure.DOWN)
+    draft.constrain(rows, constraint.equality, source, entries)
 
 
 def _joined(parts: Sequence[Indices]) -> Indices:
@@ -121,7 +101,7 @@ def _assemble(
 
     cost, shift = Biaffine.sum(draft.costs), rows.shift()
     hessian, curves = Biaffine.sum([Biaffine.simple(0), *draft.hessians]), _curves(draft.curves)
-    # Placeholders that nothing holds any longer get no column.
+    # A placeholder that is in no row, cost or variable is left out of the form.
     held = marked(n + 1, values.column, rows.column, cost.column, slacks)[:-1]
     curved = marked(n, hessian.entry, hessian.column, curves.columns)
     lengths = [math.prod(constraint.shape) for constraint in constraints]

@@ -7,16 +7,17 @@ from collections.abc import Callable
 import numpy as np
 
 from dslc.compiler.biaffine import ONE, Biaffine
-from dslc.compiler.canonical.draft import Draft, Role
-from dslc.compiler.nodes import NEGATIVE, POSITIVE
+from dslc.compiler.canonical.convexity import Pressure, Role
+from dslc.compiler.canonical.draft import Draft
+from dslc.compiler.signs import NEGATIVE, POSITIVE
 from dslc.compiler.stage import Curves
 from dslc.program import Curve, Flags
 
 
 def curve(
-    draft: Draft, source: int, kind: Curve, argument: Biaffine, direction: int, power: float = 0.0
+    draft: Draft, source: int, kind: Curve, argument: Biaffine, pressure: Pressure, power: float = 0.0
 ) -> Biaffine:
-    """Placeholders for `kind` of each entry. `direction` says how the curve depends on its argument."""
+    """Placeholders for `kind` of each entry. `pressure` is the curve's monotonicity in its argument."""
 
     def define(placeholders: Biaffine, used: Flags) -> None:
         has_domain = kind >= Curve.NEG_LOG
@@ -25,7 +26,7 @@ def curve(
         if not len(at):
             return
         vector = argument * (used | has_domain)
-        draft.demand(vector, direction)
+        draft.use(vector, pressure)
         direct = _single_column(vector, any_scale=kind == Curve.SQUARE)
         if has_domain:
             direct &= vector.count(vector.column == ONE) == 0
@@ -52,7 +53,7 @@ def quadratic(
     argument: Biaffine,
     matrix: Biaffine,
     definite: int,
-    direction: int,
+    pressure: Pressure,
     name: Callable[[], str],
 ) -> Biaffine:
     """A placeholder for v'Pv. `definite` is 1 or -1 if P is known to be PSD or NSD, and otherwise 0."""
@@ -61,7 +62,7 @@ def quadratic(
     def define(placeholder: Biaffine, used: Flags) -> None:
         if not used.any():
             return
-        draft.demand(argument, direction)
+        draft.use(argument, pressure)
         weight, terms = draft.weights(placeholder), np.arange(len(matrix.entry))
         # The entries of wP, one for each of P's terms.
         numbers = Biaffine(len(terms), terms, matrix.column, matrix.slot, matrix.value)

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from dslc.compiler.biaffine import ONE, Biaffine, Ledger, groups
-from dslc.compiler.nodes import NEGATIVE, POSITIVE, Builder, sign_of, sign_product
+from dslc.compiler.nodes import Builder
+from dslc.compiler.signs import NEGATIVE, POSITIVE, sign_of, sign_product
 from dslc.program import Condition, Floats, Indices, Shape
 
 

@@ -14,7 +14,8 @@ import cvxpy as cp
 import numpy as np
 
 from dslc.compiler.frontend.trees import describe
-from dslc.compiler.nodes import NEGATIVE, POSITIVE, VARIABLES, Builder
+from dslc.compiler.nodes import VARIABLES, Builder
+from dslc.compiler.signs import NEGATIVE, POSITIVE
 from dslc.errors import ModelError
 from dslc.program import Shape
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -16,30 +15,11 @@ from dslc.compiler.frontend.atoms import translate
 from dslc.compiler.frontend.products import kept_sparse, operands_of
 from dslc.compiler.frontend.sparse import sparse_value
 from dslc.compiler.frontend.trees import describe, kind_of, stored_value
-from dslc.compiler.nodes import EITHER, NEGATIVE, POSITIVE, VARIABLES, Builder, dense, postorder
+from dslc.compiler.nodes import VARIABLES, Builder, dense, postorder
+from dslc.compiler.problem import Leaf
+from dslc.compiler.signs import EITHER, NEGATIVE, POSITIVE
 from dslc.errors import ModelError
 from dslc.program import Flags
-
-
-@dataclass(frozen=True)
-class Leaf:
-    """A variable's or parameter's node and attributes. Arrays have its shape, and limits are nodes."""
-
-    node: int
-    lower: list[int]
-    upper: list[int]
-    integer: Flags
-    pattern: Flags  # the entries that may be other than zero
-    structure: Literal["symmetric", "psd", "nsd"] | None
-
-
-@dataclass(frozen=True)
-class Relation:
-    """`left == right` or `left <= right`, between nodes of one shape."""
-
-    left: int
-    right: int
-    equality: bool
 
 
 def _mask(leaf: Any, attribute: str) -> Flags:
@@ -80,9 +60,10 @@ class Reader:
         self._leaves: dict[int, Leaf] = {}
         self._nodes: dict[int, int] = {}
         self._rewritten: dict[int, Any] = {}
-        self._alive: list[Any] = []  # so that no `id` is used twice
+        self._alive: list[Any] = []  # results are cached by `id`, which Python reuses once an object is freed
 
-    def relation(self, constraint: cp.Constraint) -> Relation:
+    def relation(self, constraint: cp.Constraint) -> tuple[int, int, bool]:
+        """The nodes of the smaller and the larger side, in one shape, and whether they must be equal."""
         if not isinstance(constraint, Equality | Inequality | Zero | NonPos | NonNeg):
             raise ModelError(
                 f"`{describe(constraint)}` is a {type(constraint).__name__} constraint, and constraints must "
@@ -92,7 +73,7 @@ class Reader:
         if len(sides) == 1:
             sides.insert(0 if isinstance(constraint, NonNeg) else 1, self.graph.constant(0.0))
         left, right = (self.graph.broadcast(side, constraint.shape) for side in sides)
-        return Relation(left, right, isinstance(constraint, Equality | Zero))
+        return left, right, isinstance(constraint, Equality | Zero)
 
     def read(self, expression: cp.Expression) -> int:
         for item in postorder(expression, self._needs, self._nodes, id):

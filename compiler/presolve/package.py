@@ -15,7 +15,7 @@ from dslc.program import Affine, Bounds, Form, Indices, Matrix, Terms
 
 def survivors(stage: Stage) -> tuple[Indices, Indices, Indices]:
     """The rows, columns and bounds that are left, in the form's order."""
-    rows, columns, bounds = map(np.flatnonzero, stage.marks())
+    rows, columns, bounds = map(np.flatnonzero, stage.present())
     return rows, columns, bounds[stage.bounded[bounds].argsort(kind="stable")]
 
 

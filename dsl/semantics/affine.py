@@ -17,6 +17,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from dslc.compiler.biaffine import ROUNDING
+from dslc.compiler.frontend.building import named, shaped
 from dslc.dsl import limits
 from dslc.dsl.source import SourceError, Span
 from dslc.program import Floats, Indices
@@ -31,8 +32,8 @@ class Atom:
     decides: bool  # it depends on a variable
     arguments: tuple[Affine, ...] = ()
     product: bool = False  # it is its two arguments, multiplied entry by entry
-    depth: int = 0
-    operations: int = 0
+    depth: int = 0  # levels of atoms inside it, for `limits.COMPOSITION`
+    operations: int = 0  # uses of atoms inside it, for `limits.OPERATIONS`
     run: int = 0  # if not 0, it is its argument, summed cumulatively in runs of this length
 
     @property
@@ -90,7 +91,7 @@ Vector: TypeAlias = NDArray[Any] | Affine
 
 
 def _added(first: sp.csr_array, second: sp.csr_array) -> sp.csr_array:
-    """A coefficient that cancels but for rounding goes, since a large variable could make it count."""
+    """The sum, without the rounding left by a cancellation, which a large variable would magnify."""
     both = first + second
     return both - both.multiply(abs(both) < ROUNDING * abs(first))
 
@@ -164,8 +165,7 @@ def apply(
         most = f"{limits.COMPOSITION} levels or {limits.OPERATIONS:,} uses"
         cause = f"functions and products are nested beyond {most}"
         raise SourceError(cause, "give an inner result a variable and a constraint of its own")
-    expression = function(*map(to_cvxpy, vectors))
-    expression.name = span.text.__str__  # so that the compiler's messages quote the model
+    expression = named(function(*map(to_cvxpy, vectors)), span.text)
     return Affine.of(
         Atom(flat(expression), span, any(map(decides, vectors)), arguments, product, depth, operations, run)
     )
@@ -173,12 +173,6 @@ def apply(
 
 def flat(expression: cp.Expression) -> cp.Expression:
     return shaped(expression, (expression.size,))
-
-
-def shaped(expression: cp.Expression, shape: tuple[int, ...]) -> cp.Expression:
-    while isinstance(expression, cp.reshape) and expression.order == "C":
-        expression = expression.args[0]
-    return expression if expression.shape == shape else cp.reshape(expression, shape, order="C")
 
 
 def to_cvxpy(vector: Vector) -> cp.Expression:

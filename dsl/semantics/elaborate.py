@@ -1,19 +1,22 @@
 """A syntax tree and its data to a CVXPY problem, one statement at a time."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 
+from dslc.compiler.canonical.convexity import CurvatureError
+from dslc.compiler.frontend.building import shaped
 from dslc.compiler.frontend.model import Model
 from dslc.dsl.data.domain import Domain, labels_of, show_row
 from dslc.dsl.data.sets import read_set, within
-from dslc.dsl.semantics import curvature
-from dslc.dsl.semantics.affine import Affine, Atom, Vector, flat, shaped, to_cvxpy
+from dslc.dsl.semantics import diagnosis
+from dslc.dsl.semantics.affine import Affine, Atom, Vector, flat, to_cvxpy
 from dslc.dsl.semantics.arrays import Array, Axes, Value, align, check_size, describe, shape_of, show_axes
 from dslc.dsl.semantics.declared import Declared
 from dslc.dsl.semantics.evaluate import Evaluator
@@ -25,23 +28,27 @@ from dslc.errors import ModelError
 from dslc.program import Floats, Labels
 
 SLACK = 1e-9  # how far a constraint on data alone may miss, relative to its size
+OBJECTIVE = -1  # in place of an id, which CVXPY does not give to an objective
+
+Diagnosis: TypeAlias = Callable[[], SourceError | None]
 
 
 @dataclass(frozen=True)
 class TextModel(Model):
-    """A model from a `.dsl` file. `spans` places each parameter, variable and constraint, by id."""
+    """A model from a `.dsl` file. Its mappings are keyed as a `Model`'s are, and by OBJECTIVE."""
 
     tree: s.Tree | None = None
     spans: Mapping[int, Span] = field(default_factory=dict)
+    diagnoses: Mapping[int, Diagnosis] = field(default_factory=dict)
 
     def locate(self, error: ModelError) -> SourceError:
         """An error of the compiler's, placed at its culprit, or else at the objective."""
-        assert self.tree
-        objective = next(st for st in self.tree.statements if isinstance(st, s.Objective))
+        culprit = getattr(error.culprit, "id", OBJECTIVE)
+        diagnose = self.diagnoses.get(culprit) if isinstance(error, CurvatureError) else None
+        if diagnose and (explained := diagnose()):
+            return explained
         cause, _, remedy = str(error).rpartition(": ") if ": " in str(error) else (str(error), "", "")
-        return SourceError(
-            cause, remedy, self.spans.get(getattr(error.culprit, "id", -1), objective.body.span)
-        )
+        return SourceError(cause, remedy, self.spans.get(culprit, self.spans[OBJECTIVE]))
 
 
 def elaborate(tree: s.Tree, data: Mapping[str, object]) -> TextModel:
@@ -69,6 +76,7 @@ def elaborate(tree: s.Tree, data: Mapping[str, object]) -> TextModel:
         defaults=builder.defaults,
         tree=tree,
         spans=builder.spans,
+        diagnoses=builder.diagnoses,
     )
 
 
@@ -86,6 +94,8 @@ def _check_data_names(tree: s.Tree, data: Mapping[str, object]) -> None:
 
 
 class Builder:
+    """Collects the parts of a `TextModel`, statement by statement."""
+
     def __init__(self, data: Mapping[str, object]) -> None:
         self.data = data
         self.evaluator = Evaluator()
@@ -97,6 +107,7 @@ class Builder:
         self.labels: dict[int, Labels] = {}
         self.defaults: dict[int, Floats] = {}
         self.spans: dict[int, Span] = {}
+        self.diagnoses: dict[int, Diagnosis] = {}
 
     def declare(self, node: s.Declaration) -> None:
         name = node.name.text
@@ -183,11 +194,12 @@ class Builder:
         if not np.isfinite(cost.constant if isinstance(cost, Affine) else cost).all():
             raise SourceError("the objective is infinite", "`inf` can only be a limit", node.body.span)
         quadratic = None
-        if isinstance(cost, Affine) and any(curvature.bends_wrongly(cost)):
-            from dslc.dsl.semantics import polynomial
+        if isinstance(cost, Affine) and any(diagnosis.bends_wrongly(cost)):  # the sum may yet be convex
+            from dslc.dsl.semantics import polynomial  # SymPy is slow to import
 
             quadratic, cost = polynomial.expand(cost, node.maximise, node.body.span)
-        curvature.check_objective(cost, node.maximise)
+        self.spans[OBJECTIVE] = node.body.span
+        self.diagnoses[OBJECTIVE] = partial(diagnosis.of_objective, cost, node.maximise)
         expression = shaped(to_cvxpy(-cost if node.maximise else cost), ())
         if quadratic is not None:
             expression = expression - quadratic if node.maximise else expression + quadratic
@@ -231,7 +243,6 @@ class Builder:
         if not isinstance(excess, Affine):
             _check_data_constraint(symbol, excess, np.abs(np.asarray(small)), axes)
             return
-        curvature.check_constraint(excess, symbol == "==")
         lhs, rhs = (shaped(to_cvxpy(side), shape_of(axes)) for side in (small, large))
         constraint = (
             cp.constraints.Equality(lhs, rhs) if symbol == "==" else cp.constraints.Inequality(lhs, rhs)
@@ -239,6 +250,9 @@ class Builder:
         self.constraints.append(constraint)
         self.names[constraint.id], self.spans[constraint.id] = name, span
         self.labels[constraint.id] = labels_of(axes)
+        functions = excess.only(lambda atom: bool(atom.arguments))
+        if functions.terms:
+            self.diagnoses[constraint.id] = partial(diagnosis.of_constraint, functions, symbol == "==")
 
 
 def _check_relation(link: s.Comparison) -> None:

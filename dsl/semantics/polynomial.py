@@ -1,7 +1,7 @@
 """Objectives that multiply variables, such as price times sales, rewritten as quadratic forms.
 
 SymPy expands each product once, as a formula whose symbols stand for whole vectors. The monomials of
-degree 2 then add up to one matrix Q, so that curvature is judged on the sum and not term by term.
+degree 2 then add up to one matrix Q, so that the compiler's test of definiteness sees their sum.
 """
 
 from __future__ import annotations
@@ -14,18 +14,18 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 import sympy
-from cvxpy.atoms.affine.wraps import symmetric_wrap
 from scipy.sparse.csgraph import connected_components
 
 from dslc.compiler.definite import definiteness
+from dslc.compiler.frontend.building import assumed_symmetric, named
 from dslc.dsl import limits
 from dslc.dsl.data.domain import join, runs
 from dslc.dsl.semantics.affine import Affine, Atom, Vector, combine, decides, multiply, to_cvxpy, total
-from dslc.dsl.semantics.curvature import not_convex
+from dslc.dsl.semantics.diagnosis import not_convex
 from dslc.dsl.source import SourceError, Span
 from dslc.program import Flags, Floats, Indices
 
-ROUNDING = 1e-13  # of the terms that add up to a coefficient: what is left when they cancel
+ROUNDING = 1e-13  # a coefficient below this share of the terms that add up to it has cancelled
 
 
 def is_quadratic(atom: Atom) -> bool:
@@ -249,8 +249,7 @@ def _by_blocks(z: Affine, rows: Indices, columns: Indices, values: Vector) -> cp
             if parametric[at[0]]:
                 limits.check_entries(k * k, "coefficients")
                 matrix = cp.reshape(to_cvxpy(total(values[at], i * k + j, k * k)), (k, k), order="C")
-                matrix.name = _matrix_name(values[at]).__str__
-                form = symmetric_wrap(matrix)
+                form = assumed_symmetric(named(matrix, _matrix_name(values[at])))
             else:
                 form = cp.Constant(sp.csc_array((constant[at], (i, j)), shape=(k, k)))
             terms.append(cp.quad_form(to_cvxpy(z[members]), form))
@@ -258,7 +257,7 @@ def _by_blocks(z: Affine, rows: Indices, columns: Indices, values: Vector) -> cp
 
 
 def _matrix_name(values: Vector) -> str:
-    """What a call says of a matrix of coefficients that is not semidefinite."""
+    """The name of a matrix of coefficients, for the error of a call in which it is not semidefinite."""
     atoms = [atom for atom, m in values.terms.items() if m.nnz] if isinstance(values, Affine) else []
     names = dict.fromkeys(parameter.name() for atom in atoms for parameter in atom.expression.parameters())
     return f"the quadratic form in {', '.join(names)}"

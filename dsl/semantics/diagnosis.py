@@ -1,4 +1,7 @@
-"""Checks that constraints are linear and the objective convex, which blame the term as the user wrote it."""
+"""Why the compiler refused a statement's curvature, in the model's words and at the term to blame.
+
+Nothing here accepts or refuses a model. Where CVXPY's rules find no such term, the compiler's message stands.
+"""
 
 from collections.abc import Iterator
 
@@ -21,7 +24,7 @@ def multiplies_variables(atom: Atom) -> bool:
 
 
 def bends_wrongly(vector: Vector) -> Iterator[tuple[Atom, cp.Expression]]:
-    """The terms that are not convex. Those that hang on a parameter's sign are left to the compiler."""
+    """The terms that are not convex one by one, but for those where a parameter's sign decides."""
     for atom in _used(vector):
         assert isinstance(vector, Affine)
         part = term(atom, vector.terms[atom])
@@ -40,22 +43,22 @@ def _holds_product(atom: Atom) -> bool:
     return any(multiplies_variables(inner) and not inner.square for inner in _nested(atom))
 
 
-def check_constraint(excess: Vector, equality: bool) -> None:
-    """`excess <= 0`, or `excess == 0`, must be linear once `abs`, `max` and the like are unfolded."""
+def of_constraint(excess: Vector, equality: bool) -> SourceError | None:
+    """The first term to blame in `excess <= 0`, or `excess == 0`."""
     for atom in _used(excess):
         for inner in _nested(atom):
             if multiplies_variables(inner):
                 remedy = "only the objective may multiply variables; make one factor `data` or `param`"
-                raise SourceError(
+                return SourceError(
                     "this constraint is not linear, since it multiplies variables", remedy, inner.span
                 )
             if not inner.product and not inner.expression.is_pwl():
                 cause = f"this constraint is not linear, because of `{inner.span.text}`"
-                raise SourceError(cause, "it can stand in the objective only", inner.span)
+                return SourceError(cause, "it can stand in the objective only", inner.span)
         if equality and not atom.expression.is_affine():
             cause = f"this constraint is not linear, because of `{atom.span.text}`"
             side = "`>=`" if atom.expression.is_concave() else "`<=`"
-            raise SourceError(cause, f"it can be bounded with {side}, but not fixed with `==`", atom.span)
+            return SourceError(cause, f"it can be bounded with {side}, but not fixed with `==`", atom.span)
     for atom, _ in bends_wrongly(excess):
         shape = _shape(atom)
         remedies = {
@@ -63,21 +66,23 @@ def check_constraint(excess: Vector, equality: bool) -> None:
             "concave": "it can only be bounded from below",
         }
         cause = f"this constraint is not convex, since `{atom.span.text}` is {shape}"
-        raise SourceError(cause, remedies.get(shape, "use binary variables to model the cases"), atom.span)
+        return SourceError(cause, remedies.get(shape, "use binary variables to model the cases"), atom.span)
+    return None
 
 
-def check_objective(cost: Vector, maximise: bool) -> None:
-    """`cost` is what is minimised: the objective, or its negative."""
+def of_objective(cost: Vector, maximise: bool) -> SourceError | None:
+    """The first term to blame in `cost`, which is what is minimised: the objective, or its negative."""
     for atom, _ in bends_wrongly(cost):
         shape = _shape(atom)
         remedy = {
             "convex": "it can only be minimised, or subtracted from what is maximised",
             "concave": "it can only be maximised, or subtracted from what is minimised",
-        }.get(shape, _way_out(atom))
-        raise SourceError(f"{not_convex(maximise)}, since `{atom.span.text}` is {shape}", remedy, atom.span)
+        }.get(shape, _remedy_for_mixed_curvature(atom))
+        return SourceError(f"{not_convex(maximise)}, since `{atom.span.text}` is {shape}", remedy, atom.span)
+    return None
 
 
-def _way_out(atom: Atom) -> str:
+def _remedy_for_mixed_curvature(atom: Atom) -> str:
     inner = [inner.expression for argument in atom.arguments for inner in _used(argument)]
     if atom.product and any(isinstance(expression, cp.log) for expression in inner):
         return "products must be of linear factors; for `x * log(x)`, write `-entr(x)`"

@@ -1,0 +1,106 @@
+"""The judge of convexity, for CVXPY's models and the language's alike.
+
+A convex atom stands in its expression as placeholder columns, which the solver is free to make larger than
+the atom. That is exact wherever the model pushes them down. Checking so for every use is the composition rule
+of disciplined convex programming, entry by entry. A concave atom is the negative of a convex one.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+from dslc.compiler.biaffine import ONE, Biaffine, groups
+from dslc.compiler.canonical.theta import Theta
+from dslc.compiler.definite import definiteness
+from dslc.compiler.nodes import VARIABLES, Builder
+from dslc.compiler.origins import Origins
+from dslc.compiler.signs import EITHER, NEGATIVE
+from dslc.errors import ModelError
+from dslc.program import Indices, Node
+
+
+class CurvatureError(ModelError):
+    """A term is not known to be convex, or is curved where only linear pieces are allowed."""
+
+
+class Role(IntEnum):
+    """What a column stands for."""
+
+    PLAIN = 0
+    PIECEWISE = 1  # a convex piecewise-linear atom
+    SMOOTH = 2  # a convex curve, which only the objective may hold
+    QUADRATIC = 3  # a quadratic form whose curvature only a call can tell
+
+
+class Pressure(IntEnum):
+    """Which way the model pushes an expression. For an atom's argument, this is the atom's monotonicity."""
+
+    DOWN = 1  # it is minimised, limited from above, or inside an increasing atom, so it must be convex
+    UP = -1  # the reverse, so it must be concave
+    BOTH = 0  # it is in an equality, or inside an atom that both rises and falls, so it must be affine
+
+
+def towards_zero(sign: int) -> Pressure:
+    """The pressure on an argument of this sign inside an atom that grows with its magnitude."""
+    return {EITHER: Pressure.BOTH, NEGATIVE: Pressure.UP}.get(sign, Pressure.DOWN)
+
+
+def check_use(
+    vector: Biaffine, roles: Indices, origins: Origins, pressure: Pressure, in_objective: bool, theta: Theta
+) -> None:
+    """Refuse a placeholder that would be pushed up. `roles` and `origins` describe each term's column.
+
+    Where that depends on the sign of a parameter, each call of the layer is made to check it.
+    """
+    curved = np.flatnonzero(roles >= Role.SMOOTH)
+    if len(curved) and not in_objective:
+        raise CurvatureError(
+            f"`{origins[curved[0]].name}` is curved, and a curved term can only be weighted and added to the "
+            "objective: constraints, and the arguments of other functions, must be linear or piecewise "
+            "linear. Make it a penalty in the objective, or use abs, norm1 or norm_inf in its place"
+        )
+    convex = np.flatnonzero((roles == Role.PIECEWISE) | (roles == Role.SMOOTH))
+    terms, origins = vector.at(convex), origins.take(convex)
+    if pressure == Pressure.BOTH:
+        raise CurvatureError(
+            f"`{origins[0].name}` is not linear, so the model is not convex where it must equal something or "
+            "is the argument of a function that both rises and falls: use an inequality, or integer "
+            "variables to choose between its pieces"
+        )
+    # The weight of one placeholder in one entry is a sum of terms, one for each slot of theta.
+    first, group = groups(terms.column, terms.entry)
+    weights = Biaffine.of(len(first), group, np.full_like(group, ONE), terms.slot, pressure * terms.value)
+    signs, origins = theta.signs(weights), origins.take(first)
+    if len(wrong := np.flatnonzero(signs == NEGATIVE)):
+        raise CurvatureError(
+            f"`{origins[wrong[0]].name}` bends the wrong way, so the model is not convex: a convex term can "
+            "only be minimised or limited from above, and a concave one maximised or limited from below. "
+            "Check its sign, or use integer variables to choose between pieces"
+        )
+    doubtful = np.flatnonzero(signs == EITHER)
+    for of_one_atom in np.split(doubtful, np.flatnonzero(np.diff(origins.source[doubtful])) + 1):
+        if len(of_one_atom):
+            theta.require_weights(weights.take(of_one_atom), origins[of_one_atom[0]].name)
+
+
+def fixed_argument(g: Builder, node: Node) -> int:
+    """Which of a node's two arguments has no variables, as one must. A constant is preferred."""
+    holds = [g.holds[k] for k in node.arguments]
+    if min(holds) & VARIABLES:
+        raise CurvatureError(
+            f"`{g.text()}` has variables in both of its arguments, so it is not known to be convex: make one "
+            "of them a constant or a parameter, or use square, sum_squares or quad_form"
+        )
+    return holds.index(min(holds))
+
+
+def form_curvature(g: Builder, matrix: int) -> int:
+    """1 if the quadratic form of a matrix is convex, -1 if it is concave, and 0 if only a call can tell."""
+    if matrix in g.definite or g.value(matrix) is None:
+        return g.definite.get(matrix, 0)
+    if not (curvature := definiteness(g.value(matrix))):
+        raise CurvatureError(
+            f"the matrix of `{g.text()}` has both positive and negative eigenvalues, so the model is not "
+            "convex: clip its negative eigenvalues at zero, or add a multiple of the identity"
+        )
+    return curvature

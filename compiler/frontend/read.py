@@ -1,0 +1,79 @@
+"""Read a whole `Model` into a `Problem`."""
+
+from collections.abc import Sequence
+
+import cvxpy as cp
+import numpy as np
+
+from dslc.compiler.frontend.model import Model
+from dslc.compiler.frontend.reader import Reader
+from dslc.compiler.frontend.trees import leaves
+from dslc.compiler.nodes import dense
+from dslc.compiler.origins import blame
+from dslc.compiler.problem import Objective, Problem, Relation, Unknown
+from dslc.program import Constraint, Flags, Floats, Parameter, Variable
+
+
+def read(model: Model) -> Problem:
+    constraints, goal = model.problem.constraints, model.problem.objective
+    # A parameter limits the feasible set if it is in a constraint or in the bounds of any variable.
+    _, in_objective = leaves([goal])
+    limiting, variables = leaves([*constraints, *in_objective, *model.variables])
+    limiting_ids = {parameter.id for parameter in limiting}
+    position = {variable.id: k for k, variable in enumerate(variables)}
+
+    reader = Reader(model.parameters, variables)
+    unknowns = tuple(_unknown(model, reader, variable) for variable in variables)
+    relations = tuple(_relation(model, reader, c, f"constraint{k}") for k, c in enumerate(constraints))
+    with blame(goal):
+        objective = reader.graph.reshape(reader.read(goal.expr), ())
+    return Problem(
+        graph=reader.graph,
+        parameters=tuple(_parameter(model, reader, p, p.id in limiting_ids) for p in model.parameters),
+        unknowns=unknowns,
+        outputs=tuple(position[variable.id] for variable in model.variables),
+        relations=relations,
+        objective=Objective(objective, isinstance(goal, cp.Maximize), goal),
+    )
+
+
+def _unknown(model: Model, reader: Reader, variable: cp.Variable) -> Unknown:
+    with blame(variable):
+        leaf = reader.leaf(variable)
+    return Unknown(
+        Variable(variable.name(), variable.shape, model.labels.get(variable.id, ())), leaf, variable
+    )
+
+
+def _relation(model: Model, reader: Reader, constraint: cp.Constraint, default_name: str) -> Relation:
+    with blame(constraint):
+        left, right, equality = reader.relation(constraint)
+    name = model.constraint_names.get(constraint.id) or constraint.label or default_name
+    declaration = Constraint(name, constraint.shape, equality, model.labels.get(constraint.id, ()))
+    return Relation(declaration, left, right, constraint)
+
+
+def _parameter(model: Model, reader: Reader, parameter: cp.Parameter, limits_the_set: bool) -> Parameter:
+    with blame(parameter):
+        leaf = reader.leaf(parameter)
+    return Parameter(
+        parameter.name(),
+        parameter.shape,
+        model.labels.get(parameter.id, ()),
+        model.defaults.get(parameter.id),
+        _declared_limit([dense(reader.graph.value(k)) for k in leaf.lower], 1.0, leaf.pattern),
+        _declared_limit([dense(reader.graph.value(k)) for k in leaf.upper], -1.0, leaf.pattern),
+        leaf.integer if leaf.integer.any() else None,
+        leaf.structure,
+        limits_the_set,
+    )
+
+
+def _declared_limit(limits: Sequence[Floats], side: float, pattern: Flags) -> Floats | None:
+    """A parameter's lower (side 1) or upper (side -1) limit, as one number if all entries share it."""
+    candidates = [np.full(pattern.shape, -np.inf), *(side * limit for limit in limits)]
+    tightest = np.where(pattern, np.max(candidates, axis=0), 0.0)
+    if np.isneginf(tightest).all():
+        return None
+    uniform = (tightest == tightest.flat[0]).all()
+    return np.asarray(side * (tightest.flat[0] if uniform else tightest) + 0.0)  # -0.0 + 0.0 is 0.0
