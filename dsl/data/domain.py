@@ -1,4 +1,4 @@
-"""Ordered sets of labels, held as columns, and the hashing that finds and joins them."""
+"""Ordered sets of labels, held as columns, and the joins between them."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
+from dslc.dsl.data.numbering import Numbering
 from dslc.dsl.limits import check_entries
 from dslc.dsl.source import SourceError, did_you_mean, shorten
 from dslc.program import Indices, Label, Labels, Shape
@@ -28,10 +28,12 @@ def label_column(labels: Sequence[Any] | Column) -> Column:
     column = labels if isinstance(labels, np.ndarray) else np.fromiter(labels, object, len(labels))
     if column.dtype.kind not in "iuf":
         column = column.astype(object)
-        kind = pd.api.types.infer_dtype(column, skipna=False)
-        if kind == "string":
+        if _is_text(column):
             return column
-        if kind not in ("integer", "floating", "mixed-integer-float", "empty"):
+        kinds = set(map(type, column))
+        if bool in kinds or not all(
+            issubclass(kind, int | float | np.integer | np.floating) for kind in kinds
+        ):
             return np.fromiter(map(_label, column), object, len(column))
         column = np.array(column.tolist())
     if column.dtype.kind == "f":
@@ -42,12 +44,22 @@ def label_column(labels: Sequence[Any] | Column) -> Column:
     return column
 
 
+def _is_text(column: Column) -> bool:
+    if not len(column) or not isinstance(column[0], str):
+        return False
+    return all(issubclass(kind, str) for kind in set(map(type, column)))
+
+
 def _label(value: Any) -> Label:
+    if isinstance(value, str):
+        return str(value)
     if isinstance(value, int | np.integer):
         return int(value)
     if isinstance(value, Real):
         return label_column(np.array([value], float)).item()
-    if value is None or not pd.api.types.is_scalar(value):
+    from pandas.api.types import is_scalar  # which knows dates, periods and intervals, and is slow to import
+
+    if value is None or not is_scalar(value):
         raise SourceError(f"{shorten(repr(value))} cannot be a label", "a label is a number or text")
     return str(value)
 
@@ -65,31 +77,6 @@ def show_row(columns: Sequence[Column], row: int | np.integer) -> str:
     return show([column[row] for column in columns])
 
 
-class Hashed:
-    """Numbers the distinct rows of some columns in order of first appearance, and finds others among them."""
-
-    def __init__(self, columns: Sequence[Column]) -> None:
-        codes, labels = zip(*(pd.factorize(column, use_na_sentinel=False) for column in columns))
-        self.labels = [pd.Index(distinct, dtype=distinct.dtype) for distinct in labels]
-        self.codes, self.pairs = codes[0], []
-        for own, distinct in zip(codes[1:], labels[1:]):
-            self.codes, pairs = pd.factorize(self.codes * len(distinct) + own)
-            self.pairs.append(pd.Index(pairs))
-
-    def look_up(self, keys: Sequence[Column]) -> Indices:
-        """The number of each row of `keys`, or -1."""
-        codes, *rest = (
-            labels.get_indexer(pd.Index(k, dtype=k.dtype)) for k, labels in zip(keys, self.labels)
-        )
-        for own, labels, pairs in zip(rest, self.labels[1:], self.pairs):
-            codes = pairs.get_indexer(np.where((own < 0) | (codes < 0), -1, codes * len(labels) + own))
-        return codes
-
-    def firsts(self) -> NDArray[np.bool_]:
-        """Which rows are not a repeat of an earlier one."""
-        return np.diff(np.maximum.accumulate(self.codes), prepend=-1) > 0
-
-
 def runs(lengths: Indices, remedy: str = "") -> tuple[Indices, Indices]:
     """Lay runs of these lengths end to end. For each place, give its run and its offset in that run."""
     check_entries(lengths.sum(dtype=float), "combinations", remedy)
@@ -99,12 +86,12 @@ def runs(lengths: Indices, remedy: str = "") -> tuple[Indices, Indices]:
 
 def join(left: Sequence[Column], right: Sequence[Column]) -> tuple[Indices, Indices]:
     """All pairs of equal rows, in the order in which nested loops would find them."""
-    hashed = Hashed(right)
-    wanted = hashed.look_up(left)
-    counts = np.append(np.bincount(hashed.codes), 0)  # the last is the count of code -1
+    numbering = Numbering(right)
+    wanted = numbering.look_up(left)
+    counts = np.append(np.bincount(numbering.codes), 0)  # the last is the count of code -1
     rows, offsets = runs(counts[wanted])
     starts = np.cumsum(counts) - counts
-    return rows, np.argsort(hashed.codes, kind="stable")[starts[wanted[rows]] + offsets]
+    return rows, np.argsort(numbering.codes, kind="stable")[starts[wanted[rows]] + offsets]
 
 
 def between(low: Column, points: Column, high: Column) -> tuple[Indices, Indices]:
@@ -146,27 +133,27 @@ class Domain:
         return len(self.given) if self.given else 1
 
     @cached_property
-    def worded(self) -> bool:
+    def is_text(self) -> bool:
         """Whether every member is text, or starts with text."""
-        return pd.api.types.infer_dtype(self.columns[0]) == "string"
+        return _is_text(self.columns[0])
 
     @cached_property
-    def hashed(self) -> Hashed:
-        return Hashed(self.columns)
+    def numbering(self) -> Numbering:
+        return Numbering(self.columns)
 
     def find(self, keys: Sequence[Column]) -> Indices:
         """The position of each row of `keys`, or -1. Members must be distinct."""
         if self.given is None and keys[0].dtype != object:
             key = keys[0]
             return np.where((key >= 0) & (key < self.size) & (key == np.floor(key)), key, -1).astype(np.int64)
-        return self.hashed.look_up(keys)
+        return self.numbering.look_up(keys)
 
     def take(self, positions: Indices | NDArray[np.bool_]) -> Domain:
         columns = tuple(column[positions] for column in self.columns)
         return Domain(len(columns[0]), columns)
 
     def distinct(self) -> Domain:
-        firsts = self.hashed.firsts()
+        firsts = self.numbering.firsts()
         return self if firsts.all() else self.take(firsts)
 
     @cached_property

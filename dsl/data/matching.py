@@ -9,9 +9,9 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from dslc.dsl.data.domain import Column, Columns, Domain, show, show_row
+from dslc.dsl.data.numbering import numbered
 from dslc.dsl.source import SourceError, plural
 from dslc.program import Indices, Shape
 
@@ -35,11 +35,11 @@ def _unambiguous(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
 
 def respell(keys: Column, labels: Column) -> Column:
     """Each key as the label that it stands for, or as it was if there is none."""
-    known = pd.unique(labels).tolist()
+    known = numbered(labels).values.tolist()
     exact, folded = set(known), _unambiguous((fold(label), label) for label in known)
-    codes, distinct = pd.factorize(keys, use_na_sentinel=False)
-    spelt = (key if key in exact else folded.get(fold(key), key) for key in distinct.tolist())
-    return np.fromiter(spelt, object, len(distinct))[codes]
+    distinct = numbered(keys)
+    spelt = (key if key in exact else folded.get(fold(key), key) for key in distinct.values.tolist())
+    return np.fromiter(spelt, object, len(distinct.values))[distinct.codes]
 
 
 def find(axis: Domain, keys: Sequence[Column]) -> Indices:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from dslc.dsl import limits
 from dslc.dsl.data.columns import alike, key_columns
+from dslc.dsl.data.dataframes import is_frame, sheet_of
 from dslc.dsl.data.domain import Column, Columns, Domain, columns_of, show, show_row
 from dslc.dsl.data.matching import Target, find
 from dslc.dsl.data.sheet import PREAMBLE, Sheet, typed
@@ -27,9 +27,9 @@ def read_set(source: Any, name: str, factors: Sequence[Domain]) -> Domain:
 
 def _members(source: Any, name: str, factors: Sequence[Domain]) -> Columns:
     if isinstance(source, list) and source and all(isinstance(item, Mapping) for item in source):
-        source = pd.DataFrame(source)
-    if isinstance(source, pd.DataFrame):
-        source = Sheet.of(source, f"the table for `{name}`")
+        source = Sheet.of_records(source, f"the table for `{name}`")
+    if is_frame(source):
+        source = sheet_of(source, f"the table for `{name}`")
     if isinstance(source, Sheet):
         superset = Target(name, tuple(factors))
         return _tuples(source, superset) if superset.arity > 1 else (_labels(source, superset),)
@@ -70,7 +70,7 @@ def within(members: Domain, name: str, factors: Sequence[Domain]) -> Domain:
             raise SourceError(cause, factor.advice(own[0][row]))
         spelt += factor.take(at).columns
     domain = Domain(members.size, tuple(spelt) or columns, name, tuple(superset.parts))
-    if not (firsts := domain.hashed.firsts()).all():
+    if not (firsts := domain.numbering.firsts()).all():
         remedy = "list each member once" + ("" if factors else f"; for pairs, write `set {name} in A * B`")
         raise SourceError(f"`{name}` has {show_row(domain.columns, firsts.argmin())} twice", remedy)
     return domain
@@ -91,7 +91,7 @@ def _labels(sheet: Sheet, superset: Target) -> Column:
 
 
 def _heading(sheet: Sheet, name: str) -> tuple[int, int] | None:
-    """Where the set's name stands, or its file's, or a usual heading. A single column may have a title."""
+    """The row and column of the set's heading: its name, its file's name, or a word such as `id`."""
     if sheet.headed is False:
         return None
     top = sheet.cells[:-1][: PREAMBLE if sheet.width == 1 else 1]

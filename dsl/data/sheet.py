@@ -1,16 +1,16 @@
-"""A rectangle of cells from a CSV file or a data frame, cleared of what surrounds the table."""
+"""A rectangle of cells from a CSV file or from Python objects, cleared of what surrounds the table."""
 
 from __future__ import annotations
 
-import io
+import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from dslc.dsl import limits
 from dslc.dsl.data.domain import Column, label_column
@@ -39,46 +39,43 @@ class Sheet:
         lines[0] = "" if declared else lines[0]
         if separator == " ":
             lines = [" ".join(line.split()) for line in lines]
-        width = 1 + max(line.count(separator) for line in lines)
-        limits.check_entries(width * len(lines), "cells")
-        try:
-            frame = pd.read_csv(
-                io.StringIO("\n".join(lines) + "\n"),
-                sep=separator,
-                names=range(width),
-                dtype=object,
-                na_filter=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                index_col=False,
-            )
-        except ValueError as error:
-            raise SourceError(
-                f"{origin} is not valid CSV: {error}", "check that its quotes are closed"
-            ) from None
-        cells = np.frompyfunc(str.strip, 1, 1)(frame.to_numpy())
-        return (
-            Sheet(cells, np.arange(1, len(cells) + 1), origin, separator)
-            ._trimmed()
-            ._without_notes()
-            ._without_summaries()
-        )
+        cells = _split(lines, separator, origin)
+        sheet = Sheet(cells, np.arange(1, len(cells) + 1), origin, separator)
+        return sheet._trimmed()._without_notes()._without_summaries()
 
     @staticmethod
-    def of(frame: pd.DataFrame, origin: str) -> Sheet:
-        """An index other than 0, 1, 2, ... becomes the first columns."""
-        headed = not is_default(frame.columns)
-        header = list(frame.columns) if headed else [""] * frame.shape[1]
-        cells = frame.to_numpy(object)
-        if not is_default(frame.index):
-            header = [name or "" for name in frame.index.names] + header
-            cells = np.hstack([frame.index.to_frame().to_numpy(object), cells])
-        if not are_cells(cells.flat):
-            cells = np.frompyfunc(lambda cell: cell if are_cells([cell]) else str(cell), 1, 1)(cells)
-        cells = np.vstack([np.fromiter(header, object), cells]) if headed else cells
-        return Sheet(
-            np.where(pd.isna(cells), "", cells), np.arange(len(cells)) + 1 - headed, origin, ",", headed
-        )._trimmed()
+    def of(body: Column, header: Sequence[Any] | None, origin: str) -> Sheet:
+        """From a matrix of Python objects, in which None and NaN are empty cells."""
+        if not are_cells(body.flat):
+            body = np.frompyfunc(lambda cell: cell if are_cells([cell]) else str(cell), 1, 1)(body)
+        cells = np.where((body != body) | np.equal(body, np.array(None)), "", body)
+        headed = header is not None
+        if header is not None:
+            cells = np.vstack([np.fromiter(header, object, len(header)), cells])
+        return Sheet(cells, np.arange(len(cells)) + 1 - headed, origin, ",", headed)._trimmed()
+
+    @staticmethod
+    def of_records(records: Sequence[Mapping[Any, Any]], origin: str) -> Sheet:
+        """From a mapping for each row. Their keys are the header."""
+        header = list(dict.fromkeys(chain.from_iterable(record.keys() for record in records)))
+        cells = np.fromiter((record.get(key) for record in records for key in header), object)
+        return Sheet.of(cells.reshape(len(records), len(header)), header, origin)
+
+    @staticmethod
+    def of_columns(columns: Mapping[str, Any], origin: str) -> Sheet:
+        """From named columns: lists of one length, or else mappings by row label. One value fills a column."""
+        header, values = list(columns), list(columns.values())
+        lengths = {len(v) for v in values if isinstance(v, list) or getattr(v, "ndim", 0)}
+        labels = list(dict.fromkeys(label for v in values if isinstance(v, Mapping) for label in v))
+        if len(lengths) + bool(labels) != 1:
+            raise SourceError(f"the columns of {origin} differ in length")
+        if labels:
+            header = ["", *header]
+            values = [labels, *(list(map(v.get, labels)) if isinstance(v, Mapping) else v for v in values)]
+        cells = np.empty((len(labels) or lengths.pop(), len(header)), object)
+        for k, value in enumerate(values):
+            cells[:, k] = np.fromiter(value, object, len(value)) if isinstance(value, list) else value
+        return Sheet.of(cells, header, origin)
 
     def __getitem__(self, at: tuple[Any, Any]) -> Sheet:
         rows, columns = at
@@ -100,7 +97,7 @@ class Sheet:
         )
 
     def numbers(self, text: bool = False) -> Column:
-        """The cells as numbers. With `text`, mostly words are labels, and true and false stay truths."""
+        """The cells as numbers. With `text`, cells that are mostly words stay text, and booleans stay."""
         if (
             text
             and self.cells.size
@@ -125,13 +122,13 @@ class Sheet:
     def _without_notes(self) -> Sheet:
         """Drop a title above the table, and notes below it."""
         filled = self.cells != ""
-        reach = self.width - filled[:, ::-1].argmax(axis=1)
-        usual = np.sort(reach)[len(reach) // 2]
+        widths = self.width - filled[:, ::-1].argmax(axis=1)
+        usual = np.sort(widths)[len(widths) // 2]
         words = ~numeric(self.cells[: PREAMBLE + 2])
 
         def is_title(row: int) -> bool:
-            """It has words and stops short of the table, or is a sentence or groups the headings below it."""
-            if reach[row] < usual:
+            """A title is words narrower than the table, or a sentence or group headings above the header."""
+            if widths[row] < usual:
                 return bool((words & filled[: len(words)])[row].any())
             above_header = words[row : row + 2].all() and not words[row + 2 : row + 3].all()
             cells = self.cells[row]
@@ -139,7 +136,7 @@ class Sheet:
                 above_header and usual > 1 and (" " in "".join(cells) or len(set(cells)) < len(cells))
             )
 
-        last = len(reach) - 1
+        last = len(widths) - 1
         first = next((row for row in range(min(last, PREAMBLE)) if not is_title(row)), min(last, PREAMBLE))
         while last > first and usual > 1 and filled[last].sum() == 1 and " " in "".join(self.cells[last]):
             last -= 1
@@ -159,14 +156,9 @@ class Sheet:
         return self[keep, :]
 
     @property
-    def worded(self) -> Flags:
+    def text_columns(self) -> Flags:
         """Which columns have no numbers below the first row."""
         return numeric(self.cells[1:PREAMBLE]).sum(axis=0) == 0
-
-
-def is_default(index: pd.Index) -> bool:
-    """Whether an index holds only the positions that pandas gives to unlabelled data."""
-    return index.name is None and isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index)))
 
 
 def numeric(cells: Column) -> Flags:
@@ -176,6 +168,29 @@ def numeric(cells: Column) -> Flags:
 def typed(column: Iterable[Any]) -> Column:
     """Labels from cells. Text that is a plain integer becomes one, so `7` does and `007` does not."""
     return label_column([int(c) if isinstance(c, str) and INTEGER.fullmatch(c) else c for c in column])
+
+
+def _split(lines: list[str], separator: str, origin: str) -> Column:
+    """The cells of CSV text, stripped, with short rows padded."""
+    limits.check_entries((1 + max(line.count(separator) for line in lines)) * len(lines), "cells")
+    flat: list[str] = []
+    widths = []
+    try:
+        # The added blank line is a row of its own unless an open quote swallows it.
+        ended = (line + "\n" for line in chain(lines, [""]))
+        for row in csv.reader(ended, delimiter=separator, skipinitialspace=True):
+            flat += row
+            widths.append(len(row))
+        if widths.pop():
+            raise csv.Error("it ends inside quotes")
+    except (csv.Error, ValueError) as error:
+        raise SourceError(f"{origin} is not valid CSV: {error}", "check that its quotes are closed") from None
+    limits.check_entries(max(widths) * len(widths), "cells")  # a row may span lines, inside quotes
+    cells = np.full((len(widths), max(widths)), "", object)
+    cells[np.arange(max(widths)) < np.array(widths)[:, None]] = np.fromiter(
+        map(str.strip, flat), object, len(flat)
+    )
+    return cells
 
 
 def _separator(lines: list[str]) -> str:

@@ -10,8 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from dslc.dsl.data.columns import column_named, key_columns
-from dslc.dsl.data.domain import Column, Hashed
+from dslc.dsl.data.domain import Column
 from dslc.dsl.data.matching import Target, find, fold
+from dslc.dsl.data.numbering import Numbering
 from dslc.dsl.data.sheet import PREAMBLE, Sheet, numeric
 from dslc.dsl.source import SourceError, did_you_mean, plural
 from dslc.program import Flags, Indices
@@ -31,7 +32,7 @@ def read_table(sheet: Sheet, target: Target) -> Column:
     if _is_saved_series(sheet, target):
         return _long(replace(sheet, headed=True), target)
     if not target.text and len(sheet.cells) > 1 and sheet.cells[0, 0] != "":
-        remarks = sheet.worded & ~numeric(sheet.cells[0]) & (np.cumsum(~sheet.worded) > 0)
+        remarks = sheet.text_columns & ~numeric(sheet.cells[0]) & (np.cumsum(~sheet.text_columns) > 0)
         sheet = _set_aside(sheet, remarks, target)
     if _is_wide(sheet, target):
         return _wide(sheet, target)
@@ -155,7 +156,7 @@ def _long(sheet: Sheet, target: Target) -> Column:
     if target.batch and len(flat) > target.size:
         candidates = spare if named is not None else spare[:-1]
         for k in [k for k in candidates if _tells_instances_apart(body.cells[:, k], flat)][:1]:
-            instances = Hashed([body.cells[:, k]]).codes
+            instances = Numbering([body.cells[:, k]]).codes
             spare.remove(k)
     if named is None and len(spare) > 1:
         spare = [k for k in spare if numeric(body.cells[:1, k]).all() and sheet.cells[0, k] != ""]
@@ -175,7 +176,7 @@ def _could_be_decimals(body: Sheet) -> bool:
 
 def _tells_instances_apart(column: Column, entries: Column) -> bool:
     """Whether the column groups the rows so that no group repeats an entry. A row number does not count."""
-    return bool(Hashed([column, entries]).firsts().all() and not Hashed([column]).firsts().all())
+    return bool(Numbering([column, entries]).firsts().all() and not Numbering([column]).firsts().all())
 
 
 def _is_in_order(body: Sheet, keys: Sequence[int], target: Target) -> bool:

@@ -3,18 +3,19 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 
 from dslc.dsl import limits
 from dslc.dsl.data import files as datafiles
+from dslc.dsl.data.dataframes import is_default, is_frame, is_series, sheet_of
 from dslc.dsl.data.domain import Column, columns_of, show_row
 from dslc.dsl.data.matching import Target, fold
 from dslc.dsl.data.numerals import are_cells, are_truths, is_number, to_numbers
-from dslc.dsl.data.sheet import Sheet, is_default
+from dslc.dsl.data.sheet import Sheet
 from dslc.dsl.data.tables import check_dates, read_table
 from dslc.dsl.reading import is_path
 from dslc.dsl.source import SourceError, did_you_mean, plural
@@ -37,7 +38,7 @@ def open_source(source: Any, target: Target) -> Any:
     if named and not (target.labelled and are_cells(loaded.values()) and len(loaded) > 1):
         with suppress(SourceError, ValueError, TypeError):  # the names may be the columns of a long table
             if target.labelled and len(loaded) > target.arity:
-                return _values(pd.DataFrame(loaded), target)
+                return _values(Sheet.of_columns(loaded, _table_name(target)), target)
         return loaded[named[0]]
     if not str(source).lower().endswith(".npz"):
         return loaded
@@ -48,30 +49,35 @@ def open_source(source: Any, target: Target) -> Any:
 
 
 def _values(source: Any, target: Target) -> Column:
-    if isinstance(source, pd.DataFrame):
-        source = Sheet.of(source, f"the table for `{target.name}`")
+    if is_frame(source):
+        source = sheet_of(source, _table_name(target))
     if isinstance(source, Sheet):
         instances = read_table(source, target)
         if len(instances) != 1 and not (target.batch and len(instances)):
             raise SourceError(f"{source.origin} holds {plural(len(instances), 'instance')}", "give one")
         return instances[0, ...] if len(instances) == 1 else instances
-    if isinstance(source, pd.Series) and _has_labels(source.index, target):
+    if is_series(source) and _has_labels(source.index, target):
         return _labelled(source.index.tolist(), source.tolist(), target)
-    if isinstance(source, pd.Series) and target.axes:
+    if is_series(source) and target.axes:
         check_dates(source.index, f"the series for `{target.name}`")
     if isinstance(source, Mapping):
         return _labelled(list(source), list(source.values()), target)
     if isinstance(source, list | tuple) and source and target.axes:
-        if all(isinstance(item, Mapping | pd.Series) for item in source):
+        if all(isinstance(item, Mapping) or is_series(item) for item in source):
             return _records(source, target)
         if target.labelled and _is_long(source, target):
-            return _values(pd.DataFrame(source), target)
+            cells = np.fromiter(chain.from_iterable(source), object).reshape(len(source), -1)
+            return _values(Sheet.of(cells, None, _table_name(target)), target)
     return _unlabelled(source, target)
 
 
-def _has_labels(index: pd.Index, target: Target) -> bool:
-    """Dates or names beside an axis of positions only give an order."""
-    whole = pd.api.types.is_integer_dtype(index.get_level_values(0))
+def _table_name(target: Target) -> str:
+    return f"the table for `{target.name}`"
+
+
+def _has_labels(index: Any, target: Target) -> bool:
+    """Whether a series is matched by its index. On an axis without labels, only integers can be."""
+    whole = index.get_level_values(0).dtype.kind in "iu"
     return bool(target.axes) and not is_default(index) and (target.labelled or whole)
 
 
@@ -79,8 +85,8 @@ def _is_long(rows: Sequence[Any], target: Target) -> bool:
     """Whether these are rows like `["a", "b", 3]`."""
     if not all(isinstance(row, list | tuple) and len(row) == target.arity + 1 for row in rows):
         return False
-    worded = any(isinstance(cell, str) and not is_number(cell) for cell in rows[-1][:-1])
-    return worded or (len(target.axes) == 1 and len(rows) == target.size != target.arity + 1)
+    has_text = any(isinstance(cell, str) and not is_number(cell) for cell in rows[-1][:-1])
+    return has_text or (len(target.axes) == 1 and len(rows) == target.size != target.arity + 1)
 
 
 def _records(items: Sequence[Any], target: Target) -> Column:
@@ -89,11 +95,20 @@ def _records(items: Sequence[Any], target: Target) -> Column:
     inner = replace(target, axes=target.axes[1:])
     if are_cells(values):
         if not inner.axes or (inner.locate_headings(keys) < 0).any():
-            return _values(pd.DataFrame(items), target)
+            return _values(_table_of(items, target), target)
     elif target.batch:
         one = replace(target, batch=False)
         return np.stack([_values(item.get(target.name, item), one) for item in items])
     return _unlabelled([_values(item, inner) for item in items], target)
+
+
+def _table_of(items: Sequence[Any], target: Target) -> Sheet:
+    """A row for each item. Where one is a series, pandas aligns the rows and labels them with their names."""
+    if not any(map(is_series, items)):
+        return Sheet.of_records(items, _table_name(target))
+    from pandas import DataFrame
+
+    return sheet_of(DataFrame(items), _table_name(target))
 
 
 def _labelled(keys: list[Any], values: list[Any], target: Target) -> Column:

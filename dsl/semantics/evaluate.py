@@ -7,7 +7,8 @@ from functools import partial, reduce
 import numpy as np
 
 from dslc.dsl import limits
-from dslc.dsl.data.domain import Columns, Domain, Hashed, runs
+from dslc.dsl.data.domain import Columns, Domain, runs
+from dslc.dsl.data.numbering import Numbering
 from dslc.dsl.semantics import functions, indexing, operators
 from dslc.dsl.semantics.arrays import Array, Value, describe, interleave, stack
 from dslc.dsl.semantics.frames import Frame, RaggedError, common_length
@@ -148,7 +149,7 @@ class Evaluator:
                 labels = list_of_labels(value.spread(len(frame)))
                 return np.repeat(np.arange(len(frame)), value.size), (labels,)
         if isinstance(node, s.SetOf | s.SetBuilder):
-            firsts = Hashed([rows, *columns]).firsts()
+            firsts = Numbering([rows, *columns]).firsts()
             return rows[firsts], tuple(column[firsts] for column in columns)
         return rows, columns
 

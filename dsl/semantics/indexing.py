@@ -119,7 +119,7 @@ def _masked(axis: Domain, mask: Array) -> tuple[Indices, Axes]:
 def _find(axis: Domain, keys: Columns, name: str, node: s.Node, frame: Frame) -> Indices:
     """Look keys up as labels. A number is a position where it cannot be meant as a label."""
     numeric = len(keys) == 1 and keys[0].dtype != object
-    positional = numeric and (axis.worded or (axis.arity > 1 and not frame.varies(node)))
+    positional = numeric and (axis.is_text or (axis.arity > 1 and not frame.varies(node)))
     if len(keys) != axis.arity and not positional and len(keys[0]):
         cause = f"the members of {axis.title} have {plural(axis.arity, 'part')}, and this has {len(keys)}"
         raise SourceError(cause, axis.advice(None))
@@ -178,7 +178,7 @@ def _whole(values: Values, node: s.Node, role: str) -> Indices:
 
 def _could_be_labels(axis: Domain, ends: Indices, varies: bool) -> bool:
     """Whether a slice's limits read as labels of the axis, where those differ from the positions."""
-    if axis.given is None or axis.arity > 1 or axis.worded:
+    if axis.given is None or axis.arity > 1 or axis.is_text:
         return False
     at = axis.find([ends])
     misplaced = (at >= 0) & (at != ends) & (ends > 0)

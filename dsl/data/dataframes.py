@@ -1,0 +1,44 @@
+"""Objects of pandas, recognised without importing it, which would take longer than solving a small model."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dslc.dsl.data.sheet import Sheet
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _is_instance(value: object, name: str) -> bool:
+    """If pandas has not been imported, no value can be of one of its classes."""
+    return isinstance(value, getattr(sys.modules.get("pandas"), name, ()))
+
+
+def is_frame(value: object) -> bool:
+    return _is_instance(value, "DataFrame")
+
+
+def is_series(value: object) -> bool:
+    return _is_instance(value, "Series")
+
+
+def is_default(index: pd.Index) -> bool:
+    """Whether an index holds only the positions that pandas gives to unlabelled data."""
+    if index.name is not None or not _is_instance(index, "RangeIndex"):
+        return False
+    return range(index.start, index.stop, index.step) == range(len(index))
+
+
+def sheet_of(frame: pd.DataFrame, origin: str) -> Sheet:
+    """An index other than 0, 1, 2, ... becomes the first columns."""
+    names = frame.columns.to_flat_index()
+    header = ["" if missing else name for name, missing in zip(names, names.isna())]
+    body = frame.to_numpy(object)
+    if not is_default(frame.index):
+        header = [name or "" for name in frame.index.names] + header
+        body = np.hstack([frame.index.to_frame().to_numpy(object), body])
+    return Sheet.of(body, None if is_default(frame.columns) else header, origin)
