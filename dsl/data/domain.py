@@ -167,10 +167,10 @@ class Domain:
     def title(self) -> str:
         return f"`{self.name}`" if self.name else "its axis"
 
-    def advice(self, stranger: Any) -> str:
+    def advice(self, unknown: Any) -> str:
         """What to tell someone who asked for a label that is not a member."""
-        if isinstance(stranger, str) and self.arity == 1:
-            near = did_you_mean(stranger, (c for c in self.columns[0][:10_000] if isinstance(c, str)))
+        if isinstance(unknown, str) and self.arity == 1:
+            near = did_you_mean(unknown, (c for c in self.columns[0][:10_000] if isinstance(c, str)))
             if near:
                 return near.replace("`", '"')
         if self.given is None and self.size:

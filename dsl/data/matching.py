@@ -127,9 +127,9 @@ class Target:
     def require_headings(self, headings: Sequence[Any] | Column) -> Indices:
         flat = self.locate_headings(headings)
         if (flat < 0).any():
-            stranger = headings[int(flat.argmin())]
+            unknown = headings[int(flat.argmin())]
             whole = self.axes[0] if len(self.axes) == 1 else Domain.product(self.axes)
-            raise self._unknown(show(stranger), whole, whole.advice(stranger))
+            raise self._unknown(show(unknown), whole, whole.advice(unknown))
         return flat
 
     def _unknown(self, label: str, axis: Domain, advice: str) -> SourceError:

@@ -1,8 +1,10 @@
 """Numbering the distinct rows of some columns, which is how labels are found and sets are joined.
 
-A column's `values` are numbered in order of first appearance, and its `codes` give each entry's number.
+A numbered column has its distinct `values`, in order of first appearance, and in `codes` each entry's
+position among them. `look_up` gives the code of each key, or -1.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count, repeat
 from typing import Any
@@ -12,69 +14,45 @@ from numpy.typing import NDArray
 
 from dslc.program import Flags, Indices
 
-SPARSENESS = 4  # integers index a table directly if their range is at most this many times their count
+# A dict numbers this many entries in a millisecond. pandas is quicker for more, but is slow to import.
+LONG = 10_000
 
 
-class _Objects:
-    """Any labels, by hashing."""
-
+class _Short:
     def __init__(self, column: NDArray[Any]) -> None:
-        self._first_row: dict[Any, int] = {}
-        first_rows = np.fromiter(
-            map(self._first_row.setdefault, column.tolist(), count()), np.int64, len(column)
-        )
-        self.values, self.codes = _in_order_of_appearance(column, first_rows)
+        self._code: dict[Any, int] = defaultdict(count().__next__)
+        self.codes: Indices = np.fromiter(map(self._code.__getitem__, column.tolist()), np.int64, len(column))
+        self.values = np.fromiter(self._code, column.dtype, len(self._code))
 
     def look_up(self, keys: NDArray[Any]) -> Indices:
-        rows = np.fromiter(map(self._first_row.get, keys.tolist(), repeat(-1)), np.int64, len(keys))
-        return np.where(rows < 0, -1, self.codes[rows]) if len(self.codes) else rows
+        return np.fromiter(map(self._code.get, keys.tolist(), repeat(-1)), np.int64, len(keys))
 
 
-class _Numbers:
-    """Numbers, without a Python object for each: by their rank in a sorted list that holds them all."""
-
+class _Long:
     def __init__(self, column: NDArray[Any]) -> None:
-        self._is_range = column.dtype == np.int64 and _span(column) <= SPARSENESS * len(column)
-        if self._is_range:
-            self._sorted = column.min() + np.arange(_span(column))
-            ranks = column - self._sorted[0]
-        else:
-            self._sorted, ranks = np.unique(column, return_inverse=True)
-        first_row = np.full(len(self._sorted), len(column))
-        np.minimum.at(first_row, ranks, np.arange(len(column)))
-        self.values, self.codes = _in_order_of_appearance(column, first_row[ranks])
-        self._code = np.full(len(self._sorted), -1)
-        self._code[ranks] = self.codes
+        import pandas as pd
+
+        self.codes, self.values = pd.factorize(_truths_as_numbers(column), use_na_sentinel=False)
+        self._index = pd.Index(self.values, dtype=self.values.dtype)
 
     def look_up(self, keys: NDArray[Any]) -> Indices:
-        if keys.dtype == object:
-            return _Objects(self.values.astype(object)).look_up(keys)
-        if self._is_range and keys.dtype == np.int64:
-            ranks = keys - self._sorted[0]
-        else:
-            order = keys.argsort()  # a search for sorted keys stays in the cache
-            ranks = np.empty_like(order)
-            ranks[order] = self._sorted.searchsorted(keys[order])
-        ranks = ranks.clip(0, len(self._sorted) - 1)
-        return np.where(self._sorted[ranks] == keys, self._code[ranks], -1)
+        import pandas as pd
+
+        keys = _truths_as_numbers(keys)
+        return self._index.get_indexer(pd.Index(keys, dtype=keys.dtype))
 
 
-def _in_order_of_appearance(column: NDArray[Any], first_rows: Indices) -> tuple[NDArray[Any], Indices]:
-    """The distinct values and the codes, given the row in which each entry first appears."""
-    is_first = first_rows == np.arange(len(column))
-    return column[is_first], (is_first.cumsum() - 1)[first_rows]
+def _truths_as_numbers(column: NDArray[Any]) -> NDArray[Any]:
+    """`True == 1` in a model, as in a dict, but not in an index of pandas."""
+    return column.astype(np.int64) if column.dtype == bool else column
 
 
-def _span(column: NDArray[Any]) -> int:
-    return int(column.max()) - int(column.min()) + 1
-
-
-def numbered(column: NDArray[Any]) -> _Objects | _Numbers:
-    return _Numbers(column) if column.dtype != object and len(column) else _Objects(column)
+def numbered(column: NDArray[Any]) -> _Short | _Long:
+    return _Long(column) if len(column) > LONG else _Short(column)
 
 
 class Numbering:
-    """The same for rows. A row's code is found column by column, by numbering pairs of codes."""
+    """Codes for rows. Column by column, the code so far and the next column's are numbered as a pair."""
 
     def __init__(self, columns: Sequence[NDArray[Any]]) -> None:
         self._columns = [numbered(column) for column in columns]

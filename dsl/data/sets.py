@@ -97,9 +97,11 @@ def _heading(sheet: Sheet, name: str) -> tuple[int, int] | None:
     top = sheet.cells[:-1][: PREAMBLE if sheet.width == 1 else 1]
     for words in ([name], [Path(sheet.origin).stem, *HEADINGS]):
         for (row, column), cell in np.ndenumerate(top):
-            sure = len(str(cell)) > 1 or (row == 0 and cell == name)  # a lone letter is more likely a label
-            sure &= row == 0 or " " in str(top[0, 0])  # and only a title stands above a heading
-            if sure and any(alike(cell, word) for word in words):
+            plausible = len(str(cell)) > 1 or (
+                row == 0 and cell == name
+            )  # a lone letter is more likely a label
+            plausible &= row == 0 or " " in str(top[0, 0])  # and only a title stands above a heading
+            if plausible and any(alike(cell, word) for word in words):
                 return row, column
     return None
 

@@ -63,9 +63,9 @@ class Sheet:
 
     @staticmethod
     def of_columns(columns: Mapping[str, Any], origin: str) -> Sheet:
-        """From named columns: lists of one length, or else mappings by row label. One value fills a column."""
+        """From named columns: lists of one length, or mappings by row label. One value fills a column."""
         header, values = list(columns), list(columns.values())
-        lengths = {len(v) for v in values if isinstance(v, list) or getattr(v, "ndim", 0)}
+        lengths = {len(v) for v in values if isinstance(v, list) or getattr(v, "shape", None)}
         labels = list(dict.fromkeys(label for v in values if isinstance(v, Mapping) for label in v))
         if len(lengths) + bool(labels) != 1:
             raise SourceError(f"the columns of {origin} differ in length")

@@ -47,7 +47,7 @@ def _is_saved_series(sheet: Sheet, target: Target) -> bool:
 
 
 def _set_aside(sheet: Sheet, words: Flags, target: Target) -> Sheet:
-    """Of some columns of words, move those with labels to the front and drop the others, as remarks."""
+    """Move the columns in `words` that hold labels to the front. The others are remarks, and are dropped."""
     moved = [
         k
         for k in np.flatnonzero(words)
@@ -93,7 +93,7 @@ def _wide(sheet: Sheet, target: Target) -> Column:
 
 
 def _grid(sheet: Sheet, target: Target) -> Column | None:
-    """The last part of the label runs across the top and the others down the side, or two the other way."""
+    """A matrix with a label's last part across the top and the others down the side, or its transpose."""
     if sheet.headed and sheet.cells[1:].shape == target.shape and not target.axes[0].given:
         side_labels = np.array(["", *range(target.shape[0])], object)  # a data frame's own 0, 1, 2, ...
         sheet = replace(sheet, cells=np.column_stack([side_labels, sheet.cells]))

@@ -1,0 +1,59 @@
+"""The members of a set, from files and objects."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dslc import ModelError
+from dslc.dsl.data.sets import read_set
+from tests.dsl.data.targets import FOODS, NODES, SHOPS
+
+
+@pytest.mark.parametrize(
+    ("text", "factors", "expected"),
+    [
+        ("city\nb\na\n007\n7", (), ("b", "a", "007", 7)),
+        ("b,a,c", (), ("b", "a", "c")),
+        ("All the cities\n\nCity\nOslo\nRome", (), ("Oslo", "Rome")),
+        ("place,supply\n3,1\n1,0", (), (3, 1)),
+        ("item,city,cost\na,Oslo,1\nb,Oslo,2\na,Rome,3", (), ("Oslo", "Rome")),
+        ("MILK\nBread", (FOODS,), ("milk", "bread")),
+        ("from,to\n1,2\n3,1", (NODES, NODES), ((1, 2), (3, 1))),
+        ("1;2;0,5\n3;1;2", (NODES, NODES), ((1, 2), (3, 1))),
+        ("food,shop\nmilk,north", (SHOPS, FOODS), (("north", "milk"),)),
+    ],
+)
+def test_sets_from_csv(file, text, factors, expected):
+    assert read_set(file(text), "Cities", factors).labels == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (2, (0, 1)),
+        (range(3, 0, -2), (3, 1)),
+        ({"b", "a"}, ("a", "b")),
+        ({"b": 1, "a": 2}, ("b", "a")),
+        (pd.Index(["b", "a"]), ("b", "a")),
+        (np.array([[1.0, 2], [2, 1]]), ((1, 2), (2, 1))),
+        ([["a", 1], ["b", 2]], (("a", 1), ("b", 2))),
+    ],
+)
+def test_sets_from_objects(source, expected):
+    assert read_set(source, "S", ()).labels == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "factors", "message"),
+    [
+        (["a", "a"], (), '"a" twice'),
+        ([(1, 2), (3,)], (), "different lengths"),
+        ([1, None], (), "cannot be a label"),
+        ("abc", (), "give a list"),
+        ([1, 2], (NODES, NODES), "needs 2 parts"),
+        ([(1, 9)], (NODES, NODES), r"9 in \(1, 9\), which is not in `N`"),
+    ],
+)
+def test_refused_sets(source, factors, message):
+    with pytest.raises(ModelError, match=message):
+        read_set(source, "S", factors)
