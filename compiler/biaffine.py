@@ -15,7 +15,7 @@ from dslc.program import Flags, Floats, Indices
 ONE = -1
 # Numbers that differ by less than this share of their size differ by rounding.
 ROUNDING = 8 * np.finfo(float).eps
-# Searching for one entry's terms takes as long as counting about this many.
+# A binary search for one entry's terms takes about as long as a linear pass over this many terms.
 SEARCH_COST = 16
 
 
@@ -26,13 +26,13 @@ def ranges(starts: Indices, counts: Indices) -> Indices:
 
 
 def add_up(group: Indices, values: Floats, count: int = 0) -> tuple[Floats, Floats]:
-    """The sum of each group's values, and that of their sizes, which tells what is only rounding."""
+    """The sum of each group's values, and the sum of their magnitudes, which scales the rounding error."""
     sums, sizes = np.bincount(group, values, count), np.bincount(group, abs(values), count)
     return np.asarray(sums, float), np.asarray(sizes, float)
 
 
 def groups(*keys: Indices) -> tuple[Indices, Indices]:
-    """Sort and merge equal tuples of keys >= -1: an item of each group, and each item's group."""
+    """Group items by their keys, all >= -1. Returns each group's first item, and each item's group."""
     order, new = _sort(keys)
     items = np.arange(len(new))
     group = np.empty_like(items)
@@ -80,7 +80,7 @@ class Biaffine:
 
     @staticmethod
     def of(size: int, entry: Indices, column: Indices, slot: Indices, value: Floats) -> Biaffine:
-        """From terms in any order. Those that cancel but for rounding go."""
+        """From terms in any order. Like terms are added, and dropped if only rounding is left."""
         terms = Biaffine(size, entry, column, slot, value)
         if len(entry) < 2:
             return terms.nonzero()
@@ -128,7 +128,7 @@ class Biaffine:
         return Biaffine(self.size, self.entry, self.column, self.slot, value).nonzero()
 
     def merged(self) -> Biaffine:
-        """Of terms that were put together in any order."""
+        """Restore the invariant, for a vector that was built from terms in any order."""
         return Biaffine.of(self.size, self.entry, self.column, self.slot, self.value)
 
     def at(self, terms: Indices | slice) -> Biaffine:
@@ -162,8 +162,8 @@ class Biaffine:
             at = at[entry]
         return Biaffine(len(entries), entry, self.column[at], self.slot[at], self.value[at])
 
-    def of_columns(self, values: Biaffine) -> Biaffine:
-        """The part with columns, where x is `values`. Those terms must hold no slots."""
+    def substitute(self, values: Biaffine) -> Biaffine:
+        """Substitute `values` for x, and leave out the shift. The terms with columns must hold no slots."""
         linear = self.where(self.column != ONE)
         inner = values.take(linear.column)
         scaled = inner.value * linear.value[inner.entry]
@@ -174,7 +174,7 @@ class Biaffine:
         return Biaffine.of(size, targets[self.entry], self.column, self.slot, self.value)
 
     def transposed(self, columns: int) -> Biaffine:
-        """Of a vector whose terms all have columns: the one whose Jacobian in x is the transpose."""
+        """A'y, where this vector is Ax and A has this many columns."""
         return Biaffine.of(columns, self.column, self.entry, self.slot, self.value)
 
     def total(self) -> Biaffine:
@@ -189,12 +189,12 @@ class Biaffine:
         return self.where(self.column == ONE)
 
     def coefficients(self, columns: int) -> Biaffine:
-        """Of a single entry: what multiplies each column."""
+        """The vector c, where this is the single entry c'x + d."""
         linear = self.where(self.column != ONE)
         return Biaffine(columns, linear.column, np.full_like(linear.column, ONE), linear.slot, linear.value)
 
     def constants(self) -> tuple[Flags, Floats]:
-        """Of a vector without columns: which entries hold no slot, and the constant part of each."""
+        """Which entries hold no slot, and the constant part of each. The vector must have no columns."""
         plain, values = self.where(self.slot == ONE), np.zeros(self.size)
         values[plain.entry] = plain.value
         return self.count(self.slot != ONE) == 0, values

@@ -10,7 +10,7 @@ from dslc.program import Floats
 DIAGONAL_SLACK = 1e-6
 # And a zero on the diagonal may be off by this share of the largest entry.
 ROUNDING = 1e-12
-FEW_ROWS = 1000  # a matrix with no more is factored in a moment, however it fills in
+FEW_ROWS = 1000  # up to this size a factorisation is quick, however much it fills in
 
 
 def factored(matrix: sp.csr_array) -> qdldl.Solver:

@@ -26,7 +26,7 @@ from dslc.compiler.stage import Stage
 from dslc.program import Flags, Program
 
 PRESOLVE = (rows_to_bounds, share_slacks, drop_loose_bounds, drop_fixed_columns, drop_empty_rows)
-# Fixing a column can give every pass more to do. A chain of such columns is followed only this far.
+# Fixing a column can give every pass more to do, so the passes repeat, at most this many times.
 ROUNDS = 6
 
 Step: TypeAlias = tuple[Callable[..., object], tuple[Flags, ...]]  # a pass, and `Stage.present` after it
@@ -70,7 +70,7 @@ def trace(model: Model) -> Trace:
     program, origins, steps, last = _lower(model)
     passes = []
     for (_, before), (rewrite, after) in pairwise([steps[0], *steps]):
-        rows, columns, bounds = (int(marks.sum()) for marks in after)
+        rows, columns, bounds = (int(flags.sum()) for flags in after)
         removed = (some.take(np.flatnonzero(old & ~new)) for some, old, new in zip(origins, before, after))
         passes.append(Pass(rewrite.__name__, rewrite.__doc__ or "", rows, columns, bounds, *removed))
     return Trace(program, tuple(passes), *map(Origins.take, origins, survivors(last)))

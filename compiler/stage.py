@@ -14,6 +14,7 @@ NONE = np.zeros(0, np.int64)
 
 
 def marked(size: int, *positions: Indices) -> Flags:
+    """Flags that are true at the given positions."""
     flags = np.zeros(size, bool)
     for some in positions:
         flags[some] = True
@@ -22,7 +23,7 @@ def marked(size: int, *positions: Indices) -> Flags:
 
 @dataclass(frozen=True)
 class Curves:
-    """`Terms`, or a part of them."""
+    """Terms `weight * curve(x[column] + shift)` of the objective, which become the form's `Terms`."""
 
     columns: Indices
     curves: Indices
@@ -35,28 +36,29 @@ class Curves:
 class Stage:
     """A `Form` and the maps of a `Program`, in which rows, columns and bounds keep their first numbers.
 
-    What a pass removes is unmarked, and leaves `A`, `slack` and `dual`. Elsewhere it is to be ignored.
+    A pass removes one by clearing its flag in `has_row`, `has_column` or `has_bound`, and its terms in `A`,
+    `slack` and `dual`. The other fields keep its stale entries until `package` numbers everything afresh.
     """
 
     offset: Biaffine
     c: Biaffine
     Q: Biaffine  # entry i and column j stand for Q[i, j], with i <= j
     curves: Curves
-    curved: Flags  # the columns that are in either
+    curved: Flags  # the columns that are in Q or in a curve
     integer: Flags
     A: Biaffine  # the rows without their slacks
     slack: Indices  # each row's slack column, or -1
     b: Biaffine
-    bounded: Indices  # each bound's column
+    bounded: Indices  # bound k is signs[k] * x[bounded[k]] >= limits[k]
     signs: Floats
     limits: Biaffine
     has_row: Flags
     has_column: Flags
     has_bound: Flags
     fixed: Floats  # the value of each column that was fixed, and otherwise 0
-    primal: Biaffine
-    dual: Biaffine  # its columns are the multipliers [y, z]
-    clipped: Flags  # the duals of inequalities
+    primal: Biaffine  # the model's variables, in terms of the columns
+    dual: Biaffine  # the constraints' duals, in terms of the multipliers: y of the rows, then z of the bounds
+    clipped: Flags  # the entries of `dual` that belong to inequalities, and so are clipped at 0
 
     @cached_property
     def counts(self) -> Indices:
@@ -84,7 +86,7 @@ class Stage:
         return self.has_row, self.has_column, self.has_bound
 
     def without(self, rows: Indices = NONE, columns: Indices = NONE, bounds: Indices = NONE) -> Stage:
-        """The multipliers of what goes become 0. A column takes its bounds along."""
+        """Remove rows, columns with their bounds, and bounds. Their multipliers become 0."""
         has_row, has_column, has_bound = (flags.copy() for flags in self.present())
         has_row[rows] = has_column[columns] = has_bound[bounds] = False
         has_bound &= has_column[self.bounded]

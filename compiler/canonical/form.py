@@ -94,13 +94,17 @@ def _assemble(
     source = np.array([block.source for block in draft.rows], np.int64).repeat(sizes)
     row_origins = Origins(draft.sources, source, _joined([block.entries for block in draft.rows]))
     inequalities = np.flatnonzero(~equality)
-    m, own, k = rows.size, draft.roles.size, len(inequalities)
-    n, slacks = own + k, own + np.arange(k)
+    own = draft.roles.size  # the columns that are not slacks
+    k = len(inequalities)
+    m, n = rows.size, own + k
+    slacks = own + np.arange(k)
     slack = np.full(m, -1)
     slack[inequalities] = slacks
 
-    cost, shift = Biaffine.sum(draft.costs), rows.shift()
-    hessian, curves = Biaffine.sum([Biaffine.simple(0), *draft.hessians]), _curves(draft.curves)
+    shift = rows.shift()
+    cost = Biaffine.sum(draft.costs)
+    hessian = Biaffine.sum([Biaffine.simple(0), *draft.hessians])
+    curves = _curves(draft.curves)
     # A placeholder that is in no row, cost or variable is left out of the form.
     held = marked(n + 1, values.column, rows.column, cost.column, slacks)[:-1]
     curved = marked(n, hessian.entry, hessian.column, curves.columns)

@@ -12,7 +12,7 @@ from dslc.program import Condition, Floats, Indices, Shape
 
 
 class Theta:
-    """A slot is a position in theta. Its inputs are added as they are met."""
+    """Theta is the entries of its `inputs`, joined. A slot is a position in it."""
 
     def __init__(self, graph: Builder) -> None:
         self.graph = graph
@@ -28,7 +28,7 @@ class Theta:
         return self.input_of.size
 
     def lift(self, node: int, signs: Indices | None = None) -> Biaffine:
-        """Make a variable-free node an input."""
+        """Make a node without variables an input of theta, and return its entries as slots."""
         size = self.graph.size(node)
         if node not in self._starts:
             self._starts[node] = self.size
@@ -61,7 +61,7 @@ class Theta:
         return g.linear(matrix, joined, shape)
 
     def multiply(self, terms: Biaffine, slots: Indices) -> Biaffine:
-        """Each of some unsorted terms times a slot. A sum of products of slots becomes a new slot."""
+        """Term k, in any order, times slot k. Products of two slots are summed into new slots."""
         both = (terms.slot != ONE) & (slots != ONE)
         plain = Biaffine(terms.size, terms.entry, terms.column, np.maximum(terms.slot, slots), terms.value)
         if not both.any():
@@ -95,7 +95,7 @@ class Theta:
         return self.graph.texts[self.inputs[int(self.input_of[np.array(slot)])]]()
 
     def _formula(self, weights: Biaffine) -> str:
-        """The first weight, without its indices or its scale, if it is that simple."""
+        """The first weight as text, such as `1 - p`, or "" if it has too many terms to name."""
         first = weights.take(weights.entry[:1])
         names = ["" if slot == ONE else self._name(slot) for slot in first.slot[:4]]
         if len(first.slot) > len(set(names)):

@@ -1,6 +1,7 @@
 """Write each of CVXPY's atoms in the graph's operations.
 
-A family of rules takes the atom's first argument x and its last y, and gives None for an atom of another.
+The rules are in four families. Each takes the atom's first argument x and its last y, and returns None for an
+atom that is not its own.
 """
 
 from __future__ import annotations

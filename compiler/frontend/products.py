@@ -15,7 +15,7 @@ from dslc.compiler.frontend.trees import arguments_of, kind_of
 SCALINGS = {"multiply": cp.multiply, "DivExpression": operator.truediv}
 
 
-def _narrow(item: Any) -> Any:
+def _unbroadcast(item: Any) -> Any:
     """The number, row or column that CVXPY has broadcast to a matrix, or else the item itself."""
     kind, parts = kind_of(item.__class__), item.args
     if kind in ("Promote", "broadcast_to") and parts[0].ndim <= item.ndim == 2:
@@ -28,11 +28,11 @@ def _narrow(item: Any) -> Any:
 
 
 def operands_of(item: Any) -> list[Any]:
-    """An atom's arguments. What scales a matrix is left narrow, since the matrix may be sparse."""
+    """An atom's arguments. A factor that scales a matrix is not broadcast, as the matrix may be sparse."""
     arguments = arguments_of(item)
     if kind_of(item.__class__) not in SCALINGS:
         return arguments
-    narrow = list(map(_narrow, arguments))
+    narrow = list(map(_unbroadcast, arguments))
     return narrow if any(x.shape == item.shape for x in narrow) else arguments
 
 
@@ -46,7 +46,7 @@ def _along(vector: Any, other: Any) -> Any:
 
 
 def _applied(matrix: Any, other: Any, transposed: bool) -> Any:
-    """The product of a matrix or its transpose with `other`. It is None unless the matrix is sparse."""
+    """`matrix @ other` or `matrix.T @ other`, or None if the matrix has no sparse parts."""
     if matrix.ndim != 2 or other is None:
         return None
     if (product := _regrouped(matrix, other, transposed)) is not None:
@@ -57,7 +57,7 @@ def _applied(matrix: Any, other: Any, transposed: bool) -> Any:
 
 
 def _regrouped(matrix: Any, other: Any, transposed: bool) -> Any:
-    """The same, from the parts of a diagonal, a transpose, a sum, a product, a stack or a scaled matrix."""
+    """`_applied`, part by part, for a diagonal, transposed, summed, multiplied, stacked or scaled matrix."""
     kind, parts = kind_of(matrix.__class__), matrix.args
     if _is_diagonal(matrix):
         return cp.multiply(_along(parts[0], other), other)
@@ -92,7 +92,7 @@ def _scaled(kind: str, parts: list[Any], other: Any, transposed: bool) -> Any:
     """What scales a matrix's columns scales `other` instead, and what scales its rows scales the product."""
     scale = SCALINGS[kind]
     for inner, wide in (parts, parts[::-1]) if kind == "multiply" else (parts,):
-        if (factor := _narrow(wide)).shape == wide.shape:
+        if (factor := _unbroadcast(wide)).shape == wide.shape:
             continue
         if factor.size > 1 and (factor.shape[-1] == 1) == transposed:
             return _applied(inner, scale(other, _along(factor, other)), transposed)

@@ -62,7 +62,7 @@ def _matrices(values: list[Any]) -> list[sp.csr_array]:
 
 
 def _indexed(atom: Any, matrix: sp.csr_array) -> Any:
-    """SciPy takes most of NumPy's keys."""
+    """Index the sparse matrix, or give None for a key that SciPy does not treat as NumPy does."""
     try:
         value = atom.numeric([matrix])
     except (IndexError, NotImplementedError, TypeError, ValueError):
@@ -82,7 +82,7 @@ def _entrywise(atom: Any, values: list[Any]) -> sp.csr_array | None:
 
 
 def _reduced(atom: Any, kind: str, values: list[Any]) -> Any:
-    """Each line is shortened to its entries and, if it has any zeros, a few of those."""
+    """Reduce a dense matrix that holds each line's nonzeros, and at least one zero if the line has any."""
     matrix, *others = values
     axes = {0, 1} if atom.axis is None else {axis % 2 for axis in np.atleast_1d(atom.axis)}
     if not axes:

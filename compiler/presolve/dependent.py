@@ -26,8 +26,8 @@ CANCELLATION = 1e-12
 REFINEMENTS = 3
 # Limits that keep the pass to a second or two: products in AA', in its factor, and in all the checks.
 GRAM_WORK, FACTOR_WORK, CHECK_WORK = 2e7, 4e9, 3e7
-PEELING_ROUNDS = 300  # a longer chain of rows is factored sooner than it is followed
-HEAVY = 0.99  # weights within this share of the greatest are as good
+PEELING_ROUNDS = 300  # of `_without_singletons`: for a longer chain of rows, factoring is quicker
+HEAVY = 0.99  # a row may go if its weight in a combination is at least this share of the greatest
 
 
 def drop_dependent_rows(stage: Stage) -> Stage | None:
@@ -35,7 +35,7 @@ def drop_dependent_rows(stage: Stage) -> Stage | None:
     chosen = (stage.slack < 0) & stage.constant & (stage.counts > 0)
     if np.count_nonzero(chosen) < 2:
         return None
-    A = _entangled(stage.A.where(chosen[stage.A.entry]))
+    A = _without_singletons(stage.A.where(chosen[stage.A.entry]))
     if not len(A.entry):
         return None
     present = marked(A.size, A.entry)
@@ -54,8 +54,8 @@ def drop_dependent_rows(stage: Stage) -> Stage | None:
     return stage.without(rows=rows[dependent]) if len(dependent) else None
 
 
-def _entangled(A: Biaffine) -> Biaffine:
-    """Leave out, again and again, the rows that have a column to themselves."""
+def _without_singletons(A: Biaffine) -> Biaffine:
+    """Repeatedly leave out the rows that have a column to themselves, which no combination can hold."""
     # Where a column has one row left, the sum of its rows' numbers says which.
     counts, sums = np.bincount(A.column), np.bincount(A.column, A.entry)
     lengths, left = np.bincount(A.entry, minlength=A.size), np.ones(A.size, bool)
@@ -64,7 +64,8 @@ def _entangled(A: Biaffine) -> Biaffine:
         if not len(lone):
             break
         rows = np.flatnonzero(marked(A.size, sums[lone].astype(np.int64)))
-        left[rows], terms = False, ranges(starts[rows], lengths[rows])
+        left[rows] = False
+        terms = ranges(starts[rows], lengths[rows])
         columns = A.column[terms]
         np.subtract.at(counts, columns, 1)
         np.subtract.at(sums, columns, A.entry[terms].astype(float))
@@ -78,20 +79,22 @@ def _in_network(A: Biaffine, b: Biaffine) -> Indices:
     one[A.column] = terms
     second = np.flatnonzero(one[A.column] != terms)
     first = one[A.column[second]]
-    part, weights = _span(A.size, A.entry[first], A.entry[second], -A.value[first] / A.value[second])
+    part, weights = _spanning_forest(
+        A.size, A.entry[first], A.entry[second], -A.value[first] / A.value[second]
+    )
 
     failed = ~_cancels(A.column, A.value * weights[A.entry])
     unequal = ~_cancels(groups(part[b.entry], b.slot)[1], b.value * weights[b.entry])
-    sound = ~marked(A.size, part[A.entry[failed]], part[b.entry[unequal]])[part]
-    # The others determine best a row of most weight. One in the middle tends to save the factor most.
+    cancelling = ~marked(A.size, part[A.entry[failed]], part[b.entry[unequal]])[part]
+    # Dropping a row of greatest weight is the most stable. The middle one of those tends to cause least fill.
     most = np.zeros(A.size)
     np.maximum.at(most, part, abs(weights))
-    heaviest = np.flatnonzero(sound & (abs(weights) >= HEAVY * most[part]))
+    heaviest = np.flatnonzero(cancelling & (abs(weights) >= HEAVY * most[part]))
     counts = np.bincount(groups(part[heaviest])[1])
     return heaviest[part[heaviest].argsort(kind="stable")][counts.cumsum() - 1 - counts // 2]
 
 
-def _span(size: int, i: Indices, j: Indices, ratios: Floats) -> tuple[Indices, Floats]:
+def _spanning_forest(size: int, i: Indices, j: Indices, ratios: Floats) -> tuple[Indices, Floats]:
     """Each node's connected part, and weights with w[j] = ratio * w[i] along a spanning forest."""
     root, weights = np.arange(size), np.ones(size)
     while len(apart := np.flatnonzero(root[i] != root[j])):
@@ -115,6 +118,7 @@ def _cancels(group: Indices, values: Floats) -> Flags:
 
 
 def _by_factoring(rows: Biaffine, b: Biaffine) -> Indices:
+    """The rows with a small pivot in AA' that prove to be combinations of the others."""
     if (np.bincount(rows.column).astype(float) ** 2).sum() > GRAM_WORK:
         return NONE
     A = sp.csr_array((rows.value, rows.column, rows.entry.searchsorted(np.arange(rows.size + 1))))

@@ -21,7 +21,8 @@ def survivors(stage: Stage) -> tuple[Indices, Indices, Indices]:
 
 def package(stage: Stage, theta: Theta) -> tuple[Form, csr_array, csr_array, list[int]]:
     """The form, the maps `primal` and `dual` of a `Program`, and the inputs of theta that they need."""
-    m, n, (rows, columns, bounds) = stage.A.size, stage.c.size, survivors(stage)
+    m, n = stage.A.size, stage.c.size
+    rows, columns, bounds = survivors(stage)
     new_row, new_column = _numbers(m, rows), _numbers(n, columns)
     multipliers = np.concatenate([rows, m + bounds])
     new_multiplier = _numbers(m + len(stage.signs), multipliers)

@@ -13,7 +13,7 @@ from dslc.compiler.biaffine import ONE, ROUNDING, Biaffine, add_up, groups, rang
 from dslc.compiler.stage import Stage, marked
 from dslc.program import Flags, Floats, Indices
 
-MIXER = 0x2545F4914F6CDD1D  # any large odd number
+MIXER = 0x2545F4914F6CDD1D  # the multiplier of a hash: any large odd number
 
 
 def rows_to_bounds(stage: Stage) -> Stage | None:
@@ -33,7 +33,7 @@ def share_slacks(stage: Stage) -> Stage | None:
         return None
     A, counts, lead = A.where(marked(A.size, chosen)[A.entry]), stage.counts[chosen], stage.first(chosen)[1]
     starts, ratios = counts.cumsum() - counts, A.value / lead.repeat(counts)
-    # The rest meet by a hash of their rounded ratios, and are then compared in full.
+    # The others are grouped by a hash of their rounded ratios, and compared in full within a group.
     mixed = (A.column << 32 | ratios.astype(np.float32).view(np.uint32)) * MIXER
     first, group = groups(counts, np.add.reduceat((mixed ^ mixed >> 32) * MIXER, starts) & (2**62 - 1))
     if len(first) == len(chosen):
@@ -50,13 +50,16 @@ def share_slacks(stage: Stage) -> Stage | None:
 
 def _replace_slacks(stage: Stage, gone: Indices, columns: Indices, factors: Floats) -> Stage:
     """Remove rows that say slack = factor * column, and move the slacks' bounds to those columns."""
-    m, n, slacks, dual = stage.A.size, stage.c.size, stage.slack[gone], stage.dual
-    target, factor, row_of = np.arange(n), np.ones(n), _row_of_slacks(stage)
+    m, n = stage.A.size, stage.c.size
+    slacks = stage.slack[gone]
+    dual = stage.dual
+    row_of = _row_of_slacks(stage)
+    target, factor = np.arange(n), np.ones(n)
     target[slacks], factor[slacks] = columns, factors
-    to, by = target[stage.bounded], factor[stage.bounded]
+    to, by = target[stage.bounded], factor[stage.bounded]  # each bound moves to a column, by a factor
 
-    # The old z is the new over |factor|, and a removed row's y is the sum of sign * z on its slack.
-    # A row that takes the bounds over has so far counted that y as its own.
+    # A moved bound's old z is its new z / |factor|. A removed row's y is the sum of sign * z on its slack.
+    # If the bounds move to the slack of another row, that row's old y is its new y less factor * that sum.
     sizes = np.concatenate([np.ones(m), abs(by), [1.0]])
     parts = [replace(dual, value=dual.value / sizes[dual.column])]
     if marked(len(sizes), dual.column)[:m][stage.slack >= 0].any():
@@ -66,7 +69,7 @@ def _replace_slacks(stage: Stage, gone: Indices, columns: Indices, factors: Floa
         y = shares.sum_into(row_of[stage.bounded[at]], len(sizes)) + taken.sum_into(
             row_of[to[at]], len(sizes)
         )
-        parts.append(dual.of_columns(y))
+        parts.append(dual.substitute(y))
     limits = replace(stage.limits, value=stage.limits.value / abs(by[stage.limits.entry]))
     moved = replace(
         stage, bounded=to, signs=stage.signs * np.sign(by), limits=limits, dual=Biaffine.sum(parts)
@@ -82,7 +85,7 @@ def drop_loose_bounds(stage: Stage) -> Stage | None:
     if not rival.any():
         return None
     at, limits, side, m = at[rival], limits[rival], side[rival], stage.A.size
-    # Among equals the one that the user can see a dual of stays.
+    # Of equally tight bounds, one that gives a constraint its dual stays.
     seen = marked(m + len(stage.signs) + 1, stage.dual.column)[m + at]
     order = np.lexsort((~seen, -limits, side))
     return stage.without(bounds=at[order[1:][np.diff(side[order]) == 0]])
@@ -97,14 +100,16 @@ def drop_fixed_columns(stage: Stage) -> Stage | None:
     if not len(pinned) and not len(single):
         return None
     columns, entries = stage.first(single)
-    once = groups(columns)[0]
+    once = groups(columns)[0]  # the first row on each column
     single, columns, entries = single[once], columns[once], entries[once]
     value = np.full(n, np.nan)
     value[pinned] = values
     value[columns] = b[single] / entries
 
+    # A column stays if it is curved, has a parametric coefficient, or its value may break a bound.
     at, limits = stage.constant_bounds
-    reach, unmet = stage.signs[at] * value[stage.bounded[at]], stage.has_bound.copy()
+    reach = stage.signs[at] * value[stage.bounded[at]]
+    unmet = stage.has_bound.copy()
     unmet[at] = ~((reach >= limits) | _close(reach, limits))
     fixed = np.isfinite(value) & ~(stage.integer & (value != np.round(value))) & ~stage.curved
     fixed[A.column[A.slot != ONE]] = fixed[stage.bounded[unmet]] = False
@@ -116,38 +121,45 @@ def drop_fixed_columns(stage: Stage) -> Stage | None:
     A = A.where(fixed[A.column]) + slacks
     used, size = add_up(A.entry, A.value * value[A.column], m + 1)
     # A slack that stays takes the constant in its bounds, so that its row's b remains 0.
-    stays, row = (stage.slack >= 0) & ~fixed[stage.slack], _row_of_slacks(stage)[stage.bounded]
+    stays = (stage.slack >= 0) & ~fixed[stage.slack]
+    row = _row_of_slacks(stage)[stage.bounded]
     b_left = _minus(stage.b, used[:m] * ~stays, size[:m])
     limits_left = _minus(stage.limits, stage.signs * used[row], size[row])
-    by_row, by_bounds = fixed[columns], fixed[pinned] & ~marked(n, columns)[pinned]
+    by_row = fixed[columns]
+    by_bounds = fixed[pinned] & ~marked(n, columns)[pinned]
     left = stage.without(rows=single[by_row], columns=np.flatnonzero(fixed))
 
     # The reduced cost r = c - A'y goes to the row that fixed the column, or as r and -r to its bounds.
-    takers = np.concatenate([single[by_row], m + lower[by_bounds], m + upper[by_bounds]])
-    givers = np.concatenate([columns[by_row], pinned[by_bounds], pinned[by_bounds]])
+    multipliers = np.concatenate([single[by_row], m + lower[by_bounds], m + upper[by_bounds]])
+    sources = np.concatenate([columns[by_row], pinned[by_bounds], pinned[by_bounds]])
     shares = np.concatenate([1 / entries[by_row], np.repeat([1.0, -1.0], by_bounds.sum())])
-    gifts = Biaffine.simple(len(takers), givers, value=shares).sum_into(takers, m + len(stage.signs))
+    transfer = Biaffine.simple(len(multipliers), sources, value=shares).sum_into(
+        multipliers, m + len(stage.signs)
+    )
     reduced = stage.c.where(fixed[stage.c.entry]) - A.where(left.has_row[A.entry]).transposed(n)
-    dual = left.dual + stage.dual.of_columns(gifts).of_columns(reduced)
+    dual = left.dual + stage.dual.substitute(transfer).substitute(reduced)
     return replace(left, b=b_left, limits=limits_left, fixed=stage.fixed + value, dual=dual)
 
 
 def _pinned_by_bounds(stage: Stage) -> tuple[Indices, Floats, Indices, Indices]:
     """The columns whose constant bounds meet, their values, and their lower and upper bounds.
 
-    One of the two will get a negative multiplier. So each must count towards nothing but a positive
-    multiple of itself in an inequality's dual, which the final clip puts right.
+    The two bounds get the multipliers r and -r, where r is the reduced cost, and the negative one should
+    be 0. Clipping the duals mends that only if each multiplier, times a positive number, is the whole dual
+    of an inequality. Other columns are left alone.
     """
-    (at, limits), dual, m = stage.constant_bounds, stage.dual, stage.A.size
-    below, place = stage.signs[at] > 0, np.full(stage.c.size, -1)
+    dual, m = stage.dual, stage.A.size
+    at, limits = stage.constant_bounds
+    below = stage.signs[at] > 0
+    place = np.full(stage.c.size, -1)  # of each column's lower bound in `at`
     place[stage.bounded[at[below]]] = np.flatnonzero(below)
     upper = np.flatnonzero(~below & (place[stage.bounded[at]] >= 0))
     lower = place[stage.bounded[at[upper]]]
     meet = _close(limits[lower], -limits[upper])
     if meet.any():
         alone = (stage.clipped & (np.bincount(dual.entry, minlength=dual.size) == 1))[dual.entry]
-        entangled = marked(m + len(stage.signs) + 1, dual.column[~alone | (dual.value < 0)])[m + at]
-        meet &= ~entangled[lower] & ~entangled[upper]
+        unclippable = marked(m + len(stage.signs) + 1, dual.column[~alone | (dual.value < 0)])[m + at]
+        meet &= ~unclippable[lower] & ~unclippable[upper]
     lower, upper = lower[meet], upper[meet]
     return stage.bounded[at[lower]], limits[lower], at[lower], at[upper]
 
@@ -157,7 +169,8 @@ def drop_empty_rows(stage: Stage) -> Stage | None:
     empty = stage.has_row & (stage.counts == 0)
     if not empty.any():
         return None
-    (at, limits), binding = stage.constant_bounds, stage.has_bound.copy()
+    at, limits = stage.constant_bounds
+    binding = stage.has_bound.copy()  # the bounds that 0 may break
     binding[at] = limits > 0
     empty &= ~marked(len(empty) + 1, stage.b.entry, _row_of_slacks(stage)[stage.bounded[binding]])[:-1]
     slacks = stage.slack[empty]
@@ -176,7 +189,7 @@ def _close(a: Floats, b: Floats) -> Flags:
 
 
 def _minus(vector: Biaffine, amounts: Floats, sizes: Floats) -> Biaffine:
-    """Subtract constants that are sums of the given sizes. What is left of a cancellation becomes 0."""
+    """Subtract constants. A difference that is only rounding, for terms of the given sizes, becomes 0."""
     if not amounts.any():
         return vector
     before = vector.constants()[1]

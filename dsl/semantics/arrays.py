@@ -168,7 +168,7 @@ def stack(items: Sequence[Array]) -> Array:
 
 
 def interleave(parts: Sequence[tuple[Indices, Array]], rows: int) -> Array:
-    """An array whose rows come from the parts, each of which has the rows that stand beside it."""
+    """One array from parts, each of which gives the positions of some rows and their values."""
     axes = max((array.axes for _, array in parts), key=len)
     if odd := [array for _, array in parts if array.axes and array.shape != shape_of(axes)]:
         raise SourceError(

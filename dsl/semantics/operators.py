@@ -74,7 +74,7 @@ def _quotient(dividend: Vector, divisor: Vector, span: Span) -> Vector:
 
 
 def _never_negative(vector: Affine) -> bool:
-    """Whether the declared bounds show it."""
+    """Whether the declared bounds keep every entry at 0 or above."""
     expression = to_cvxpy(vector)
     return bool(expression.is_nonneg() or (expression.get_bounds()[0] >= 0).all())
 

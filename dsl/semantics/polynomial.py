@@ -108,7 +108,8 @@ def expand(objective: Affine, maximise: bool, span: Span) -> tuple[cp.Expression
     for atom in products.terms:
         if _degree(atom) > 2:
             raise SourceError(f"this is a polynomial of degree {_degree(atom)}", "the limit is 2", atom.span)
-    # Cumulative sums keep Q sparse as unknowns of their own, but that hides how they depend on each other.
+    # Treating cumulative sums as unknowns of their own keeps Q sparse, but can make a convex Q look
+    # indefinite. Only then are they written out.
     form, rest = _split(products, span)
     if form is None:
         form, rest = _split(_unfolded(products), span)
@@ -193,7 +194,7 @@ def _collect(squares: list[tuple[Vector, Affine, Affine]]) -> tuple[Affine, Indi
 
 
 def _constant_part(values: Vector) -> tuple[Floats, Flags]:
-    """Of coefficients: their part without parameters, and which of them hold some."""
+    """The constant part of each coefficient, and whether it also depends on parameters."""
     varying = np.zeros(len(values), bool)
     if not isinstance(values, Affine):
         return values, varying

@@ -36,13 +36,13 @@ UNSUPPORTED = {
 }
 # The headings that may have more on their line.
 WITH_ARGUMENT = ("OBJSENSE", "OBJNAME", "QSECTION", "QCMATRIX")
-# The six fields of the fixed format, in which a name may hold spaces. A card's last 8 columns number it.
+# The six fields of the fixed format, in which a name may hold spaces. Columns 73 to 80 are ignored.
 FIXED_FIELDS = re.compile(r" (..) (.{8})  (.{8})  (.{14}) (.{8})  (.{22}) .{8}")
 CARD = 80
 
 
 def read_mps(source: Source) -> Listing:
-    """If the file is in neither format, the mistake is that of the reading that got further."""
+    """If the file is in neither format, report the error of the attempt that read further."""
     failures = []
     for split in (str.split, _fixed_fields):
         reader = _Reader(split)
@@ -358,7 +358,7 @@ class _Reader:
 
 
 def _check_is_alternative(vectors: dict[str, set[object]], name: str, first: str) -> None:
-    """A vector that replaces none of the first one's values may have been meant to continue it."""
+    """Refuse a later vector that shares no entry with the first: it may be meant to continue it."""
     if vectors[name].isdisjoint(vectors[first]):
         raise SourceError(
             f"some solvers join the vector `{name}` to `{first}`, and others skip it", "give both one name"

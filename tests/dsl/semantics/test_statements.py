@@ -153,3 +153,10 @@ def test_a_slice_is_refused_where_its_limits_read_as_labels(model_of, labels, ch
 def test_windows_of_positions_work_on_any_labels(solve, labels):
     text = f"set S = {labels}\nvar x[S] >= 0\nmaximize sum(x)\n"
     assert solve(text + "subject to\n  sum(x[t : t + 2]) <= 1 for t in 4").objective == pytest.approx(3)
+
+
+def test_the_compiler_alone_decides_what_is_convex(solve):
+    """CVXPY's rules refuse to maximise `abs`, even of a variable that cannot be negative."""
+    assert solve("var x in [0, 2]\nmaximize abs(x)").objective == pytest.approx(2)
+    with pytest.raises(ModelError, match=r"not concave, since `abs\(x\)` is convex"):
+        solve("var x in [-3, 2]\nmaximize abs(x)")
