@@ -10,18 +10,17 @@ import math
 from dslc.program import Cone
 from dslc.runtime.cones import nonsymmetric, second_order, semidefinite
 from dslc.runtime.cones.layout import Curved, Place, Point, Scaling
-from dslc.runtime.linalg.coupling import add_product
 from dslc.runtime.linalg.kkt import System
 from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger, nowhere, smaller, some, where
 from dslc.runtime.simd.memory import Vector, real
-from dslc.runtime.simd.vectors import fill
 
 SECOND_ORDER, SEMIDEFINITE = int(Cone.SECOND_ORDER), int(Cone.SEMIDEFINITE)
 RIGID = 1e100  # the diagonal of a column that is held still
 # The line search raises the blocking by the first, plus the second times its excess over the floor.
 SEARCH_START, SEARCH_GROWTH = 0.004, 0.3
 HOPELESS = 1e12
+TOUCHING = 1e-3  # where s'z is below this share of its terms, both s and z are near the boundary
 
 
 @inline
@@ -75,7 +74,7 @@ def scale(cones: Curved | None, point: Point, scaling: Scaling, system: System) 
         return
     for j in range(cones.first_column, len(point.x)):
         system.diagonal[j] = RIGID
-    worst = real(point.s, 0.0)
+    worst = total = real(point.s, 0.0)
     for number in range(len(cones.kinds)):
         cone, kind = _place(cones, number), cones.kinds[number]
         if kind == SECOND_ORDER:
@@ -83,9 +82,30 @@ def scale(cones: Curved | None, point: Point, scaling: Scaling, system: System) 
         elif kind == SEMIDEFINITE:
             distance = semidefinite.scale(cone, point, scaling, system.G)
         else:
-            distance = nonsymmetric.scale(cone, cones.powers[number], point, system.G)
-        worst = larger(worst, distance) + 0.0 * distance
-    scaling.eccentricity[0] = worst
+            distance = nonsymmetric.scale(cone, cones.powers[number], point, scaling, system.G)
+        gap, terms = _gap(cones, number, point)
+        worst = larger(worst, where(gap < TOUCHING * terms, distance, 0.0))
+        scaling.least_mu[number] = terms * (1.0 / degree(kind, cone.size))
+        total += terms
+    scaling.eccentricity[0], scaling.least_gap[0] = worst, total
+
+
+@inline
+def degree(kind: int, size: int) -> int:
+    return 1 if kind == SECOND_ORDER else semidefinite.order_of(size) if kind == SEMIDEFINITE else 3
+
+
+@kernel
+def _gap(cones: Curved, number: int, point: Point) -> tuple[Real, Real]:
+    """A cone's s'z, and the size of the terms that cancel in it."""
+    cone = _place(cones, number)
+    gap = terms = real(point.s, 0.0)
+    for k in range(cone.first, cone.first + cone.size):
+        gap += point.s[k] * point.z[k]
+        terms += abs(point.s[k] * point.z[k])
+    if cones.kinds[number] == SEMIDEFINITE:  # which terms cancel depends on the basis
+        terms = semidefinite.trace(cone, point.s) * semidefinite.trace(cone, point.z)
+    return gap, terms
 
 
 @kernel
@@ -94,6 +114,7 @@ def aim(
     point: Point,
     scaling: Scaling,
     mu: Real,
+    floor: Real,
     step: Point,
     shift: Real,
     weight: Real,
@@ -103,12 +124,13 @@ def aim(
         return
     for number in range(len(cones.kinds)):
         cone, kind = _place(cones, number), cones.kinds[number]
+        own = larger(mu, floor * scaling.least_mu[number])
         if kind == SECOND_ORDER:
-            second_order.aim(cone, point, scaling, mu, step, shift, weight, target)
+            second_order.aim(cone, point, scaling, own, step, shift, weight, target)
         elif kind == SEMIDEFINITE:
-            semidefinite.aim(cone, point, scaling, mu, step, shift, weight, target)
+            semidefinite.aim(cone, point, scaling, own, step, shift, weight, target)
         else:
-            nonsymmetric.aim(cone, cones.powers[number], point, mu, step, shift, weight, target)
+            nonsymmetric.aim(cone, cones.powers[number], point, own, step, shift, weight, target)
 
 
 @kernel
@@ -120,16 +142,25 @@ def eliminate(cones: Curved | None, target: Vector, system: System) -> None:
 
 
 @kernel
-def recover(cones: Curved | None, target: Vector, system: System, step: Point) -> None:
+def recover(cones: Curved | None, scaling: Scaling, target: Vector, step: Point) -> None:
+    """ds = target - G dz, from G's factors. The rounding of its entries would carry s across the boundary."""
     if cones is None:
         return
-    rows, product = cones.coupling.rows, system.error.y
-    fill(product, 0.0)
-    add_product(cones.coupling, system.G, real(target, 1.0), step.y, product)
-    for i in range(len(rows)):
-        k = cones.first + i
-        step.s[k] = step.x[cones.first_column + i] = target[k] - product[rows[i]]
-        step.z[k] = step.y[rows[i]]
+    for i in range(len(cones.coupling.rows)):
+        step.s[cones.first + i], step.z[cones.first + i] = (
+            target[cones.first + i],
+            step.y[cones.coupling.rows[i]],
+        )
+    for number in range(len(cones.kinds)):
+        cone, kind = _place(cones, number), cones.kinds[number]
+        if kind == SECOND_ORDER:
+            second_order.subtract_scaled(cone, scaling, step.z, step.s)
+        elif kind == SEMIDEFINITE:
+            semidefinite.subtract_scaled(cone, scaling, step.z, step.s)
+        else:
+            nonsymmetric.subtract_scaled(cone, scaling, step.z, step.s)
+    for k in range(cones.first, len(step.s)):
+        step.x[_column(cones, k)] = step.s[k]
 
 
 @kernel
@@ -189,17 +220,19 @@ def escape(cones: Curved | None, scaling: Scaling, ray: Vector) -> Real:
 def indecision(
     cones: Curved | None, point: Point, units: Vector, primal_scale: Real, dual_scale: Real
 ) -> Real:
-    """The largest, over the cones, of how far s or z is from the boundary, whichever is less, without unit."""
+    """As `entries.indecision`. A cone is decided once each entry is, or once s'z has cancelled."""
     worst = real(point.s, 0.0)
     if cones is None:
         return worst
     for number in range(len(cones.kinds)):
-        cone = _place(cones, number)
-        gap = s = z = unit = real(point.s, 0.0)
+        cone, entries = _place(cones, number), real(point.s, 0.0)
         for k in range(cone.first, cone.first + cone.size):
-            gap += point.s[k] * point.z[k]
-            s, z = larger(s, abs(point.s[k])), larger(z, abs(point.z[k]))
-            unit = larger(unit, units[_column(cones, k)])
-        size, slope = s + smaller(primal_scale * unit, 1.0), z + smaller(dual_scale / unit, 1.0)
-        worst = larger(worst, gap / larger(z * size, s * slope))
+            unit = units[_column(cones, k)]
+            s, z = (
+                abs(point.s[k]) / smaller(primal_scale * unit, 1.0),
+                abs(point.z[k]) / smaller(dual_scale / unit, 1.0),
+            )
+            entries = larger(entries, smaller(s, z))
+        gap, terms = _gap(cones, number, point)
+        worst = larger(worst, smaller(entries, gap / terms))
     return worst

@@ -59,4 +59,6 @@ class Scaling(Block):
     inverse: Vector  # 1 / s, for the bounds
     memory: Vector  # a part for each curved cone
     scratch: Vector
+    least_mu: Vector
+    least_gap: Vector
     eccentricity: Vector  # one number: the square of the furthest curved cone's distance from its central ray

@@ -1,4 +1,4 @@
-"""The exponential and power cones, with the primal-dual scaling and the corrector of Dahl and Andersen (2022).
+"""The exponential and power cones, with the scaling and the corrector of Dahl and Andersen (2022).
 
 A `power` of 0 stands for the exponential cone. Each cone, and its dual, is after a change of coordinates
 
@@ -12,10 +12,10 @@ The Hessian of phi is -bend * bb', with b = (1 / p, -1 / q, 0).
 import math
 from typing import NamedTuple, TypeAlias
 
-from dslc.runtime.cones.layout import Place, Point
+from dslc.runtime.cones.layout import Place, Point, Scaling
 from dslc.runtime.simd.elementary import exp, log
 from dslc.runtime.simd.kernels import inline, kernel
-from dslc.runtime.simd.lanes import Mask, Real, larger, smaller, some, where
+from dslc.runtime.simd.lanes import Mask, Real, larger, smaller, where
 from dslc.runtime.simd.memory import Vector
 
 Triple: TypeAlias = tuple[Real, Real, Real]
@@ -26,7 +26,7 @@ CENTRAL = 1e-5  # nearer the path than this, the second secant equation is mostl
 
 
 class Barrier(NamedTuple):
-    """F at a point. Its Hessian is the sum of the squares of `above` and `below`, and of the terms in b and c."""
+    """The parts of F and of its derivatives at a point."""
 
     per_p: Real
     per_q: Real
@@ -37,6 +37,11 @@ class Barrier(NamedTuple):
     below: Real  # 1 / (phi + r), or 0
     weight_p: Real  # of log p
     weight_q: Real
+
+
+def memory_needed(size: int) -> tuple[int, int]:
+    """For the three vectors whose squares make up G, and for scratch."""
+    return 9, 0
 
 
 @inline
@@ -166,49 +171,59 @@ def _conjugate(power: float, s: Triple) -> Triple:
 
 
 @kernel
-def scale(cone: Place, power: float, point: Point, G: Vector) -> Real:
-    """G is the BFGS update of mu H that maps z to s, and the inverse of s to that of z."""
+def scale(cone: Place, power: float, point: Point, scaling: Scaling, G: Vector) -> Real:
+    """G is the BFGS update of mu H that maps z to s, and the inverse of s to that of z: three squares."""
     zero = 0.0 * point.s[cone.first]
     s = _read(point.s, zero, point.s, cone.first)
     S, Z = _from_slack(power, s), _from_multiplier(power, _read(point.z, zero, point.z, cone.first))
     F, mu = _barrier(power, Z), _dot(S, Z) / 3.0
     inverse = _inverse(F)
     dS, dZ = _add(S, -mu, inverse), _add(Z, -mu, _conjugate(power, s))
-    curvature = _dot(dS, dZ)
+    eccentricity = _dot(dS, dZ) / (3.0 * mu)
+
+    # On the path those two vanish. Then dZ is the direction of r, and dS what mu H makes of it off the ray.
+    above, below = _normals(F)
+    column = _add(
+        _add(_add((zero, zero, zero), -mu * F.above, above), mu * F.below, below),
+        -mu * inverse[2] / 3.0,
+        inverse,
+    )
+    dS, dZ = (
+        _choose(eccentricity > CENTRAL, dS, column),
+        _choose(eccentricity > CENTRAL, dZ, (zero, zero, zero + 1.0)),
+    )
     axis = Z[1] * dZ[2] - Z[2] * dZ[1], Z[2] * dZ[0] - Z[0] * dZ[2], Z[0] * dZ[1] - Z[1] * dZ[0]
-    stiffness = _solve_hessian(F, Z, axis)[1]
-    off_path = (curvature > 3.0 * mu * CENTRAL) & (stiffness > 0.0)
 
     for e in range(6):
         G[cone.block + e] = 0.0
-    _add_square(cone, power, 1.0 / (3.0 * mu), S, G)
-    _add_square(cone, power, where(off_path, 1.0 / curvature, 0.0), _unless(~off_path, dS), G)
-    _add_square(cone, power, where(off_path, mu / stiffness, 0.0), _unless(~off_path, axis), G)
-    if some(~off_path):
-        weight, (above, below) = where(off_path, 0.0, mu), _normals(F)
-        _add_square(cone, power, weight, above, G)
-        _add_square(cone, power, weight, below, G)
-        _add_square(cone, power, weight * F.bend * (F.above + F.below), (F.per_p, -F.per_q, zero), G)
-        _add_square(cone, power, weight * F.weight_p, (F.per_p, zero, zero), G)
-        _add_square(cone, power, weight * F.weight_q, (zero, F.per_q, zero), G)
-        _add_square(cone, power, -weight / 3.0, inverse, G)
-    return curvature / (3.0 * mu)
+    _add_square(cone, 0, 1.0 / (3.0 * mu), s, scaling.memory, G)
+    _add_square(cone, 1, 1.0 / _dot(dS, dZ), _to_slack(power, dS), scaling.memory, G)
+    _add_square(cone, 2, mu / _solve_hessian(F, Z, axis)[1], _to_slack(power, axis), scaling.memory, G)
+    return eccentricity
 
 
 @inline
-def _unless(excluded: Mask, v: Triple) -> Triple:
-    return where(excluded, 0.0, v[0]), where(excluded, 0.0, v[1]), where(excluded, 0.0, v[2])
+def _choose(first: Mask, a: Triple, b: Triple) -> Triple:
+    return where(first, a[0], b[0]), where(first, a[1], b[1]), where(first, a[2], b[2])
 
 
 @kernel
-def _add_square(cone: Place, power: float, weight: Real, V: Triple, G: Vector) -> None:
-    (a, b, c), e = _to_slack(power, V), cone.block
-    G[e] += weight * a * a
-    G[e + 1] += weight * b * a
-    G[e + 2] += weight * b * b
-    G[e + 3] += weight * c * a
-    G[e + 4] += weight * c * b
-    G[e + 5] += weight * c * c
+def _add_square(cone: Place, number: int, weight: Real, v: Triple, memory: Vector, G: Vector) -> None:
+    at, e, root = cone.memory + 3 * number, cone.block, math.sqrt(weight)
+    for j in range(3):
+        memory[at + j] = root * v[j]
+        for i in range(j + 1):
+            G[e] += memory[at + i] * memory[at + j]
+            e += 1
+
+
+@kernel
+def subtract_scaled(cone: Place, scaling: Scaling, dz: Vector, target: Vector) -> None:
+    memory, k = scaling.memory, cone.first
+    for at in range(cone.memory, cone.memory + 9, 3):
+        along = memory[at] * dz[k] + memory[at + 1] * dz[k + 1] + memory[at + 2] * dz[k + 2]
+        for i in range(3):
+            target[k + i] -= along * memory[at + i]
 
 
 @kernel

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from dslc.program import Cone, Form
-from dslc.runtime.cones import second_order, semidefinite
+from dslc.runtime.cones import nonsymmetric, second_order, semidefinite
+from dslc.runtime.cones.curved import degree
 from dslc.runtime.cones.layout import Cones, Curved, Scaling
 from dslc.runtime.linalg.coupling import Coupling
 from dslc.runtime.linalg.patterns import starts_of
@@ -21,19 +22,15 @@ def plan_cones(form: Form, coupling: Coupling | None) -> Cones:
         signs=np.append(bounds.signs, np.ones(entries)),
         bounds=len(bounds.columns),
         starts=starts_of(np.bincount(bounds.columns, minlength=columns)),
-        degree=len(bounds.columns) + sum(map(_degree, form.cones.kinds.tolist(), form.cones.sizes.tolist())),
+        degree=len(bounds.columns) + sum(map(degree, form.cones.kinds.tolist(), form.cones.sizes.tolist())),
         curved=coupling and _curved(form, coupling),
     )
-
-
-def _degree(kind: int, size: int) -> int:
-    return 1 if kind == Cone.SECOND_ORDER else semidefinite.order_of(size) if kind == Cone.SEMIDEFINITE else 3
 
 
 def _curved(form: Form, coupling: Coupling) -> Curved:
     cones = form.cones
     pairs = zip(cones.kinds.tolist(), cones.sizes.tolist())
-    own, scratch = np.array([_MEMORY[kind](size) if kind in _MEMORY else (0, 0) for kind, size in pairs]).T
+    own, scratch = np.array([_MEMORY.get(kind, nonsymmetric.memory_needed)(size) for kind, size in pairs]).T
     return Curved(
         kinds=index(cones.kinds),
         powers=np.where(cones.kinds == Cone.POWER, cones.powers, 0.0),
@@ -48,4 +45,11 @@ def _curved(form: Form, coupling: Coupling) -> Curved:
 def make_scaling(cones: Cones, new: Callable[[int], Vector]) -> Scaling:
     """`new` gives a vector of zeros of some length."""
     own, scratch = (int(cones.curved.memory[-1]), cones.curved.scratch) if cones.curved else (0, 0)
-    return Scaling(inverse=new(cones.bounds), memory=new(own), scratch=new(scratch), eccentricity=new(1))
+    return Scaling(
+        inverse=new(cones.bounds),
+        memory=new(own),
+        scratch=new(scratch),
+        least_mu=new(len(cones.curved.kinds) if cones.curved else 0),
+        least_gap=new(1),
+        eccentricity=new(1),
+    )

@@ -44,6 +44,7 @@ def aim(
     point: Point,
     scaling: Scaling,
     mu: Real,
+    floor: Real,
     step: Point,
     shift: Real,
     weight: Real,
@@ -51,7 +52,7 @@ def aim(
 ) -> None:
     """Aim at the path's point for mu, less `weight` times the second-order term of step + shift * point."""
     orthant.aim(cones, point, scaling, mu, step, shift, weight, target)
-    curved.aim(cones.curved, point, scaling, mu, step, shift, weight, target)
+    curved.aim(cones.curved, point, scaling, mu, floor, step, shift, weight, target)
 
 
 @inline
@@ -77,11 +78,10 @@ def recover(
     target: Vector,
     share: Real,
     residual: Vector,
-    system: System,
     step: Point,
 ) -> tuple[Real, Real]:
     """Set ds and dz from dx. Returns the blocking of each by the bounds, which is found in the same loop."""
-    curved.recover(cones.curved, target, system, step)
+    curved.recover(cones.curved, scaling, target, step)
     return orthant.recover(cones, point, scaling, target, share, residual, step)
 
 

@@ -55,7 +55,7 @@ def scale(cone: Place, low_rank: bool, point: Point, scaling: Scaling, G: Vector
         _write_low_rank(cone, memory, root_s * per_z, math.sqrt(tail), G)
     else:
         _write_dense(cone, memory, root_s * per_z, G)
-    return cosine * cosine - 1.0
+    return 4.0 * _tail_product(memory, lam, memory, lam, size) / (memory[lam] * memory[lam])
 
 
 @kernel
@@ -123,6 +123,15 @@ def aim(
     _rotate(cone, scaling, 1.0, eta, target, at)
     for k in range(size):
         target[at + k] -= point.s[at + k]
+
+
+@kernel
+def subtract_scaled(cone: Place, scaling: Scaling, dz: Vector, target: Vector) -> None:
+    memory, at, w = scaling.memory, cone.first, cone.memory + _W
+    squared_eta = memory[cone.memory + _ETA] * memory[cone.memory + _ETA]
+    along = 2.0 * (memory[w] * dz[at] + _tail_product(memory, w, dz, at, cone.size))
+    for k in range(cone.size):
+        target[at + k] -= squared_eta * (along * memory[w + k] + (dz[at + k] if k else -dz[at]))
 
 
 @inline

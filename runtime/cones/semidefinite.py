@@ -11,7 +11,7 @@ import math
 
 from dslc.runtime.cones.layout import Place, Point, Scaling
 from dslc.runtime.simd.kernels import inline, kernel
-from dslc.runtime.simd.lanes import Mask, Real, nowhere, some, where
+from dslc.runtime.simd.lanes import Mask, Real, larger, nowhere, some, where
 from dslc.runtime.simd.memory import Vector, real
 
 ROOT_HALF = math.sqrt(0.5)
@@ -65,7 +65,7 @@ def _transpose(n: int, A: Vector, a: int, B: Vector, b: int) -> None:
 
 @kernel
 def _cholesky(n: int, M: Vector, m: int) -> Mask:
-    """Overwrite M = U'U with the upper triangular U, but with its diagonal inverted. Tells if M is definite."""
+    """Overwrite M = U'U with U, whose diagonal is kept inverted. Tells if M is definite."""
     definite = ~nowhere(M[m] > 0.0)
     for j in range(n):
         column = m + n * j
@@ -120,7 +120,7 @@ def _rotate(n: int, M: Vector, a: int, b: int, cosine: Real, sine: Real) -> None
 
 @kernel
 def scale(cone: Place, point: Point, scaling: Scaling, G: Vector) -> Real:
-    """With S = L L', Z = K K' and K'L V = U lambda, R is L V / sqrt(lambda) and R^-T is K U / sqrt(lambda)."""
+    """With S = LL', Z = KK' and K'LV = U lambda, R is LV / sqrt(lambda) and R^-T is KU / sqrt(lambda)."""
     n, memory, scratch = order_of(cone.size), scaling.memory, scaling.scratch
     lam, R, inverse = cone.memory, cone.memory + n, cone.memory + n + n * n
     K, U, other = n * n, 2 * n * n, 3 * n * n
@@ -128,7 +128,7 @@ def scale(cone: Place, point: Point, scaling: Scaling, G: Vector) -> Real:
     _lower_factor(n, point.z, cone.first, scratch, scratch, K)
     _transposed_times(n, scratch, K, memory, R, scratch, U)
     _orthogonalise(n, scratch, U, memory, R)
-    total = reciprocals = real(G, 0.0)
+    total = spread = real(G, 0.0)
     for j in range(n):
         square = _column_product(n, scratch, U + n * j, scratch, U + n * j)
         memory[lam + j] = math.sqrt(square)
@@ -136,14 +136,17 @@ def scale(cone: Place, point: Point, scaling: Scaling, G: Vector) -> Real:
         for i in range(n):
             memory[R + n * j + i] *= per_root
             scratch[U + n * j + i] *= per_root * per_root * per_root
-        total, reciprocals = total + square, reciprocals + 1.0 / square
+        total += square
+    for j in range(n):
+        deviation = memory[lam + j] * memory[lam + j] * (n / total) - 1.0
+        spread = larger(spread, deviation * deviation)
     _transpose(n, scratch, K, scratch, other)
     _transposed_times(n, scratch, other, scratch, U, memory, inverse)
 
     _transpose(n, memory, R, scratch, other)
     _transposed_times(n, scratch, other, scratch, other, scratch, 0)
     _write_block(n, scratch, G, cone.block)
-    return total * reciprocals / (n * n) - 1.0
+    return spread
 
 
 @kernel
@@ -162,6 +165,28 @@ def _write_block(n: int, P: Vector, G: Vector, e: int) -> None:
 
 
 @kernel
+def _into_scaled(n: int, scaling: Scaling, by: int, m: int) -> None:
+    """Replace the scratch's matrix M at m by X'MX, where X is in the memory at `by`."""
+    spare = 3 * n * n
+    _transposed_times(n, scaling.scratch, m, scaling.memory, by, scaling.scratch, spare)
+    _transposed_times(n, scaling.memory, by, scaling.scratch, spare, scaling.scratch, m)
+
+
+@kernel
+def _add_unscaled(cone: Place, scaling: Scaling, sign: float, m: int, target: Vector) -> None:
+    """target += sign * R M R', for the scratch's matrix at m, which must not be its first."""
+    n, at, scratch = order_of(cone.size), cone.first, scaling.scratch
+    spare = 3 * n * n
+    _transpose(n, scaling.memory, cone.memory + n, scratch, 0)
+    _transposed_times(n, scratch, m, scratch, 0, scratch, spare)
+    for j in range(n):
+        for i in range(j + 1):
+            entry = _column_product(n, scratch, n * i, scratch, spare + n * j)
+            target[at] += (sign if i == j else 2.0 * ROOT_HALF * sign) * entry
+            at += 1
+
+
+@kernel
 def aim(
     cone: Place,
     point: Point,
@@ -172,32 +197,40 @@ def aim(
     weight: Real,
     target: Vector,
 ) -> None:
-    n, at, memory, scratch = order_of(cone.size), cone.first, scaling.memory, scaling.scratch
+    n, memory, scratch = order_of(cone.size), scaling.memory, scaling.scratch
     lam, R, inverse = cone.memory, cone.memory + n, cone.memory + n + n * n
-    ds, dz, T, spare = 0, n * n, 2 * n * n, 3 * n * n
-    _unpack(n, step.s, shift, point.s, at, scratch, ds)
-    _transposed_times(n, scratch, ds, memory, inverse, scratch, spare)
-    _transposed_times(n, memory, inverse, scratch, spare, scratch, ds)
-    _unpack(n, step.z, shift, point.z, at, scratch, dz)
-    _transposed_times(n, scratch, dz, memory, R, scratch, spare)
-    _transposed_times(n, memory, R, scratch, spare, scratch, dz)
+    ds, dz, product = 0, n * n, 2 * n * n
+    _unpack(n, step.s, shift, point.s, cone.first, scratch, ds)
+    _into_scaled(n, scaling, inverse, ds)
+    _unpack(n, step.z, shift, point.z, cone.first, scratch, dz)
+    _into_scaled(n, scaling, R, dz)
+    _transposed_times(n, scratch, ds, scratch, dz, scratch, product)
 
     # Solve lambda T + T lambda = 2 mu I - weight (dS dZ + dZ dS) in the scaled space, and map T back.
-    _transposed_times(n, scratch, ds, scratch, dz, scratch, spare)
     for j in range(n):
         for i in range(j + 1):
-            right = (2.0 * mu if i == j else 0.0 * mu) - weight * (
-                scratch[spare + n * j + i] + scratch[spare + n * i + j]
-            )
-            scratch[T + n * j + i] = scratch[T + n * i + j] = right / (memory[lam + i] + memory[lam + j])
-    transposed = ds
-    _transpose(n, memory, R, scratch, transposed)
-    _transposed_times(n, scratch, T, scratch, transposed, scratch, spare)
-    for j in range(n):
-        for i in range(j + 1):
-            entry = _column_product(n, scratch, transposed + n * i, scratch, spare + n * j)
-            target[at] = (entry if i == j else 2.0 * ROOT_HALF * entry) - point.s[at]
-            at += 1
+            above, below = product + n * j + i, product + n * i + j
+            right = (2.0 if i == j else 0.0) * mu - weight * (scratch[above] + scratch[below])
+            scratch[above] = scratch[below] = right / (memory[lam + i] + memory[lam + j])
+    for k in range(cone.first, cone.first + cone.size):
+        target[k] = -point.s[k]
+    _add_unscaled(cone, scaling, 1.0, product, target)
+
+
+@kernel
+def subtract_scaled(cone: Place, scaling: Scaling, dz: Vector, target: Vector) -> None:
+    n = order_of(cone.size)
+    _unpack(n, dz, real(dz, 0.0), dz, cone.first, scaling.scratch, n * n)
+    _into_scaled(n, scaling, cone.memory + n, n * n)
+    _add_unscaled(cone, scaling, -1.0, n * n, target)
+
+
+@kernel
+def trace(cone: Place, v: Vector) -> Real:
+    total = real(v, 0.0)
+    for i in range(1, order_of(cone.size) + 1):
+        total += v[cone.first + i * (i + 1) // 2 - 1]
+    return total
 
 
 @kernel

@@ -150,6 +150,7 @@ class Progress(Block):
     least_true_mu: Vector  # of mu tau^2, which is the embedding's own
     idle: Vector  # iterations since the last that made progress
     length: Vector  # of the last step
+    floor: Vector
     refining: Vector  # 1 once solves are to be refined
     tau_is_free: Vector  # 1 unless the next step is to leave tau alone
     wide_costs: Vector  # 1 if some cost is far below the typical one

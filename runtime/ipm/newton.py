@@ -77,7 +77,7 @@ def solve_direction(
     multiply(-dual_share, local.dual, right.x)
     cones.eliminate(p.cones, w.point, w.scaling, target, primal_share, local.slack, w.system)
     kkt.solve(p.kkt, w.system, refined, step.x, step.y)
-    return cones.recover(p.cones, w.point, w.scaling, target, primal_share, local.slack, w.system, step)
+    return cones.recover(p.cones, w.point, w.scaling, target, primal_share, local.slack, step)
 
 
 @kernel

@@ -14,7 +14,6 @@ from dslc.runtime.ipm.entries import clip, finish_entries
 from dslc.runtime.ipm.exact import solve_exactly
 from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
 from dslc.runtime.ipm.objective import is_curved, is_polyhedral
-from dslc.runtime.ipm.polish import polish
 from dslc.runtime.ipm.repair import balance_totals, forgive_rounding
 from dslc.runtime.ipm.scaling import equilibrate_instance
 from dslc.runtime.ipm.smoothing import measure_at_centre, solve_smoothly
@@ -83,7 +82,6 @@ def forward(
             status = where(active, stop_early(p, w, active, cutoff), status)
         else:
             if smoothing is None:
-                polish(p, w, p.cones.curved, active)
                 finish_entries(p, w)
             clip(p, w)
 

@@ -1,5 +1,7 @@
 """Watching the iteration: the best point and certificate so far, when to end, and how boldly to go on."""
 
+import math
+
 from dslc.runtime.ipm.entries import FIRM, LENIENCE, indecision, is_resolved, measure_softness
 from dslc.runtime.ipm.layout import Plan, Work
 from dslc.runtime.ipm.newton import measure_residuals
@@ -7,7 +9,6 @@ from dslc.runtime.ipm.objective import evaluate, has_cones, is_curved
 from dslc.runtime.ipm.scaling import has_wide_costs, review_dual_scale
 from dslc.runtime.ipm.termination import (
     ACCEPTABLE,
-    CONIC_SHARP,
     NOT_CONVERGED,
     OPTIMAL,
     PLAUSIBLE,
@@ -24,6 +25,8 @@ from dslc.runtime.simd.lanes import Mask, Real, larger, nowhere, smaller, some, 
 from dslc.runtime.simd.memory import real
 from dslc.runtime.simd.vectors import copy_where, dot, fill
 
+OFF_PATH = 1e-7
+CENTRED = 1e-8
 PATIENCE, FINAL_PATIENCE = 12.0, 3.0  # iterations without progress, before and after an acceptable point
 EXHAUSTED = 1e-26  # once mu has fallen to this share of its first value, falling further is no progress
 LATE = 1e-6  # by this share of a typical product x * g, mu has shown which bounds the large costs hold
@@ -83,6 +86,12 @@ def judge(p: Plan, w: Work, costed: bool, active: Mask, iteration: int) -> Mask:
     if some(diverging):
         _judge_as_certificate(p, w, costed, diverging)
 
+    if has_cones(p):
+        floor = smaller(
+            0.5 * p.kkt.tune[3] * progress.objective_scale[0] / w.scaling.least_gap[0], p.kkt.tune[10]
+        )
+        landing = progress.gap[0] < p.kkt.tune[11] * progress.objective_scale[0]
+        progress.floor[0] = where(landing, floor, 0.0)
     _note_fall_of_mu(w, close, feasible)
     patience = where(progress.best_error[0] < ACCEPTABLE, FINAL_PATIENCE, PATIENCE)
     active &= (progress.best_proof[0] < PROVEN) & (progress.idle[0] < patience) & (mu > 0.0)
@@ -105,24 +114,30 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
 
     # A softer problem needs smaller residuals. The best point so far was judged without this softness,
     # which the barrier hides until mu is small.
+    eccentricity = w.scaling.eccentricity[0]
     best_error = progress.best_error[0] * (softness / known_softness)
     resolved = is_resolved(p, w, softness)
     gain = where(resolved, softness * (1.0 / FIRM), 1.0)
     residuals, undecided = gain * residuals, gain * undecided
-    error = larger(larger(residuals, LENIENCE * undecided), gap)
+    error = larger(
+        larger(residuals, LENIENCE * undecided), larger(gap, OFF_PATH * math.sqrt(smaller(eccentricity, 1.0)))
+    )
 
     better = close & ((error < best_error) | (error < TOLERANCE))
     copy_where(better, w.point.everything, w.best.everything)
     scalars.objective[0] = where(better, progress.objective[0] + w.data.offset[0], scalars.objective[0])
     scalars.unresolved[0] = where(better & costed, where(resolved, 0.0, 1.0), scalars.unresolved[0])
     progress.idle[0] = where(better & (error < 0.5 * best_error), 0.0, progress.idle[0])
+    scalars.eccentricity[0] = where(better, eccentricity, scalars.eccentricity[0])
     progress.best_error[0] = where(better, error, best_error)
 
     lagging = close & (residuals > larger(TOLERANCE, 100.0 * gap))
     progress.refining[0] = where(lagging, 1.0, progress.refining[0])
-    sharp = CONIC_SHARP if has_cones(p) else SHARP
+    sharp = p.kkt.tune[3] if has_cones(p) else SHARP
     steady = ~resolved | (softness < 2.0 * known_softness)
-    return feasible, close & steady & (larger(residuals, undecided) < TOLERANCE) & (gap < sharp)
+    return feasible, close & steady & (larger(residuals, undecided) < TOLERANCE) & (gap < sharp) & (
+        eccentricity < CENTRED
+    )
 
 
 @kernel
@@ -159,7 +174,7 @@ def where_to_refine(w: Work) -> Mask:
 
 @inline
 def where_tau_is_free(w: Work, active: Mask, cautious: bool) -> Mask:
-    return active & ((w.progress.tau_is_free[0] > 0.0) | cautious)
+    return active & ((w.progress.tau_is_free[0] > 0.0) | cautious) & (w.progress.floor[0] == 0.0)
 
 
 @inline
@@ -168,8 +183,12 @@ def step_fraction(p: Plan, w: Work, reach: Real, cautious: bool) -> Real:
     progress = w.progress
     left = larger(progress.gap[0] / progress.objective_scale[0], 1.0 - reach)
     fraction = smaller(
-        larger(1.0 - 0.1 * left, STEP_FRACTION), STEP_FRACTION if has_cones(p) else LAST_STEP_FRACTION
+        larger(1.0 - 0.1 * left, STEP_FRACTION), p.kkt.tune[4] if has_cones(p) else LAST_STEP_FRACTION
     )
+    if has_cones(p):
+        fraction = p.kkt.tune[4] + (p.kkt.tune[12] - p.kkt.tune[4]) * (
+            reach if p.kkt.tune[13] == 0 else reach * reach * reach
+        )
     return where(
         (progress.length[0] < 0.99 * CAUTIOUS_STEP_FRACTION) & cautious, CAUTIOUS_STEP_FRACTION, fraction
     )

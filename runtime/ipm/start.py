@@ -38,7 +38,7 @@ def start_near_rows(p: Plan, w: Work, costed: bool) -> None:
     copy(w.local.primal, right.y)
     kkt.solve_regularised(p.kkt, w.system, right, step.x, step.y)
     fill(w.directions.target, 0.0)
-    cones.recover(p.cones, point, w.scaling, w.directions.target, size, w.local.slack, w.system, step)
+    cones.recover(p.cones, point, w.scaling, w.directions.target, size, w.local.slack, step)
     for j in range(len(point.x)):
         point.x[j] += step.x[j]
 

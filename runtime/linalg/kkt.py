@@ -46,6 +46,7 @@ class Structure(Block):
     coupling: Coupling | None
     extras: int  # the first unknown after those of the rows and the kept columns
     pattern: Pattern
+    tune: Vector
 
 
 @dataclass(frozen=True)
@@ -113,8 +114,8 @@ def factor(structure: Structure, system: System, with_q: bool) -> Mask:
             if structure.q_slots[e] >= 0:
                 system.factor.lower[structure.q_slots[e]] = -system.Q[e]
     _assemble_rows(structure, system)
-    coupling.assemble(structure.coupling, system.G, system.factor, fineness(system))
-    rounding = ROUNDING * fineness(system) * larger(system.row_regularisation[0], 1.0)
+    coupling.assemble(structure.coupling, system.G, system.factor, fineness(system) * structure.tune[2])
+    rounding = ROUNDING * fineness(system) * larger(system.row_regularisation[0] * structure.tune[1], 1.0)
     return raised | factorise(structure.pattern, system.factor, system.A, system.inverse, rounding)
 
 
@@ -122,7 +123,7 @@ def factor(structure: Structure, system: System, with_q: bool) -> Mask:
 def _assemble_columns(structure: Structure, system: System) -> Mask:
     factor, sizes, diagonal = system.factor, system.sizes, system.diagonal
     primal, dual = sizes.primal[0], sizes.dual[0]
-    least = REGULARISATION * fineness(system) * system.column_regularisation[0]
+    least = REGULARISATION * fineness(system) * system.column_regularisation[0] * structure.tune[0]
     per_least = 1.0 / dual / least
     raised, slot = False, 0
     for j in range(len(diagonal)):
@@ -144,7 +145,7 @@ def _assemble_columns(structure: Structure, system: System) -> Mask:
 @kernel
 def _assemble_rows(structure: Structure, system: System) -> None:
     sizes, units = system.sizes, system.sizes.row_units
-    least = REGULARISATION * fineness(system) * system.column_regularisation[0]
+    least = REGULARISATION * fineness(system) * system.column_regularisation[0] * structure.tune[0]
     least_pivot = (
         REGULARISATION * fineness(system) * system.row_regularisation[0] * sizes.primal[0] / sizes.dual[0]
     )
@@ -152,7 +153,11 @@ def _assemble_rows(structure: Structure, system: System) -> None:
     for i in range(len(units)):
         # The floor falls as y grows, so that y can come back after a cost of 1e38 has made it huge.
         growth = 1.0 + least * abs(sizes.y[i]) * units[i] * per_dual
-        share = real(system.inverse, EXPOSED) if structure.exposed_rows[i] else ROUNDING / growth
+        share = (
+            real(system.inverse, EXPOSED * structure.tune[7])
+            if structure.exposed_rows[i]
+            else ROUNDING / growth
+        )
         system.factor.diagonal[i] = system.row_damping[i]
         system.factor.floor[i] = share * units[i] * units[i] * least_pivot
 
