@@ -1,6 +1,6 @@
-"""dslc compiles optimisation models to differentiable PyTorch layers.
+"""dslc compiles optimisation models to differentiable layers for PyTorch and JAX, and solvers for NumPy.
 
-Importing it is cheap: CVXPY and torch load when first needed.
+Importing it is cheap: CVXPY and the frameworks load when first needed.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from dslc.errors import Error, InputError, ModelError, NotOptimalWarning, SolveError
 from dslc.status import Status
@@ -34,6 +34,28 @@ __all__ = [
 ]
 
 
+@overload
+def compile(
+    model: cp.Problem | str | os.PathLike[str],
+    parameters: Any = None,
+    variables: Any = None,
+    *,
+    framework: Literal["torch"] = "torch",
+    **options: Any,
+) -> Layer: ...
+
+
+@overload
+def compile(
+    model: cp.Problem | str | os.PathLike[str],
+    parameters: Any = None,
+    variables: Any = None,
+    *,
+    framework: str,
+    **options: Any,
+) -> Any: ...
+
+
 def compile(
     model: cp.Problem | str | os.PathLike[str],
     parameters: Any = None,
@@ -41,9 +63,10 @@ def compile(
     *,
     data: Mapping[str, object] | None = None,
     target: str = "hsd",
+    framework: str = "torch",
     **options: Any,
-) -> Layer:
-    """Compile a CVXPY problem or a model file to a PyTorch layer.
+) -> Any:
+    """Compile a CVXPY problem or a model file to a layer.
 
     Args:
         model: A `cvxpy.Problem`, or the path of a model file.
@@ -51,6 +74,7 @@ def compile(
         variables: Its outputs, likewise. A list gives a named tuple, and a bare variable a tensor.
         data: The sets and constants that a `.dsl` file declares.
         target: The kind of layer.
+        framework: Whose arrays it works on: "torch", "numpy" or "jax".
         **options: The layer's settings, such as `smoothing` and `on_failure`.
 
     Raises:
@@ -59,7 +83,7 @@ def compile(
     from dslc.front import lower_model
     from dslc.runtime import build
 
-    return build(lower_model(model, parameters, variables, data), target, **options)
+    return build(lower_model(model, parameters, variables, data), target, framework, **options)
 
 
 def __getattr__(name: str) -> Any:

@@ -20,7 +20,7 @@ def rates(workload: Workload) -> tuple[float, float]:
     """Operations and bytes loaded or stored, a second."""
     layer = dslc.compile(workload.problem, workload.parameters, workload.variables).eval()
     inputs = workload.inputs(BATCH)
-    plan = layer._solver.plan
+    plan = layer.model.solver.plan
     lengths = np.append(np.diff(plan.pattern.lower.starts), np.diff(plan.column_starts)[plan.unknowns < 0])
     products, factor = lengths @ (lengths + 1.0) / 2, len(plan.pattern.lower.unknowns)
     entries, vectors = len(plan.rows), len(plan.unknowns) + len(plan.signs)

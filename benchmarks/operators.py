@@ -12,6 +12,7 @@ import dslc
 from benchmarks.models import grid
 from benchmarks.timing import median_seconds, training_step
 from dslc.runtime.ipm.solver import Mode
+from dslc.runtime.model.compiled import Task
 
 
 def main() -> None:
@@ -22,9 +23,9 @@ def main() -> None:
     (costs,) = workload.sample(np.random.default_rng(1), batch)
 
     def kernels() -> None:
-        call = layer._to_outputs, costs, Mode()
-        flows, states = layer._solver.forward(*call, True)
-        layer._solver.backward(*call, states, flows, np.empty((batch, 0)))
+        call = Task.DECISION, Mode().settings(), [costs]
+        flows, states = layer.model.solve(*call)
+        layer.model.vjp(*call, states, flows)
 
     ways = {"eager": layer, "torch.compile": torch.compile(layer, fullgraph=True), "vmap": torch.vmap(layer)}
     tasks = {"kernels alone": kernels} | {

@@ -1,20 +1,23 @@
-"""From a `Program` to a layer. Nothing here imports CVXPY, lark or SymPy, and torch loads on first use."""
+"""From a `Program` to a layer. Nothing here imports CVXPY, lark or SymPy, and a framework loads when used."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dslc.runtime.frameworks import build, load
     from dslc.runtime.model.solution import Solution
     from dslc.runtime.torch.layer import Layer
-    from dslc.runtime.torch.targets import build, load
+    from dslc.runtime.torch.trees import exportable
 
-__all__ = ["Layer", "Solution", "build", "load"]
+# Emitted modules import `load` and `exportable` from here.
+__all__ = ["Layer", "Solution", "build", "exportable", "load"]
 
 _HOMES = {
     "Layer": "torch.layer",
     "Solution": "model.solution",
-    "build": "torch.targets",
-    "load": "torch.targets",
+    "build": "frameworks",
+    "exportable": "torch.trees",
+    "load": "frameworks",
 }
 
 

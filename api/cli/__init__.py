@@ -4,7 +4,6 @@ import atexit
 import gc
 from collections.abc import Callable
 from functools import wraps
-from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
@@ -37,6 +36,8 @@ app = _Process(
 
 def _show_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         typer.echo(f"dslc {version('dslc')}")
         raise typer.Exit
 

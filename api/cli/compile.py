@@ -56,7 +56,7 @@ def _is_generated(module: Path) -> bool:
 
 
 def _check_target(target: str) -> None:
-    from dslc.runtime.torch.targets import TARGETS
+    from dslc.runtime.frameworks import TARGETS
 
     if target not in TARGETS:
         raise typer.BadParameter(f"choose {' or '.join(TARGETS)}", param_hint="--target")

@@ -37,12 +37,10 @@ def export(
 
     from dslc.compiler.export.mps import write_mps
     from dslc.program.instance import Instance
-    from dslc.runtime.model.inputs import flatten
-    from dslc.runtime.model.theta import Theta
-    from dslc.runtime.torch.tensors import as_array
+    from dslc.runtime.numpy.namespace import theta_of
 
-    batch = flatten(program.parameters, [values[instance or 0] for values in instances.values])
-    numbers = Instance.of(program.form, as_array(Theta(program)(batch))[0])
+    theta = theta_of(program, [values[instance or 0] for values in instances.values])
+    numbers = Instance.of(program.form, theta)
     rows = opened.trace.rows if opened.trace else None
     with terminal.writing(output) as scratch:
         write_mps(scratch, program, numbers, rows, by_label=is_solver_file(model))

@@ -19,16 +19,19 @@ from dslc.sources import SAVED, read_model, trace_located
 if TYPE_CHECKING:
     from dslc.compiler.lower import Trace
     from dslc.program import Floats, Program
+    from dslc.program.schema import Saved
     from dslc.runtime import Layer
+    from dslc.runtime.numpy.layer import NumpyLayer
 
 
 @dataclass(frozen=True)
 class Opened:
-    """A model's program. A saved layer has no `trace`."""
+    """A model's program. A model file has a `trace`, and a saved layer has `saved`."""
 
     source: str
     program: Program
-    trace: Trace | None
+    trace: Trace | None = None
+    saved: Saved | None = None
 
     def layer(self, target: str | None = None, **options: Any) -> Layer:
         """A saved layer keeps its own target and weights, unless a target is named."""
@@ -38,6 +41,14 @@ class Opened:
             return load(self.source, **options)
         return build(self.program, target or "hsd", **options)
 
+    def exact_layer(self, **options: Any) -> NumpyLayer:
+        """Exact solves need no torch, whatever the target. A saved layer keeps its search's limits."""
+        from dslc.runtime.numpy.layer import NumpyLayer
+
+        saved = self.saved.options if self.saved else {}
+        limits = {name: saved[name] for name in ("time_limit", "gap") if name in saved}
+        return NumpyLayer(self.program, **limits | options)
+
 
 def open_model(source: str, defines: list[str] | None, files: list[str] | None) -> Opened:
     data = _unique(_files(files or []), "--data") | _unique(_defines(defines or []), "-D")
@@ -46,9 +57,10 @@ def open_model(source: str, defines: list[str] | None, files: list[str] | None) 
         return Opened(source, _named_apart(trace.program), trace)
     if data:
         raise typer.BadParameter("a saved layer holds its data already", param_hint="-D or --data")
-    from dslc.program import storage
+    from dslc.runtime.frameworks import read
 
-    return Opened(source, _named_apart(storage.read(source).program), None)
+    saved = read(source)
+    return Opened(source, _named_apart(saved.program), saved=saved)
 
 
 def _named_apart(program: Program) -> Program:

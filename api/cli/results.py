@@ -15,8 +15,9 @@ from dslc.cli.inputs import Instances
 from dslc.compiler.origins import Origin
 from dslc.errors import InputError
 from dslc.program import Constraint, Floats, Program, Variable
-from dslc.runtime import Layer, Solution
 from dslc.runtime.integer.waiting import watching
+from dslc.runtime.model.solution import Solution
+from dslc.runtime.numpy.layer import NumpyLayer
 from dslc.status import Status
 
 LEADING = ("instance", "status", "objective")  # the first columns of a row for an instance
@@ -50,7 +51,7 @@ class Result:
         return [value for array in (self.values or {}).values() for value in array.ravel().tolist()]
 
 
-def solve_all(layer: Layer, program: Program, instances: Instances) -> list[Result]:
+def solve_all(layer: NumpyLayer, program: Program, instances: Instances) -> list[Result]:
     results: list[Result] = []
     step = 1 if program.form.integer.any() else 16
     with terminal.progress_bar() as bar:
@@ -84,8 +85,8 @@ def _outputs(program: Program) -> list[Variable]:
 def _split(solution: Solution, program: Program) -> Iterator[Result]:
     statuses = solution.status.reshape(-1).tolist()
 
-    def arrays(items: Sequence[Variable | Constraint], tensors: Sequence) -> dict[str, Floats]:
-        return {i.name: t.numpy(force=True).reshape(len(statuses), *i.shape) for i, t in zip(items, tensors)}
+    def arrays(items: Sequence[Variable | Constraint], parts: Sequence[Floats]) -> dict[str, Floats]:
+        return {item.name: part.reshape(len(statuses), *item.shape) for item, part in zip(items, parts)}
 
     values = arrays(_outputs(program), [solution.values] if program.bare else solution.values)
     duals = None if solution.duals is None else arrays(program.constraints, solution.duals)
@@ -100,7 +101,7 @@ def _split(solution: Solution, program: Program) -> Iterator[Result]:
         yield result
 
 
-def shows_gaps(layer: Layer, results: Sequence[Result]) -> bool:
+def shows_gaps(layer: NumpyLayer, results: Sequence[Result]) -> bool:
     """Whether a search may have ended short of the optimum. Otherwise a gap would only ever be 0."""
     limited = layer.program.form.integer.any() and (layer.gap or layer.time_limit)
     return bool(limited) or any(result.gap for result in results)

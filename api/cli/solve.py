@@ -53,7 +53,7 @@ def solve(
 
     from dslc.cli import results
 
-    layer = opened.layer(None, **options.given(time_limit=time_limit, gap=gap))
+    layer = opened.exact_layer(**options.given(time_limit=time_limit, gap=gap))
     solved = results.solve_all(layer, opened.program, instances)
     with_gaps = results.shows_gaps(layer, solved)
     if output:

@@ -16,6 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from dslc.program.reachability import parameters_of
+
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
@@ -216,11 +218,10 @@ class Program:
         """The positions of the parameters that these parts of the form depend on."""
         ends = np.cumsum([prod(self.graph[node].shape) for node in self.inputs])
         entries = np.concatenate([affine.indices for affine in affines])
-        reached = {
-            self.inputs[k] for k in np.unique(np.searchsorted(ends, entries, "right")) if k < len(ends)
-        }
-        for position in reversed(range(len(self.graph))):
-            if position in reached:
-                reached.update(self.graph[position].arguments)
-        nodes = (self.graph[position] for position in reached)
-        return sorted({int(node.options[0]) for node in nodes if node.operation == "parameter"})
+        inputs = np.unique(np.searchsorted(ends, entries, "right"))
+        return parameters_of(self.graph, [self.inputs[k] for k in inputs if k < len(ends)])
+
+    def output_entries(self) -> Indices:
+        """The rows of `primal` that give the variables which a call returns."""
+        starts = np.cumsum([0, *(prod(variable.shape) for variable in self.variables)])
+        return np.concatenate([np.arange(0), *(np.arange(starts[i], starts[i + 1]) for i in self.outputs)])

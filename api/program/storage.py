@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 from typing import Any
 
@@ -13,30 +12,20 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 from scipy.sparse import csr_array
 
-from dslc import program
 from dslc.errors import InputError
 from dslc.files import replacing
+from dslc.program import Program, schema
+from dslc.program.schema import Record, Saved
 from dslc.program.validation import validate
 
-FORMAT_VERSION = 1
 STRUCTURE = "structure"
 
-
-@dataclass(frozen=True)
-class Saved:
-    program: program.Program
-    target: str
-    options: dict[str, Any]
-    training: bool
-    weights: dict[str, NDArray[Any]]
-
-
-_CLASSES = {kind.__name__: kind for kind in (*vars(program).values(), Saved) if is_dataclass(kind)}
+_TAGS = {layout.kind: tag for tag, layout in schema.LAYOUTS.items()}
 
 
 def write(saved: Saved, path: str | os.PathLike[str]) -> None:
     tensors = _pack(saved)
-    header = {"format": "dslc", "version": str(FORMAT_VERSION), "sha256": _digest(tensors)}
+    header = {"format": "dslc", "version": str(schema.VERSION), "sha256": _digest(tensors)}
     try:
         with replacing(path) as scratch:
             save_file(tensors, scratch, header)
@@ -53,24 +42,26 @@ def read(path: str | os.PathLike[str]) -> Saved:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (OSError, SafetensorError, TypeError) as error:
         raise InputError(f"cannot read the saved layer {path}: {error}") from error
-    if header.get("version") != str(FORMAT_VERSION):
+    version = header.get("version")
+    if version not in [str(known) for known in range(1, schema.VERSION + 1)]:
         raise InputError(
-            f"{path} has format version {header.get('version')}, but this dslc reads up to "
-            f"{FORMAT_VERSION}: upgrade it"
+            f"{path} has format version {version}, but this dslc reads up to {schema.VERSION}: upgrade it"
         )
     if header.get("sha256") != _digest(tensors):
         raise InputError(f"the saved layer {path} is damaged: its checksum does not match")
     try:
-        saved = _decode(json.loads(tensors[STRUCTURE].tobytes()), tensors)
+        record = _decode(json.loads(tensors[STRUCTURE].tobytes()), tensors)
+        schema.migrate(record, int(version))
+        saved = _construct(record)
         validate(saved.program)
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise InputError(f"the saved layer {path} is damaged: {error}") from error
     return saved
 
 
-def fingerprint(model: program.Program) -> str:
+def fingerprint(program: Program) -> str:
     """Text that two programs share only if they are the same."""
-    return _digest(_pack(model))[:32]
+    return _digest(_pack(program))[:32]
 
 
 def _pack(value: Any) -> dict[str, NDArray[Any]]:
@@ -91,7 +82,7 @@ def _digest(tensors: dict[str, NDArray[Any]]) -> str:
 
 
 def _encode(value: Any, tensors: dict[str, NDArray[Any]]) -> Any:
-    """Tuples become lists, and all else that JSON lacks becomes {kind: content}."""
+    """Tuples become lists, and all else that JSON lacks becomes {tag: content}."""
     if value is None or type(value) in (str, int, bool):
         return value
     if isinstance(value, np.generic):
@@ -106,21 +97,22 @@ def _encode(value: Any, tensors: dict[str, NDArray[Any]]) -> Any:
         return [_encode(item, tensors) for item in value]
     if isinstance(value, dict):
         return {"dict": {key: _encode(item, tensors) for key, item in value.items()}}
-    if is_dataclass(value):
-        content = {field.name: _encode(getattr(value, field.name), tensors) for field in fields(value)}
-        return {type(value).__name__: content}
+    if tag := _TAGS.get(type(value)):
+        attributes = schema.LAYOUTS[tag].attributes
+        return {tag: {key: _encode(getattr(value, name), tensors) for key, name in attributes.items()}}
     return value
 
 
 def _decode(value: Any, tensors: dict[str, NDArray[Any]]) -> Any:
+    """The inverse of `_encode`, except that objects stay records, which a migration can change."""
     if isinstance(value, list):
         return tuple(_decode(item, tensors) for item in value)
     if not isinstance(value, dict):
         return value
-    ((kind, content),) = value.items()
-    if kind == "tensor":
+    ((tag, content),) = value.items()
+    if tag == "tensor":
         return tensors[content]
-    if kind == "csr":
+    if tag == "csr":
         *arrays, shape = _decode(content, tensors)
         matrix = csr_array(tuple(arrays), shape=shape, dtype=float)
         matrix.check_format(full_check=True)
@@ -128,4 +120,14 @@ def _decode(value: Any, tensors: dict[str, NDArray[Any]]) -> Any:
             raise ValueError("a sparse matrix's rows are out of order")
         return matrix
     members = {key: _decode(item, tensors) for key, item in content.items()}
-    return members if kind == "dict" else _CLASSES[kind](**members)
+    return members if tag == "dict" else Record(tag, **members)
+
+
+def _construct(value: Any) -> Any:
+    """Turn records of the current version into objects. A field that a record lacks takes its default."""
+    if isinstance(value, Record):
+        layout = schema.LAYOUTS[value.tag]
+        return layout.kind(**{layout.attributes[key]: _construct(item) for key, item in value.items()})
+    if isinstance(value, dict):
+        return {key: _construct(item) for key, item in value.items()}
+    return tuple(map(_construct, value)) if isinstance(value, tuple) else value

@@ -135,7 +135,7 @@ def _describe(item: Parameter | Variable) -> str:
 def _decision(fields: Sequence[str]) -> str:
     lines = [f"    {f}: Tensor" + "  # type: ignore[assignment]" * (f in ("count", "index")) for f in fields]
     return (
-        "from dslc.runtime.records import exportable  # isort: skip\n\n\n"
+        "from dslc.runtime import exportable  # isort: skip\n\n\n"
         '@exportable\nclass Decision(NamedTuple):\n    """The variables of the model."""\n\n'
         + "\n".join(lines)
         + "\n"

@@ -1,16 +1,12 @@
 """Checking the values of a call against what the model declared and needs."""
 
-from contextlib import suppress
 from itertools import zip_longest
 from typing import Any, NoReturn
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from dslc.errors import InputError
 from dslc.program import Condition, Flags, Floats, Labels, Parameter, Shape
-from dslc.runtime.torch.routine import Check
 
 # Symmetry, definiteness and a sparsity pattern are held to this share of the largest entry. That admits
 # float32 products and finite differences, which disturb one entry at a time.
@@ -19,30 +15,24 @@ LIMIT = 2e-7  # float32 can round a value past a declared limit by this share of
 INFINITE = 1e60  # a result of arithmetic on parameters that is this large came from an infinite one
 
 
-class _Rule(Check):
-    """Off the CPU, a rule that puts each entry in an interval first sees only the batch's extremes."""
+class Check:
+    """A rule for a table of values, which has a row for each instance or one row for all."""
 
-    entrywise = True
+    entrywise = False  # it puts each entry in an interval, so a batch passes if its extremes do
 
-    def inspect(self, values: Tensor, batch: Shape) -> bool:
-        if not values.is_cpu and self.entrywise and len(values) > 2:
-            with suppress(InputError):  # only the whole batch can name the instance
-                return self.enforce(torch.stack(values.aminmax(dim=0)).numpy(force=True), (2,))
-        return self.enforce(values.numpy(force=True), batch)
-
-    def enforce(self, values: Floats, batch: Shape) -> bool:
+    def inspect(self, values: Floats, batch: Shape) -> bool:
+        """Raise if the values break the rule. Tells whether they are known to be finite."""
         raise NotImplementedError
 
 
-class Declaration(_Rule):
+class Declaration(Check):
     """A parameter has no NaN, and is what it was declared to be."""
 
-    def __init__(self, key: str, parameter: Parameter) -> None:
-        super().__init__(key)
+    def __init__(self, parameter: Parameter) -> None:
         self._parameter = parameter
         self.entrywise = parameter.integer is None and parameter.structure is None
 
-    def enforce(self, values: Floats, batch: Shape) -> bool:
+    def inspect(self, values: Floats, batch: Shape) -> bool:
         parameter = self._parameter
         finite = np.count_nonzero(np.isfinite(values)) == values.size
         if not finite:
@@ -79,14 +69,16 @@ class Declaration(_Rule):
             reject(f"`{self._parameter.name}` {what}", values, ~holds, batch, labels=self._parameter.labels)
 
 
-class Finiteness(_Rule):
+class Finiteness(Check):
     """A part of theta has no NaN, and is infinite only in the entries that are `allowed` to be."""
 
-    def __init__(self, key: str, subject: str, allowed: Flags) -> None:
-        super().__init__(key)
-        self._subject, self._allowed = subject, allowed
+    entrywise = True
 
-    def enforce(self, values: Floats, batch: Shape) -> bool:
+    def __init__(self, subject: str, allowed: Flags) -> None:
+        self._subject = subject
+        self._allowed = allowed
+
+    def inspect(self, values: Floats, batch: Shape) -> bool:
         if (abs(values) < INFINITE).all():
             return True
         infinite = abs(values) >= INFINITE
@@ -97,12 +89,14 @@ class Finiteness(_Rule):
         return False
 
 
-class Convexity(_Rule):
-    def __init__(self, key: str, condition: Condition) -> None:
-        super().__init__(key)
-        self._condition, self.entrywise = condition, condition.requirement != "psd"
+class Convexity(Check):
+    """A node of the graph has the sign or the definiteness that makes the model convex."""
 
-    def enforce(self, values: Floats, batch: Shape) -> bool:
+    def __init__(self, condition: Condition) -> None:
+        self._condition = condition
+        self.entrywise = condition.requirement != "psd"
+
+    def inspect(self, values: Floats, batch: Shape) -> bool:
         start = f"the model is convex only where `{self._condition.text}` is"
         if self._condition.requirement == "psd":
             _check_semidefinite(f"{start} positive semidefinite", values, 1.0, batch)

@@ -3,19 +3,18 @@
 import warnings
 
 import numpy as np
-from torch import Tensor
 
 from dslc.errors import NotOptimalWarning, SolveError
-from dslc.program import Shape
-from dslc.runtime.model.checks import describe_instance
-from dslc.runtime.torch.routine import Check
+from dslc.program import Floats, Shape
+from dslc.runtime.model.checks import Check, describe_instance
+from dslc.runtime.model.namespace import Array
 from dslc.status import Status, out_of_time
 
 NAMED_FAILURES = 8
 
 
-def has_no_point(codes: Tensor) -> Tensor:
-    return (codes != Status.OPTIMAL.value) & (codes.abs() != Status.FEASIBLE.value)
+def has_no_point(codes: Array) -> Array:
+    return (codes != Status.OPTIMAL.value) & (abs(codes) != Status.FEASIBLE.value)
 
 
 _NEEDS_OPTIMUM = "before it had proved its point the optimum, which is needed here"
@@ -38,14 +37,13 @@ _STOPPED = (
 
 
 class _Statuses(Check):
-    """The values are codes. Those of the kinds in `refused` raise, and any other FEASIBLE warns."""
+    """The values are status codes. A `refused` status raises, and FEASIBLE warns unless it is refused."""
 
-    def __init__(self, key: str, *refused: Status) -> None:
-        super().__init__(key)
+    def __init__(self, *refused: Status) -> None:
         self._refused = refused
 
-    def inspect(self, values: Tensor, batch: Shape) -> bool:
-        if np.count_nonzero(values.numpy()) if values.is_cpu else values.any():
+    def inspect(self, values: Floats, batch: Shape) -> bool:
+        if np.count_nonzero(values):
             codes = [int(code) for code in values.tolist()]
             if failed := {row: code for row, code in enumerate(codes) if abs(code) in self._refused}:
                 raise _describe(failed, batch)
@@ -55,9 +53,9 @@ class _Statuses(Check):
 
 
 _WITHOUT_A_POINT = Status.INFEASIBLE, Status.UNBOUNDED, Status.NOT_CONVERGED
-ALL_SOLVED = _Statuses("solved", *_WITHOUT_A_POINT, Status.FEASIBLE)
-ALL_DECIDED = _Statuses("decided", *_WITHOUT_A_POINT)
-STOPS = _Statuses("stops")
+ALL_SOLVED = _Statuses(*_WITHOUT_A_POINT, Status.FEASIBLE)
+ALL_DECIDED = _Statuses(*_WITHOUT_A_POINT)
+WARN_OF_STOPS = _Statuses()
 
 
 def _describe(failed: dict[int, int], batch: Shape) -> SolveError:

@@ -1,35 +1,35 @@
-"""From a call's arguments to one flat batch of float64 tensors."""
+"""From a call's arguments to one flat batch of float64 arrays."""
 
 from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from dslc.errors import InputError
 from dslc.program import Label, Parameter, Shape, Variable
-
-CPU = torch.device("cpu")
+from dslc.runtime.model.namespace import Array, Namespace
 
 
 class Batch(NamedTuple):
     """Each of `values` has one leading axis, of length `size` or, if it is shared, 1."""
 
-    values: list[Tensor]
+    values: list[Array]
+    errors: list[float]  # the relative error of each value, from the type that it came in
     shape: Shape
     size: int
-    dtype: torch.dtype  # of the results
-    device: torch.device  # of the results; the values may have moved to the CPU
-    types: list[torch.dtype]  # of the values, as they came
+    dtype: Any  # of the results
+    device: Any  # of the results, or None for the CPU; the values may have moved to the CPU
+    xp: Namespace
 
-    def restore(self, flat: Tensor, shape: Shape = ()) -> Tensor:
-        """A result with one row an instance, in the caller's batch shape, dtype and device."""
+    def restore(self, flat: Array, shape: Shape = (), dtype: Any = None) -> Array:
+        """A result with one row an instance, in the caller's batch shape, device and, by default, dtype."""
         wanted = (*self.shape, *shape)
         result = flat if flat.shape == wanted else flat.reshape(wanted)
-        result = result if result.dtype == self.dtype else result.to(self.dtype)
-        return result if result.device == self.device else result.to(self.device)
+        dtype = self.dtype if dtype is None else dtype
+        if self.device is None and result.dtype == dtype:
+            return result
+        return self.xp.deliver(result, dtype, self.device)
 
 
 def match(parameters: Sequence[Parameter], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
@@ -57,27 +57,31 @@ def match(parameters: Sequence[Parameter], args: Sequence[Any], kwargs: Mapping[
     return values
 
 
-def flatten(declared: Sequence[Parameter | Variable], values: Sequence[Any], stay: bool = True) -> Batch:
-    """Broadcast the values' leading dimensions against each other. Tensors decide the dtype and device.
+def flatten(
+    xp: Namespace, declared: Sequence[Parameter | Variable], values: Sequence[Any], stay: bool = True
+) -> Batch:
+    """Broadcast the values' leading dimensions against each other, and join them into one.
 
-    The values move to the CPU unless they may `stay` on their device and it has float64.
+    The values move to the CPU unless they may `stay` on their device.
     """
-    tensors, leading = [], []
+    arrays, deciding, leading = [], [], []
     for item, value in zip(declared, values):
-        tensors.append(_as_tensor(item.name, value if isinstance(value, Tensor) else _by_label(item, value)))
-        leading.append(_batch_shape(item, tensors[-1]))
+        if isinstance(value, xp.array_type):
+            deciding.append(value)
+        else:
+            value = _converted(xp, item, value)
+        arrays.append(value)
+        leading.append(_batch_shape(item, value))
     shape = leading[0] if len(leading) == 1 else _broadcast(declared, leading)
-    device = _common_device(declared, tensors)
-    there = device is not CPU and (device.type == "meta" or (stay and device.type != "mps"))
+    arrays, errors, dtype, device = xp.widen(declared, arrays, deciding, stay)
 
     flat = []
-    for item, tensor, own in zip(declared, tensors, leading):
-        tensor = tensor.to(device) if there else tensor if tensor.is_cpu else tensor.cpu()
-        tensor = tensor if tensor.dtype == torch.float64 else tensor.double()
+    for item, array, own in zip(declared, arrays, leading):
         if own != shape and prod(own) != 1:
-            tensor, own = tensor.expand((*shape, *item.shape)), shape
-        flat.append(tensor if len(own) == 1 else tensor.reshape((prod(own), *item.shape)))
-    return Batch(flat, shape, prod(shape), _common_dtype(values, tensors), device, [t.dtype for t in tensors])
+            array = xp.broadcast_to(array, (*shape, *item.shape))
+            own = shape
+        flat.append(array if len(own) == 1 else array.reshape((prod(own), *item.shape)))
+    return Batch(flat, errors, shape, prod(shape), dtype, device, xp)
 
 
 def _by_label(item: Parameter | Variable, value: Any) -> Any:
@@ -92,7 +96,8 @@ def _by_label(item: Parameter | Variable, value: Any) -> Any:
 
 def _positions(name: str, labels: Sequence[Label], found: list[Any]) -> list[int]:
     """Where each label is found. Text stands for the number that it spells, as a file's headings do."""
-    known, spellings = set(labels), {str(label): label for label in labels}
+    known = set(labels)
+    spellings = {str(label): label for label in labels}
     positions = {key if key in known else spellings.get(key, key): at for at, key in enumerate(found)}
     if missing := [label for label in labels if label not in positions]:
         shown = ", ".join([*map(repr, found[:4]), *["..."] * (len(found) > 4)])
@@ -104,34 +109,34 @@ def _positions(name: str, labels: Sequence[Label], found: list[Any]) -> list[int
     return [positions[label] for label in labels]
 
 
-def _as_tensor(name: str, value: Any) -> Tensor:
-    if not isinstance(value, Tensor) and isinstance(value, (int, float)):
-        return torch.ones((), dtype=torch.float64, device=CPU) * float(value)
-    tensor = value if isinstance(value, Tensor) else _converted(name, value)
-    if tensor.dtype.is_complex:
-        raise InputError(f"`{name}` must be real, not {tensor.dtype}")
-    return tensor if tensor.layout == torch.strided else tensor.to_dense()
-
-
-def _converted(name: str, value: Any) -> Tensor:
-    """A table with columns of several types, or of nullable ones, comes from pandas as objects."""
+def _converted(xp: Namespace, item: Parameter | Variable, value: Any) -> Array:
+    if isinstance(value, (int, float)):
+        return xp.from_number(float(value))
+    value = _by_label(item, value)
     try:
         array = np.array(value)
-        return torch.from_numpy(array.astype(float) if array.dtype == object and array.ndim else array)
+        # A table with columns of several types, or of nullable ones, comes from pandas as objects.
+        return xp.from_numpy(array.astype(float) if array.dtype == object and array.ndim else array)
     except (RuntimeError, TypeError, ValueError) as error:
-        kind = type(value).__name__
-        if not (isinstance(value, list | tuple) or hasattr(value, "__array__")):
-            raise InputError(f"`{name}` must be a tensor, an array or a number, not this {kind}") from None
-        remedy = (
-            "join its tensors with torch.stack"
-            if isinstance(error, RuntimeError)
-            else "every entry must be a number, and every row as long as the others"
-        )
-        raise InputError(f"the {kind} for `{name}` cannot become a tensor: {remedy}") from None
+        raise InputError(_why_not_converted(xp, item.name, value, error)) from None
 
 
-def _batch_shape(item: Parameter | Variable, tensor: Tensor) -> Shape:
-    shape = tuple(tensor.shape)
+def _why_not_converted(xp: Namespace, name: str, value: Any, error: Exception) -> str:
+    kind = type(value).__name__
+    wanted = "a tensor" if xp.array_noun == "tensor" else "an array"
+    if not (isinstance(value, list | tuple) or hasattr(value, "__array__")):
+        choices = ", ".join(dict.fromkeys([wanted, "an array"]))
+        return f"`{name}` must be {choices} or a number, not this {kind}"
+    remedy = (
+        f"join its {xp.array_noun}s with {xp.stack_name}"
+        if isinstance(error, xp.tracking_errors)
+        else "every entry must be a number, and every row as long as the others"
+    )
+    return f"the {kind} for `{name}` cannot become {wanted}: {remedy}"
+
+
+def _batch_shape(item: Parameter | Variable, array: Array) -> Shape:
+    shape = tuple(array.shape)
     split = len(shape) - len(item.shape)
     if split < 0 or shape[split:] != item.shape:
         raise InputError(
@@ -152,30 +157,3 @@ def _broadcast(declared: Sequence[Parameter | Variable], leading: Sequence[Shape
                 found = ", ".join(f"`{item.name}` has {batch}" for item, batch in zip(declared, leading))
                 raise InputError(f"the batch dimensions do not broadcast: {found}")
     return tuple(shape)
-
-
-def _common_dtype(values: Sequence[Any], tensors: Sequence[Tensor]) -> torch.dtype:
-    """At least float32. Half precision could round a decision past its limits, or off a whole number."""
-    given = [value for value in values if isinstance(value, Tensor)]
-    common = None
-    for tensor in given or tensors:
-        if tensor.dtype.is_floating_point:
-            common = tensor.dtype if common is None else torch.promote_types(common, tensor.dtype)
-    if common is None:
-        common = torch.get_default_dtype() if given else torch.float64
-    return common if common == torch.float64 else torch.float32
-
-
-def _common_device(declared: Sequence[Parameter | Variable], tensors: Sequence[Tensor]) -> torch.device:
-    """Values on the CPU follow the others to their device."""
-    device, first = CPU, ""
-    for item, tensor in zip(declared, tensors):
-        if tensor.is_cpu or tensor.device == device:
-            continue
-        if first:
-            raise InputError(
-                "the inputs are on different devices: "
-                f"`{first}` on {device}, `{item.name}` on {tensor.device}"
-            )
-        device, first = tensor.device, item.name
-    return device

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from dslc.program import Flags, Floats, Form, Program, is_linear
 from dslc.program.instance import with_one
@@ -15,7 +14,7 @@ from dslc.runtime.ipm.surrogate import Guide
 from dslc.runtime.linalg.nullspace import SEED, equalities, null_vector
 from dslc.runtime.simd.vectors import Map
 
-ACROSS = 1e-5  # a cost with less than this share of its terms along a direction only crosses it
+ACROSS = 1e-5  # a cost is orthogonal to a direction if its terms along it cancel to within this share
 # Operations whose entries each keep one sign: always, and if those of their arguments do.
 ONE_SIGNED = ("constant", "abs", "exp", "softplus", "norm")
 SIGN_KEEPING = ("reshape", "gather", "neg", "mul", "reciprocal", "power")
@@ -32,23 +31,29 @@ class Jumps:
     from_outputs: Map  # the transposes of those two
     from_costs: Map
     other_data: Map  # theta to the data, by every other way
-    alone: bool  # no other way moves x
+    has_exact_part: bool  # some other way moves x
 
     @classmethod
     def of(cls, program: Program, plan: Plan, outputs: sparse.csr_array) -> Self | None:
         """For the outputs `outputs @ [x, 1]`, unless no input can make them jump."""
-        form, jumping = program.form, jumping_inputs(program, outputs)
+        form = program.form
+        jumping = jumping_inputs(program, outputs)
         if not jumping.any():
             return None
-        costs, linear = form.c[:, :-1] @ sparse.diags_array(1.0 * jumping), outputs[:, :-1]
-        data, own = plan.data, form.c.shape[0] - form.slacks
+        costs = form.c[:, :-1] @ sparse.diags_array(1.0 * jumping)
+        linear = outputs[:, :-1]
+
+        data = plan.data
         # The data begin with the offset, which moves nothing, and the costs.
         first, last = data.starts[1], data.starts[1 + form.c.shape[0]]
         kept = np.arange(len(data.values)) >= first
         kept[first:last] = ~jumping[data.columns[first:last]]
 
-        # A slack stands for a whole row, and with one column's weight the row would seem tight to every cost.
-        weights, lengths = np.ones(form.c.shape[0]), np.bincount(form.A.rows)
+        # A slack stands for a whole row, so its barrier weighs as the square root of the row's length.
+        # With the weight of one column, any cost would push the row to its limit.
+        own = form.c.shape[0] - form.slacks
+        lengths = np.bincount(form.A.rows)
+        weights = np.ones(form.c.shape[0])
         weights[own:] = np.sqrt(np.maximum(lengths[form.A.rows[form.A.columns >= own]] - 1, 1))
         guide = Guide(weights, costs @ np.random.default_rng(SEED).normal(size=len(jumping)))
         return cls(
@@ -59,7 +64,7 @@ class Jumps:
             from_outputs=Map.linear(linear.T),
             from_costs=Map.linear(costs.T),
             other_data=replace(data.linear_part(), values=data.values * kept),
-            alone=not kept.any(),
+            has_exact_part=bool(kept.any()),
         )
 
 
@@ -116,9 +121,11 @@ def _multiple_of(program: Program, position: int) -> int | None:
 
 def _flat_direction(form: Form) -> Floats:
     """A random direction with no curvature that the equalities allow, for parameters in general position."""
-    (n, width), Q = form.c.shape, form.Q
+    n, width = form.c.shape
+    Q = form.Q
     known = with_one(np.random.default_rng(SEED + 1).uniform(1, 2, width - 1))
-    free, direction = np.setdiff1d(np.arange(n - form.slacks), form.terms.columns), np.zeros(n)
+    free = np.setdiff1d(np.arange(n - form.slacks), form.terms.columns)
+    direction = np.zeros(n)
     if len(free):
         upper = sparse.csr_array((Q.values @ known, (Q.rows, Q.columns)), (n, n))
         direction[free] = null_vector(equalities(form, form.A.values @ known)[:, free], upper[free][:, free])
@@ -127,7 +134,10 @@ def _flat_direction(form: Form) -> Floats:
 
 def _groups(form: Form, chosen: Flags) -> np.ndarray:
     """A label for each column. Chosen ones share it if a chain of rows or entries of Q joins them."""
-    A, Q, n = form.A, form.Q, len(chosen)
+    from scipy.sparse.csgraph import connected_components  # slow to import, and an LP does without
+
+    A, Q = form.A, form.Q
+    n = len(chosen)
     ends = np.array([np.append(A.columns, Q.columns), np.append(n + A.rows, Q.rows)])
     nodes = np.append(chosen, np.ones(form.b.shape[0], dtype=bool))
     ends = ends[:, nodes[ends].all(0)]

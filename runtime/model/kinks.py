@@ -1,40 +1,71 @@
 """The subgradient of least magnitude, for a decision that is within its rounding error of a kink.
 
 An optimum often lies on a kink. A slope from its steep side, such as a penalty's, would drown the rest.
-Each entry that depends on a variable has a positive bound on its error, and any other has 0.
+So a bound on each entry's error is carried from the variables to the kinks. The bound is positive for an
+entry that depends on a variable, and 0 for any other.
 """
 
 from collections.abc import Sequence
 from math import inf
+from typing import Any
 
-import torch
-from torch import Tensor
-
-from dslc.runtime.ipm.rounding import share_of
+from dslc.runtime.model.namespace import Array, Namespace
+from dslc.runtime.model.operations import OPERATIONS, rows
 
 KINKS = ("abs", "maximum", "max")
+# Applied to bounds on their arguments' errors, these operations give a bound on their own error.
+# A product needs the magnitude of a factor that has no variables, and a sum needs nothing of such a term.
+PRODUCTS = ("mul", "matmul", "dotsort")
+SUMS = ("reshape", "gather", "concat", "linear", "add", "sum", "cumsum", "cummax", "sum_largest")
+BOUNDING = (*PRODUCTS, *SUMS, *KINKS, "neg")
+
 SOLVED = 1e-8  # a solve may miss by this share of an entry, and of the largest one or of 1, whichever is less
-NOISE = 1e-14  # what it leaves of a variable that should be all 0
+NOISE = 1e-14  # what a solve leaves of a variable that should be all 0
 
 
-def error_of(variable: Tensor, kind: torch.dtype) -> Tensor:
-    """For a variable that came with this type."""
-    size = variable.detach().abs()
-    share = share_of(torch.finfo(kind).eps) if kind.is_floating_point else 0.0
-    largest = torch.nn.functional.pad(size[..., None].flatten(1), (0, 1)).amax(1).clamp(max=1.0)
-    return share * size + SOLVED * (size + largest.view(-1, *[1] * (size.dim() - 1))) + NOISE
+def error_of(xp: Namespace, variable: Array, relative_error: float) -> Array:
+    """The error of a solve, plus the relative error of the type that the variable came in."""
+    size = xp.abs(xp.stop_gradient(variable))
+    table = rows(size)
+    if not table.shape[1]:
+        return size
+    largest = xp.clip(xp.max(table, axis=1), None, 1.0).reshape(size.shape[0], *[1] * (size.ndim - 1))
+    return relative_error * size + SOLVED * (size + largest) + NOISE
 
 
-def flattened(operation: str, value: Tensor, arguments: Sequence[Tensor], errors: Sequence[Tensor]) -> Tensor:
+def with_error(
+    xp: Namespace, operation: str, value: Array, arguments: list[Any], known: Sequence[Array | None]
+) -> tuple[Array, Array]:
+    """A node's value, flattened at a kink, and its error.
+
+    `known` has the error of each array among the arguments, or None for one without variables.
+    """
+    if operation not in BOUNDING:
+        return value, error_of(xp, value, 0.0)
+    inputs, rest = arguments[: len(known)], arguments[len(known) :]
+    without_variables = xp.abs if operation in PRODUCTS else xp.zeros_like
+    errors = [
+        without_variables(xp.stop_gradient(x)) if error is None else error for x, error in zip(inputs, known)
+    ]
+    if operation in KINKS:
+        value = _flattened(xp, operation, value, inputs, errors)
+    if operation == "linear":
+        rest = [abs(data) for data in rest]
+    return value, xp.abs(OPERATIONS[operation](xp, *errors, *rest))
+
+
+def _flattened(
+    xp: Namespace, operation: str, value: Array, arguments: Sequence[Array], errors: Sequence[Array]
+) -> Array:
     """The same value. Where a constant is among the largest pieces, it has that constant's gradient."""
     if operation == "abs":
-        return torch.where(value <= errors[0], value.detach(), value)
+        return xp.where(value <= errors[0], xp.stop_gradient(value), value)
     pieces, error = (
-        torch.stack(torch.broadcast_tensors(*parts), -1) if operation == "maximum" else parts[0]
+        xp.stack(xp.broadcast_arrays(*parts), axis=-1) if operation == "maximum" else parts[0]
         for parts in (arguments, errors)
     )
     if not pieces.shape[-1]:
         return value
-    constant = torch.where(error == 0, pieces, -inf).amax(-1)
-    level = constant.isfinite() & ((pieces - error).amax(-1) <= constant)
-    return torch.where(level, value.detach() + (constant - constant.detach()), value)
+    constant = xp.max(xp.where(error == 0, pieces, -inf), axis=-1)
+    on_constant = xp.isfinite(constant) & (xp.max(pieces - error, axis=-1) <= constant)
+    return xp.where(on_constant, xp.stop_gradient(value) + (constant - xp.stop_gradient(constant)), value)

@@ -3,18 +3,7 @@
 from collections import namedtuple
 from collections.abc import Iterable
 from functools import cache
-from typing import Any, TypeVar
-
-from torch.utils._pytree import _register_namedtuple
-
-Kind = TypeVar("Kind", bound=type)
-
-
-def exportable(kind: Kind, names: tuple[str, ...] = ()) -> Kind:
-    """Give a named tuple the name that `torch.export.save` writes for it, the same in any process."""
-    fields = names or kind._fields  # type: ignore[attr-defined]
-    _register_namedtuple(kind, serialized_type_name=f"{kind.__module__}.{kind.__name__}{fields}")
-    return kind
+from typing import Any
 
 
 def record(title: str, names: tuple[str, ...], values: Iterable[Any]) -> Any:
@@ -35,4 +24,4 @@ def record_type(title: str, names: tuple[str, ...]) -> type:
     kind = namedtuple(title, names, rename=True)  # type: ignore[misc]
     for method in (__getitem__, __reduce__):
         setattr(kind, method.__name__, method)
-    return exportable(kind, names)
+    return kind

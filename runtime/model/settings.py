@@ -9,7 +9,8 @@ from dslc.errors import InputError
 
 class Setting:
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name, self._slot = name, f"_{name}_setting"  # torch 2.11 cannot trace a slot of the same name
+        self.name = name
+        self._slot = f"_{name}_setting"  # torch 2.11 cannot trace a slot of the same name
 
     def named(self, name: str) -> Self:
         """For checking an argument that is not an attribute."""
@@ -47,7 +48,8 @@ class Number(Setting):
     """A finite number that is not negative."""
 
     def __init__(self, optional: bool = False, positive: bool = False) -> None:
-        self.optional, self.positive = optional, positive
+        self.optional = optional
+        self.positive = positive
 
     def check(self, value: Any) -> float | None:
         if value is None and self.optional:

@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
-from torch import Tensor
-from torch.utils import _pytree as pytree
+from dslc.runtime.model.namespace import Array
 
 _BY_NAME_ONLY = ("gap", "timed_out")
 
 
-class Solution(tuple[Any, Any, Tensor, Tensor, Tensor]):
+class Solution(tuple[Any, Any, Array, Array, Array]):
     """The result for each instance. Unless `status` is OPTIMAL or FEASIBLE, the numbers are NaN.
 
     Like `os.stat_result`, it is a tuple of its first fields, and the others are reached only by name.
+    It has no `_make`, or torch would take it for a named tuple and keep only those first fields.
     """
 
     _fields: ClassVar = ("values", "duals", "objective", "status", "iterations")
@@ -20,11 +20,11 @@ class Solution(tuple[Any, Any, Tensor, Tensor, Tensor]):
 
     values: Any  # as a call returns them
     duals: Any  # a named tuple with one entry for each constraint, or None if the model has integers
-    objective: Tensor
-    status: Tensor
-    iterations: Tensor
-    gap: Tensor  # the share of the objective by which another point may be better
-    timed_out: Tensor  # whether `time_limit` stopped the search
+    objective: Array
+    status: Array
+    iterations: Array
+    gap: Array  # the share of the objective by which another point may be better
+    timed_out: Array  # whether `time_limit` stopped the search
 
     def __new__(
         cls,
@@ -37,9 +37,13 @@ class Solution(tuple[Any, Any, Tensor, Tensor, Tensor]):
         timed_out: Any = None,
     ) -> Self:
         self = tuple.__new__(cls, (values, duals, objective, status, iterations))
-        self.values, self.duals, self.objective = values, duals, objective
-        self.status, self.iterations = status, iterations
-        self.gap, self.timed_out = gap, timed_out
+        self.values = values
+        self.duals = duals
+        self.objective = objective
+        self.status = status
+        self.iterations = iterations
+        self.gap = gap
+        self.timed_out = timed_out
         return self
 
     def __getnewargs__(self) -> tuple[Any, ...]:
@@ -58,26 +62,11 @@ class Solution(tuple[Any, Any, Tensor, Tensor, Tensor]):
         return {name: getattr(self, name) for name in (*self._fields, *_BY_NAME_ONLY)}
 
 
-def _flatten(solution: Solution) -> tuple[list[Any], list[str]]:
-    """`vmap` takes no None among its results."""
-    present = {name: value for name, value in solution._named().items() if value is not None}
-    return list(present.values()), list(present)
+def present_parts(solution: Solution) -> dict[str, Any]:
+    """The fields that are not None, for a framework's transforms. `torch.vmap` takes no None as a result."""
+    return {name: value for name, value in solution._named().items() if value is not None}
 
 
-def _flatten_with_keys(solution: Solution) -> tuple[list[tuple[Any, Any]], list[str]]:
-    parts, names = _flatten(solution)
-    return [(pytree.GetAttrKey(name), part) for name, part in zip(names, parts)], names
-
-
-def _unflatten(parts: Iterable[Any], names: list[str]) -> Solution:
+def from_parts(names: Iterable[str], parts: Iterable[Any]) -> Solution:
+    """The inverse of `present_parts`."""
     return Solution(**dict.fromkeys(Solution._fields) | dict(zip(names, parts)))
-
-
-# There is no `_make`, or torch would take the class for a named tuple and keep only its first fields.
-pytree.register_pytree_node(
-    Solution,
-    _flatten,
-    _unflatten,
-    serialized_type_name="dslc.Solution",
-    flatten_with_keys_fn=_flatten_with_keys,
-)

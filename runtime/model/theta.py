@@ -4,101 +4,116 @@ from itertools import accumulate
 from math import prod
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from dslc.program import Program
-from dslc.runtime.ipm.rounding import SINGLE, Rounding, share_of
+from dslc.program.reachability import parameters_of
+from dslc.runtime.ipm.rounding import SINGLE, Rounding
 from dslc.runtime.model.checks import Convexity, Declaration, Finiteness
 from dslc.runtime.model.graph import Graph
+from dslc.runtime.model.half_precision import Repair
 from dslc.runtime.model.inputs import Batch
-from dslc.runtime.model.mending import Mender
-from dslc.runtime.torch.autograd import guard
+from dslc.runtime.model.namespace import Array, Namespace
+from dslc.runtime.model.operations import rows
 
-HUGE = 1e100  # stands for inf in arithmetic on parameters, where inf would make NaN of a zero gradient
-_SHARES = {kind: share_of(torch.finfo(kind).eps) for kind in (torch.float32, torch.float16, torch.bfloat16)}
-
-
-def _autocast_type(device: torch.device) -> torch.dtype:
-    casting = device.type in ("cpu", "cuda") and torch.is_autocast_enabled(device.type)
-    return torch.get_autocast_dtype(device.type) if casting else torch.float32
+HUGE = 1e100  # stands for inf in arithmetic on parameters, where inf would turn a zero cotangent into NaN
 
 
 class Theta:
-    """`key` tells this program from any other. Only calls that are traced or transformed need it."""
+    """`key` tells this program from any other. Only calls that torch traces or transforms need it."""
 
-    def __init__(self, program: Program, key: str = "") -> None:
-        self._program, self._key = program, key
-        self._wanted = [*program.inputs, *(condition.node for condition in program.conditions)]
-        self.graph = Graph(program.graph).prepare(self._wanted)
-        nodes = [program.graph[node] for node in program.inputs]
-        self._computed = any(node.operation != "parameter" for node in nodes)
+    def __init__(self, xp: Namespace, program: Program, key: str = "") -> None:
+        self._xp = xp
+        graph = program.graph
+        self._graph = Graph(xp, graph, [*program.inputs, *(c.node for c in program.conditions)])
+        self._has_arithmetic = any(graph[node].operation != "parameter" for node in program.inputs)
 
-        form = program.form
-        may_be_infinite = np.ones(form.c.shape[1], dtype=bool)  # only a limit may be
-        for part in (form.c, form.Q.values, form.terms.weights, form.terms.shifts, form.A.values, form.b):
-            may_be_infinite[part.indices] = False
-        allowed = np.split(may_be_infinite, list(accumulate(prod(node.shape) for node in nodes)))
+        starts = [0, *accumulate(prod(graph[node].shape) for node in program.inputs)]
+        self._limit_inputs = _limit_inputs(program, starts)
+        self._repairs = _repairs(xp, program)
 
-        # The stretches of theta that move b or h, and the parameters that each comes from.
-        ends = [0, *accumulate(prod(node.shape) for node in nodes)]
-        limiting = np.append(form.b.indices, form.bounds.limits.indices)
-        self._limiting = [
-            (ends[i], ends[i + 1], sorted(self.graph.parameters_of(program.inputs[i])))
-            for i in np.unique(np.searchsorted(ends, limiting[limiting < ends[-1]], "right") - 1).tolist()
+        self._declarations = [
+            xp.guard(Declaration(parameter), f"{key}/parameter{i}")
+            for i, parameter in enumerate(program.parameters)
         ]
-        definite = [self.graph.parameters_of(c.node) for c in program.conditions if c.requirement == "psd"]
-        self._menders = [
-            Mender(p, {i} in definite and len(p.shape) == 2 and p.shape[0] == p.shape[1])
-            for i, p in enumerate(program.parameters)
-        ]
-
-        self._declarations = [Declaration(f"{key}/parameter{i}", p) for i, p in enumerate(program.parameters)]
         self._finiteness = [
-            Finiteness(f"{key}/input{i}", self._describe(position), allowed[i].reshape(nodes[i].shape))
-            for i, position in enumerate(program.inputs)
+            xp.guard(check, f"{key}/input{i}") for i, check in enumerate(_finiteness(program, starts))
         ]
-        self._convexity = [Convexity(f"{key}/condition{i}", c) for i, c in enumerate(program.conditions)]
-
-    def __reduce__(self) -> tuple[type, tuple[Program, str]]:
-        return Theta, (self._program, self._key)
+        self._convexity = [
+            xp.guard(Convexity(condition), f"{key}/condition{i}")
+            for i, condition in enumerate(program.conditions)
+        ]
 
     def rounding(self, batch: Batch) -> Rounding:
-        """Of the inputs that can make an instance infeasible."""
+        """The rounding errors of the inputs that can make an instance infeasible."""
         rounding: Rounding = ()
-        for start, end, parameters in self._limiting:
-            share = max([_SHARES.get(batch.types[i], 0.0) for i in parameters])
-            rounding += (start, end, share) if share else ()
+        for start, end, parameters in self._limit_inputs:
+            error = max([batch.errors[i] for i in parameters])
+            if error:
+                rounding += (start, end, error)
         return rounding
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: Batch) -> Array:
         """A row of theta for each instance."""
-        values, doubtful = [], self._computed
-        for declaration, mender, value, kind in zip(
-            self._declarations, self._menders, batch.values, batch.types
-        ):
-            if mender.structure and kind == torch.float32:  # it may be a sum with a product from autocast
-                kind = _autocast_type(batch.device)
-            if _SHARES.get(kind, 0.0) > SINGLE:
-                value = mender.on(value)(value, _SHARES[kind])
-            value, finite = guard(value, declaration, value, batch.shape)
-            values.append(value if finite else value.clamp(-HUGE, HUGE))
-            doubtful = doubtful or not finite
-        results = self.graph.evaluate(self._wanted, values)
+        xp = self._xp
+        values = []
+        may_be_infinite = self._has_arithmetic
+        for guard, repair, value, error in zip(self._declarations, self._repairs, batch.values, batch.errors):
+            if repair.structure and error == SINGLE:  # a float32 sum may hold a half-precision product
+                error = max(error, xp.product_error(batch.device))
+            if error > SINGLE:
+                value = repair(value, error)
+            value, finite = guard(value, value, batch.shape)
+            if not finite:
+                value = xp.clip(value, -HUGE, HUGE)
+                may_be_infinite = True
+            values.append(value)
+        results = self._graph.evaluate(values)
 
-        columns = []
-        for finiteness, value in zip(self._finiteness, results):
-            value = guard(value, finiteness, value, batch.shape)[0] if doubtful else value
-            value = value if value.dim() == 2 else value.reshape(value.shape[0], prod(value.shape[1:]))
-            columns.append(value if value.shape[0] == batch.size else value.expand(batch.size, -1))
-        if not columns:
-            columns = [torch.zeros(batch.size, 0, dtype=torch.float64, device="cpu")]
-        theta = columns[0] if len(columns) == 1 else torch.cat(columns, 1)
-        for convexity, value in zip(self._convexity, results[len(self._finiteness) :]):
-            theta = guard(theta, convexity, value, batch.shape)[0]
+        parts = []
+        for guard, value in zip(self._finiteness, results):
+            if may_be_infinite:
+                value = guard(value, value, batch.shape)[0]
+            if value.ndim != 2:
+                value = rows(value)
+            if value.shape[0] != batch.size:
+                value = xp.broadcast_to(value, (batch.size, value.shape[1]))
+            parts.append(value)
+        if not parts:
+            parts = [xp.zeros((batch.size, 0), dtype=xp.float64, device=xp.cpu)]
+        theta = parts[0] if len(parts) == 1 else xp.concat(parts, axis=1)
+        for guard, value in zip(self._convexity, results[len(self._finiteness) :]):
+            theta = guard(theta, value, batch.shape)[0]
         return theta
 
-    def _describe(self, node: int) -> str:
-        parameters = self._program.parameters
-        names = " and ".join(f"`{parameters[i].name}`" for i in sorted(self.graph.parameters_of(node)))
-        return names if self._program.graph[node].operation == "parameter" else f"the expression in {names}"
+
+def _limit_inputs(program: Program, starts: list[int]) -> list[tuple[int, int, list[int]]]:
+    """The start and end in theta of each input that moves b or a bound, and the parameters behind it."""
+    entries = np.append(program.form.b.indices, program.form.bounds.limits.indices)
+    inputs = np.unique(np.searchsorted(starts, entries[entries < starts[-1]], "right") - 1).tolist()
+    return [(starts[i], starts[i + 1], parameters_of(program.graph, [program.inputs[i]])) for i in inputs]
+
+
+def _repairs(xp: Namespace, program: Program) -> list[Repair]:
+    """A square parameter counts as declared semidefinite if convexity needs that of it alone."""
+    definite = [parameters_of(program.graph, [c.node]) for c in program.conditions if c.requirement == "psd"]
+    return [
+        Repair(xp, p, [i] in definite and len(p.shape) == 2 and p.shape[0] == p.shape[1])
+        for i, p in enumerate(program.parameters)
+    ]
+
+
+def _finiteness(program: Program, starts: list[int]) -> list[Finiteness]:
+    """A check for each input. An entry may be infinite only if it is nothing but a bound."""
+    form = program.form
+    allowed = np.ones(form.c.shape[1], dtype=bool)
+    for part in (form.c, form.Q.values, form.terms.weights, form.terms.shifts, form.A.values, form.b):
+        allowed[part.indices] = False
+    return [
+        Finiteness(_describe(program, node), allowed[start:end].reshape(program.graph[node].shape))
+        for node, start, end in zip(program.inputs, starts, starts[1:])
+    ]
+
+
+def _describe(program: Program, node: int) -> str:
+    names = " and ".join(f"`{program.parameters[i].name}`" for i in parameters_of(program.graph, [node]))
+    return names if program.graph[node].operation == "parameter" else f"the expression in {names}"

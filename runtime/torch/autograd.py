@@ -1,4 +1,4 @@
-"""Calling routines and checks so that autograd, `torch.func` and `torch.compile` all see through them.
+"""Calling routines so that autograd, `torch.func` and `torch.compile` all see through them.
 
 An ordinary call goes straight to the routine, since the dispatcher would cost as much as a small solve.
 Any other goes through the operators, whose derivatives and batching rules are defined here.
@@ -12,9 +12,8 @@ import torch
 from torch import Tensor
 from torch.autograd import Function, forward_ad
 
-from dslc.program import Shape
-from dslc.runtime.torch.operators import LIBRARY, Operators, check, define_operators, positions
-from dslc.runtime.torch.routine import Call, Check, Routine
+from dslc.runtime.torch.external import Call, Routine
+from dslc.runtime.torch.operators import LIBRARY, Operators, define_operators, positions
 from dslc.runtime.torch.tensors import is_plain
 
 
@@ -43,13 +42,6 @@ def run(routine: Routine, settings: Sequence[float], *tables: Tensor) -> tuple[T
     return _Direct.apply((routine, settings, outputs, states), *tables) if tracked else outputs, states
 
 
-def guard(result: Tensor, rule: Check, values: Tensor, batch: Shape) -> tuple[Tensor, bool]:
-    """`result`, once the values have passed the check, and whether they are known to be finite."""
-    if is_plain(values):
-        return result, rule.inspect(values, batch)
-    return result * check(rule.key, values.detach(), batch), False
-
-
 def _enter_autograd(function: type[Function], *arguments: Any) -> Any:
     """Inside a compiled graph there is nothing to record, and `apply` would take longer than the rest."""
     recorded = torch.is_grad_enabled() or forward_ad._current_level >= 0
@@ -72,16 +64,16 @@ class _Direct(Function):
         return outputs
 
     @staticmethod
-    def backward(ctx: Any, seeds: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, cotangents: Tensor) -> tuple[Tensor | None, ...]:
         routine, settings, (states, *tables) = ctx.routine, ctx.settings, ctx.saved_tensors
         needed = ctx.needs_input_grad[1:]
-        if torch.is_grad_enabled() or not is_plain(seeds):
+        if torch.is_grad_enabled() or not is_plain(cotangents):
             outputs, _, affine = routine.outline(settings)
             point = _point(affine, states, _pack(settings), *tables)
-            return None, *_pull_back(routine, outputs, needed, seeds, point)
+            return None, *_pull_back(routine, outputs, needed, cotangents, point)
         gradients: list[Tensor | None] = [None] * len(tables)
         wanted = [i for i, need in enumerate(needed) if need]
-        for i, gradient in zip(wanted, routine.backward(Call(tables, settings), states, seeds, wanted)):
+        for i, gradient in zip(wanted, routine.backward(Call(tables, settings), states, cotangents, wanted)):
             gradients[i] = gradient
         return None, *gradients
 
@@ -102,16 +94,16 @@ class _Forward(Function):
         ctx.save_for_forward(results[1], *call)
 
     @staticmethod
-    def backward(ctx: Any, seeds: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
-        if seeds is None:
+    def backward(ctx: Any, cotangents: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
+        if cotangents is None:
             return (None,) * len(ctx.needs_input_grad)
         point = _point(ctx.affine, *ctx.saved_tensors)
-        return *[None] * 5, *_pull_back(ctx.routine, ctx.outputs, ctx.needs_input_grad[5:], seeds, point)
+        return *[None] * 5, *_pull_back(ctx.routine, ctx.outputs, ctx.needs_input_grad[5:], cotangents, point)
 
     @staticmethod
-    def jvp(ctx: Any, *directions: Tensor | None) -> tuple[Tensor, None]:
+    def jvp(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor, None]:
         point = _point(ctx.affine, *ctx.saved_tensors)
-        given = {i: d.expand(point[0].shape[0], -1) for i, d in enumerate(directions[5:]) if d is not None}
+        given = {i: d.expand(point[0].shape[0], -1) for i, d in enumerate(tangents[5:]) if d is not None}
         wanted, parts = sum(1 << i for i in given), list(given.values())
         joined = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
         return ctx.routine.operators.derivative(
@@ -124,7 +116,7 @@ class _Forward(Function):
 
 
 class _Derivative(Function):
-    """It is linear in its vectors, and constant in its tables unless `_Curved` stands before those."""
+    """Linear in its vectors, and constant in its tables. Where that is untrue, `_point` guards the tables."""
 
     @staticmethod
     def forward(key: str, *arguments: Any) -> Tensor:
@@ -138,22 +130,22 @@ class _Derivative(Function):
         ctx.save_for_forward(*arguments[5:])
 
     @staticmethod
-    def backward(ctx: Any, seeds: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, cotangents: Tensor) -> tuple[Tensor | None, ...]:
         point, by_vectors = ctx.saved_tensors, None
         if ctx.needs_input_grad[4]:
-            by_vectors = ctx.routine.operators.derivative(*ctx.jacobian, not ctx.reverse, seeds, *point)
+            by_vectors = ctx.routine.operators.derivative(*ctx.jacobian, not ctx.reverse, cotangents, *point)
         return *[None] * 4, by_vectors, None, None, *map(torch.zeros_like, point[2:])
 
     @staticmethod
-    def jvp(ctx: Any, *directions: Tensor) -> Tensor:
-        return ctx.routine.operators.derivative(*ctx.jacobian, ctx.reverse, directions[4], *ctx.saved_tensors)
+    def jvp(ctx: Any, *tangents: Tensor) -> Tensor:
+        return ctx.routine.operators.derivative(*ctx.jacobian, ctx.reverse, tangents[4], *ctx.saved_tensors)
 
     @staticmethod
     def vmap(info: Any, axes: Any, key: str, *arguments: Any) -> tuple[Tensor, int]:
         return _map(Routine.find(key).operators.derivative, (key, *arguments), 6, axes, info.batch_size), 0
 
 
-class _Curved(Function):
+class _NoSecondDerivative(Function):
     """The identity, which refuses to be differentiated. Autograd comes here only for a second derivative."""
 
     generate_vmap_rule = True
@@ -177,16 +169,16 @@ class _Curved(Function):
 
 
 def _point(affine: bool, states: Tensor, settings: Tensor, *tables: Tensor) -> list[Tensor]:
-    """The last arguments of a derivative."""
-    return [states, settings, *(tables if affine else map(_Curved.apply, tables))]
+    """The last arguments of a derivative. Unless the routine is affine, its tables refuse a second one."""
+    return [states, settings, *(tables if affine else map(_NoSecondDerivative.apply, tables))]
 
 
 def _pull_back(
-    routine: Routine, outputs: int, needed: Sequence[bool], seeds: Tensor, point: Sequence[Tensor]
+    routine: Routine, outputs: int, needed: Sequence[bool], cotangents: Tensor, point: Sequence[Tensor]
 ) -> list[Tensor | None]:
     """The gradient of each table that needs one."""
     wanted = sum(1 << i for i, need in enumerate(needed) if need)
-    joined = routine.operators.derivative(routine.key, outputs, wanted, True, seeds, *point)
+    joined = routine.operators.derivative(routine.key, outputs, wanted, True, cotangents, *point)
     parts = iter(joined.split([point[2 + i].shape[1] for i in positions(wanted)], 1))
     return [next(parts) if need else None for need in needed]
 

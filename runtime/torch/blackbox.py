@@ -14,8 +14,9 @@ from dslc.program import Floats
 from dslc.runtime.integer import IntegerSolver
 from dslc.runtime.ipm.relaxation import with_more_inputs
 from dslc.runtime.ipm.solver import STATUS
+from dslc.runtime.model.inputs import Batch
 from dslc.runtime.model.settings import Number
-from dslc.runtime.torch.integral import recover
+from dslc.runtime.model.solution_maps import recover
 from dslc.runtime.torch.layer import Layer
 from dslc.runtime.torch.losses import beyond_costs, require_costs
 from dslc.runtime.torch.tensors import as_array, as_tensor
@@ -34,34 +35,38 @@ class BlackBox(torch.nn.Module):
         super().__init__()
         program = layer.program
         require_costs(program, "BlackBox")
-        self.layer, self.strength, self._fixed = layer, strength, beyond_costs(program)
-        self._recovery, self._costs = program.primal[layer._results.rows], program.form.c[:, :-1]
+        self.layer = layer
+        self.strength = strength
+        self._fixed = beyond_costs(program)
+        self._recovery = program.primal[program.output_entries()]
+        self._costs = program.form.c[:, :-1]
         form, tilts = with_more_inputs(program.form, self._recovery.shape[0])
         costs = sparse.csr_array(form.c + self._recovery[:, :-1].T @ tilts)
         self._solver = IntegerSolver(replace(form, c=costs))
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         layer = self.layer
-        batch = layer._batch(args, kwargs)
+        batch = layer.pipeline.batch(args, kwargs, stay=layer.backend == "cuda")
         for i in self._fixed:
             if batch.values[i].requires_grad and torch.is_grad_enabled():
                 name = layer.program.parameters[i].name
                 raise ModelError(f"`{name}` is more than a linear cost, so BlackBox has no gradient for it")
-        return layer._package(_Interpolated.apply(layer._theta(batch), self, batch), batch)
+        outputs = _Interpolated.apply(layer.pipeline.theta(batch), self, batch)
+        return layer.pipeline.results.decision(outputs, batch)
 
-    def _solve(self, thetas: Floats, tilts: Floats, batch: Any) -> Floats:
+    def _solve(self, thetas: Floats, tilts: Floats, batch: Batch) -> Floats:
         """The columns, NaN where an instance fails, once the outputs cost `tilts` more."""
         layer = self.layer
-        rounding = layer._theta.rounding(batch) if layer._integers else ()
+        rounding = layer.pipeline.theta.rounding(batch) if layer.model.has_integers else ()
         x, states = self._solver.solve(np.hstack([thetas, tilts]), layer.time_limit, layer.gap, rounding)
         status = torch.from_numpy(states[:, STATUS])
-        layer._report_decision(status, batch, status)
+        layer.pipeline.require_decisions(status, status, batch, layer.on_failure)
         return x
 
 
 class _Interpolated(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, theta: Tensor, box: BlackBox, batch: Any) -> Tensor:
+    def forward(ctx: Any, theta: Tensor, box: BlackBox, batch: Batch) -> Tensor:
         x = box._solve(as_array(theta), np.zeros((len(theta), box._recovery.shape[0])), batch)
         ctx.save_for_backward(theta)
         ctx.solved = box, box.strength, batch, x
@@ -70,7 +75,8 @@ class _Interpolated(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, by_outputs: Tensor) -> tuple[Tensor, None, None]:
-        (theta,), (box, strength, batch, x) = ctx.saved_tensors, ctx.solved
-        seeds = np.where(np.isnan(x).any(axis=1, keepdims=True), 0.0, as_array(by_outputs))
-        change = np.nan_to_num(box._solve(as_array(theta), strength * seeds, batch) - x)
+        (theta,) = ctx.saved_tensors
+        box, strength, batch, x = ctx.solved
+        cotangents = np.where(np.isnan(x).any(axis=1, keepdims=True), 0.0, as_array(by_outputs))
+        change = np.nan_to_num(box._solve(as_array(theta), strength * cotangents, batch) - x)
         return as_tensor(change @ box._costs / strength, theta), None, None

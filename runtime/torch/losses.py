@@ -4,7 +4,7 @@ f(w, p) is the objective as a cost, so the negative of one that is maximised, an
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from math import inf, log
+from math import log
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -14,16 +14,13 @@ from torch import Tensor
 
 from dslc.errors import InputError, ModelError
 from dslc.program import Program, is_linear, varies
-from dslc.runtime.ipm.solver import MU, RISE, STATUS, Mode
+from dslc.runtime.ipm.solver import RISE, STATUS, Mode
+from dslc.runtime.model.compiled import Task
 from dslc.runtime.model.inputs import flatten, match
-from dslc.runtime.model.jumps import Jumps
-from dslc.runtime.model.results import split
+from dslc.runtime.model.layer import BaseLayer
 from dslc.runtime.model.settings import Number
-from dslc.runtime.simd.vectors import Map
-from dslc.runtime.torch.autograd import run
+from dslc.runtime.model.surrogate import GRADIENT_SMOOTHING
 from dslc.runtime.torch.layer import Layer
-from dslc.runtime.torch.solves import AtMu, Continuous
-from dslc.runtime.torch.teaching import GRADIENT_SMOOTHING, Regretting
 from dslc.runtime.torch.tensors import needs_gradient
 
 FENCHEL_YOUNG_SMOOTHING = 0.3  # the default for an LP
@@ -73,7 +70,8 @@ def spo_plus(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, re
     pair = _Pair(layer, predicted, true, optimum)
     pair.require_costs("spo_plus")
     tilted = pair.theta(pair.true).lerp(pair.theta(pair.predicted), 2.0)
-    best, rival = pair.optimum(relax, detached=True), pair.solve(tilted.detach(), relax)
+    best = pair.optimum(relax, detached=True)
+    rival = pair.solve(tilted.detach(), relax)
     if pair.is_plain:
         return pair.result(pair.linear_gap(tilted, best, rival))
     predicted_gap, true_gap = (pair.cost(p, best) - pair.cost(p, rival) for p in (pair.predicted, pair.true))
@@ -92,18 +90,21 @@ def fenchel_young(
     """
     if true is None and optimum is None:
         raise InputError("fenchel_young needs the `true` parameters, or their `optimum`")
-    pair, form = _Pair(layer, predicted, predicted if true is None else true, optimum), layer.program.form
+    pair = _Pair(layer, predicted, predicted if true is None else true, optimum)
+    form = layer.program.form
     pair.require_costs("fenchel_young")
     if smoothing is None:
         smoothing = getattr(layer, "smoothing", 0.0) or (FENCHEL_YOUNG_SMOOTHING if is_linear(form) else 0.0)
     bounds = len(form.bounds.columns)
     smoothing = Number().named("smoothing").check(smoothing) if bounds else 0.0
-    best, theta = pair.optimum(relax=False, detached=True), pair.theta(pair.predicted).detach()
+    best = pair.optimum(relax=False, detached=True)
+    theta = pair.theta(pair.predicted).detach()
     if smoothing:
         rival, mu, rise = pair.smooth(theta, smoothing)
         barrier_gap = mu * (bounds * AT_A_VERTEX - rise)
     else:
-        rival, barrier_gap = pair.solve(theta, relax=True), theta.new_zeros(())
+        rival = pair.solve(theta, relax=True)
+        barrier_gap = theta.new_zeros(())
     return pair.result(pair.cost(pair.predicted, best) - pair.cost(pair.predicted, rival) + barrier_gap)
 
 
@@ -131,10 +132,6 @@ def _is_plain(program: Program) -> bool:
     return not (mismatch.count_nonzero() or form.c[:, [-1]].count_nonzero())
 
 
-def _coarser(a: torch.dtype, b: torch.dtype) -> torch.dtype:
-    return max(a, b, key=lambda kind: torch.finfo(kind).eps if kind.is_floating_point else 0.0)
-
-
 class _Point(NamedTuple):
     variables: Sequence[Tensor | None]
     failed: Tensor | None  # None if a failure would have raised
@@ -143,52 +140,55 @@ class _Point(NamedTuple):
 class _Prepared(NamedTuple):
     """What the losses work out once for each layer."""
 
-    relaxation: Continuous  # gives every variable, as the objective may need more than the layer returns
-    at_mu: AtMu
-    regretting: Regretting | None  # unless the optimum never jumps
     kinked: bool  # a column that the layer does not return has a cost
     has_costs: bool
     beyond_costs: list[int]
     plain: bool  # the objective is theta times the one variable
 
     @classmethod
-    def of(cls, layer: Layer) -> "_Prepared":
-        program, key, solving = layer.program, layer._key, (layer._solver, Map.of(layer.program.primal))
-        routines = Continuous(f"{key}/variables", *solving), AtMu(f"{key}/at mu", *solving)
-        jumps = Jumps.of(program, layer._solver.plan, program.primal)
-        regretting = Regretting(f"{key}/regretting", *solving, jumps) if jumps else None
-        returned = program.primal[layer._results.rows].indices
+    def of(cls, program: Program) -> "_Prepared":
+        returned = program.primal[program.output_entries()].indices
         kinked = len(np.setdiff1d(program.form.c.nonzero()[0], returned)) > 0
-        return cls(
-            *routines, regretting, kinked, varies(program.form.c), beyond_costs(program), _is_plain(program)
-        )
+        return cls(kinked, varies(program.form.c), beyond_costs(program), _is_plain(program))
 
 
 _PREPARED: WeakKeyDictionary[Layer, _Prepared] = WeakKeyDictionary()
+
+
+def _require_layer(layer: Any) -> None:
+    if isinstance(layer, Layer):
+        return
+    if isinstance(layer, BaseLayer):
+        raise InputError("the losses are PyTorch's, so they need a layer with framework='torch'")
+    hint = ". Pass its `.layer`" if isinstance(getattr(layer, "layer", None), Layer) else ""
+    raise InputError(f"a loss takes a compiled layer first, not this {type(layer).__name__}{hint}")
 
 
 class _Pair:
     """The predicted and the true parameters, and any known optimum, as one flat batch."""
 
     def __init__(self, layer: Layer, predicted: Any, true: Any, optimum: Any) -> None:
-        if not isinstance(layer, Layer):
-            hint = ". Pass its `.layer`" if isinstance(getattr(layer, "layer", None), Layer) else ""
-            raise InputError(f"a loss takes a compiled layer first, not this {type(layer).__name__}{hint}")
-        self._layer, declared = layer, layer.program.parameters
+        _require_layer(layer)
+        self._layer = layer
+        self._pipeline = pipeline = layer.pipeline
         if layer not in _PREPARED:
-            _PREPARED[layer] = _Prepared.of(layer)
+            _PREPARED[layer] = _Prepared.of(layer.program)
         self._prepared = _PREPARED[layer]
         self.is_plain = self._prepared.plain and layer.on_failure == "raise"
 
-        values, items = [*self._match(predicted), *self._match(true)], [*declared, *declared]
+        declared = layer.program.parameters
+        items: list[Any] = [*declared, *declared]
+        values = [*self._match(predicted), *self._match(true)]
         if optimum is not None:
-            values += layer._results.optimum(optimum)
-        known = [] if optimum is None else layer._results.outputs
-        self._batch, n = flatten([*items, *known], values, stay=layer.backend == "cuda"), len(declared)
-        values, types = self._batch.values, self._batch.types
-        self._batch = self._batch._replace(types=list(map(_coarser, types[:n], types[n : 2 * n])))
-        self._rounding = layer._theta.rounding(self._batch)
-        self.predicted, self.true, self._known = values[:n], values[n : 2 * n], values[2 * n :]
+            items += pipeline.results.outputs
+            values += pipeline.results.optimum(optimum)
+        batch = flatten(layer.xp, items, values, stay=layer.backend == "cuda")
+        n = len(declared)
+        self.predicted = batch.values[:n]
+        self.true = batch.values[n : 2 * n]
+        self._known = batch.values[2 * n :]
+        self._batch = batch._replace(errors=list(map(max, batch.errors[:n], batch.errors[n : 2 * n])))
+        self._rounding = pipeline.theta.rounding(self._batch)
 
     def _match(self, given: Any) -> list[Any]:
         declared = self._layer.program.parameters
@@ -211,63 +211,64 @@ class _Pair:
         )
 
     def theta(self, parameters: list[Tensor]) -> Tensor:
-        return self._layer._theta(self._batch._replace(values=parameters))
+        return self._pipeline.theta(self._batch._replace(values=parameters))
 
     def solve(self, theta: Tensor, relax: bool = False) -> _Point:
         """The exact optimum."""
-        if self._layer._integers and not relax:
-            return self._point(*self._layer._solve_exactly(theta, self._rounding))
-        return self._point(*run(self._prepared.relaxation, Mode(rounding=self._rounding).settings(), theta))
+        layer = self._layer
+        if layer.model.has_integers and not relax:
+            return self._point(*self._pipeline.search(theta, self._rounding, layer.time_limit, layer.gap))
+        mode = Mode(rounding=self._rounding)
+        return self._point(*self._pipeline.solvers[Task.VARIABLES](mode.settings(), theta))
 
     def cost_of_prediction(self) -> Tensor:
         """The true cost of the exact decision for `predicted`, with the gradient of its relaxation."""
         theta = self.theta(self.predicted)
         if not needs_gradient(theta):
             return self.cost(self.true, self.solve(theta))
-        if not self._layer._integers:
+        if not self._layer.model.has_integers:
             return self._relaxed_cost(theta, self.true)
         relaxed = self._relaxed_cost(theta, [value.detach() for value in self.true])
         return self.cost(self.true, self.solve(theta)) + (relaxed - relaxed.detach())
 
     def _relaxed_cost(self, theta: Tensor, true: list[Tensor]) -> Tensor:
-        routine = self._prepared.regretting
         smoothing = getattr(self._layer, "gradient_smoothing", GRADIENT_SMOOTHING)
-        if not (routine and smoothing):
+        if not (smoothing and self._layer.model.regret_jumps()):
             return self.cost(true, self.solve(theta, relax=True))
         smoothing *= KINKED_SMOOTHING if self._prepared.kinked else 1.0
         mode = Mode(rounding=self._rounding, gradient_smoothing=smoothing)
-        flat, states = run(routine, mode.settings(), theta, (self.theta(true) - theta).detach())
+        flat, states = self._pipeline.solvers[Task.REGRET](mode.settings(), theta, self.theta(true).detach())
         return self.cost(true, self._point(flat[:, :-1], states)) + flat[:, -1]
 
     def smooth(self, theta: Tensor, smoothing: float) -> tuple[_Point, Tensor, Tensor]:
         """The point of the path at the mu that the true costs set, that mu, and the barrier's rise there."""
-        mode, true = Mode(smoothing, rounding=self._rounding), self.theta(self.true).detach()
-        mu = (
-            smoothing
-            * run(self._prepared.relaxation, mode._replace(smoothing=inf).settings(), true)[1][:, MU]
-        )
-        flat, states = run(self._prepared.at_mu, mode.settings(), theta, mu[:, None])
-        return self._point(flat, states), mu, states[:, RISE]
+        mode = Mode(smoothing, rounding=self._rounding)
+        true = self.theta(self.true).detach()
+        flat, states = self._pipeline.solvers[Task.AT_TRUE_MU](mode.settings(), theta, true)
+        return self._point(flat[:, :-1], states), flat[:, -1], states[:, RISE]
 
     def _point(self, flat: Tensor, states: Tensor) -> _Point:
-        layer, status = self._layer, states[:, STATUS]
-        variables = split(layer._report(status, self._batch, flat), layer.program.variables)
-        return _Point(variables, status != 0 if layer.on_failure == "nan" else None)
+        on_failure = self._layer.on_failure
+        status = states[:, STATUS]
+        flat = self._pipeline.require_optima(flat, status, self._batch, on_failure)
+        variables = self._pipeline.results.split(flat, self._layer.program.variables)
+        return _Point(variables, status != 0 if on_failure == "nan" else None)
 
     def optimum(self, relax: bool, detached: bool = False) -> _Point:
         if not self._known:
             theta = self.theta(self.true)
             return self.solve(theta.detach() if detached else theta, relax)
         known = [value.detach() if detached and value.requires_grad else value for value in self._known]
-        return _Point(*self._layer._results.place(known, self._layer.on_failure == "nan"))
+        return _Point(*self._pipeline.results.place(known, self._layer.on_failure == "nan"))
 
     def cost(self, parameters: list[Tensor], point: _Point) -> Tensor:
-        value = self._layer._results.objective(parameters, point.variables, point.failed)
+        value = self._pipeline.results.objective(parameters, point.variables, point.failed)
         return -value if self._layer.program.maximise else value
 
     def linear_gap(self, theta: Tensor, first: _Point, second: _Point) -> Tensor:
         """The first point's cost less the second's, if `is_plain`. A short graph counts on a small model."""
-        (a,), (b,) = first.variables, second.variables
+        (a,) = first.variables
+        (b,) = second.variables
         assert a is not None and b is not None
         gap = b - a if self._layer.program.maximise else a - b
         return torch.linalg.vecdot(theta, gap if gap.dim() == 2 else gap.reshape(theta.shape))

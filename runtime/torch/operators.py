@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from dslc.runtime.torch.routine import Call, Check, Routine
+from dslc.runtime.torch.external import Call, Inspector, Routine
 
 LIBRARY = torch.library.Library("dslc", "DEF")
 
@@ -79,7 +79,7 @@ def _derivative_shape(
 
 def _check(rule: str, values: Tensor, batch: list[int]) -> Tensor:
     """Returns 1. A compiler drops an operator whose result is not used, so multiply by it."""
-    Check.find(rule).inspect(values, tuple(batch))
+    Inspector.find(rule).inspect(values, tuple(batch))
     return values.new_ones(())
 
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-import torch
 from numpy.testing import assert_allclose
 
 from dslc.compiler.frontend.model import from_cvxpy
 from dslc.compiler.lower import lower
 from dslc.program import Curve, Program
-from dslc.runtime.model.graph import Graph
+from dslc.runtime.model.graph import Graph, validate
+from dslc.runtime.numpy.namespace import NUMPY, quietly
 
 LOOSE = {"solver": "CLARABEL", "use_quad_obj": False}
 TIGHT = {"solver": "CLARABEL", "tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
@@ -40,9 +40,10 @@ def joined(arrays) -> np.ndarray:
     return np.concatenate([np.zeros(0), *(np.ravel(x.toarray() if sp.issparse(x) else x) for x in arrays)])
 
 
+@quietly
 def evaluate(program: Program, nodes, parameters, variables=()) -> list[np.ndarray]:
-    batches = ([torch.tensor(np.array(x, float))[None] for x in group] for group in (parameters, variables))
-    return [value[0].numpy() for value in Graph(program.graph).evaluate(nodes, *batches)]
+    batches = ([np.array(x, float)[None] for x in group] for group in (parameters, variables))
+    return [np.asarray(value[0]) for value in Graph(NUMPY, program.graph, nodes).evaluate(*batches)]
 
 
 def _solve(problem: cp.Problem) -> str:
@@ -102,7 +103,9 @@ def split(flat: np.ndarray, declarations) -> list[np.ndarray]:
 def assert_well_formed(program: Program) -> None:
     """Everything that `Program`'s docstrings promise."""
     form, (m, n, _) = program.form, size(program)
-    Graph(program.graph).validate([p.shape for p in program.parameters], [v.shape for v in program.variables])
+    validate(
+        NUMPY, program.graph, [p.shape for p in program.parameters], [v.shape for v in program.variables]
+    )
     slots = sum(np.prod(program.graph[k].shape, dtype=int) for k in program.inputs)
     maps = form.offset, form.c, form.Q.values, form.A.values, form.b, form.bounds.limits
     for affine in (*maps, form.terms.weights, form.terms.shifts):

@@ -8,18 +8,19 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from dslc.program import Curve, Flags, Floats, varies
+from dslc.program import Curve, Flags, Floats, set_varies, varies
 from dslc.runtime.ipm.layout import FAR
 from dslc.runtime.ipm.relaxation import every_column
 from dslc.runtime.ipm.rounding import Rounding
 from dslc.runtime.ipm.solver import STATUS, Mode, Solver
+from dslc.runtime.model.solution_maps import Continuous
 from dslc.runtime.simd.memory import Table
 from dslc.runtime.simd.vectors import Map
+from dslc.runtime.torch.adapters import SOLVE
 from dslc.runtime.torch.autograd import define
+from dslc.runtime.torch.external import Call, Outline, Routine
 from dslc.runtime.torch.projectnet.forms import constraints_of, recession_cone
-from dslc.runtime.torch.routine import Call, Outline, Routine
-from dslc.runtime.torch.solves import SOLVE, Continuous
-from dslc.runtime.torch.tensors import as_array, as_tensor
+from dslc.runtime.torch.tensors import as_array, as_table, as_tensor
 from dslc.status import Status
 
 
@@ -28,23 +29,30 @@ def _statuses(solver: Solver, thetas: Table, rounding: Rounding = ()) -> Floats:
     return solver.forward(nothing, np.ascontiguousarray(thetas), Mode(rounding=rounding), False)[1][:, STATUS]
 
 
-class Chosen(Continuous):
+class Chosen(Routine):
     """Solves some instances. Its tables are theta, and 1 for each row to solve. The rest give zeros."""
 
     operators = define("nearest", 2)
 
     def __init__(self, key: str, solver: Solver) -> None:
-        super().__init__(key, solver, every_column(solver.form))
+        super().__init__(key)
+        self._map = Continuous(solver, every_column(solver.form))
+
+    def outline(self, settings: Sequence[float]) -> Outline:
+        return self._map.outline(settings)
 
     def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
-        chosen = call.tables[1][:, 0] > 0
-        outputs, states = super().forward(Call([call.tables[0][chosen]], call.settings), keep)
-        return _spread(outputs, chosen), _spread(states, chosen)
+        theta, flags = call.tables
+        chosen = flags[:, 0] > 0
+        outputs, states = self._map.solve(call.settings, [as_table(theta[chosen])], keep)
+        return _spread(as_tensor(outputs, theta), chosen), _spread(as_tensor(states, theta), chosen)
 
-    def backward(self, call: Call, states: Tensor, seeds: Tensor, wanted: Sequence[int]) -> list[Tensor]:
-        chosen = call.tables[1][:, 0] > 0
-        part = Call([call.tables[0][chosen]], call.settings), states[chosen], seeds[chosen], [0]
-        gradients = _spread(super().backward(*part)[0], chosen), torch.zeros_like(call.tables[1])
+    def backward(self, call: Call, states: Tensor, cotangents: Tensor, wanted: Sequence[int]) -> list[Tensor]:
+        theta, flags = call.tables
+        chosen = flags[:, 0] > 0
+        point = [as_table(theta[chosen])], as_table(states[chosen])
+        by_theta = as_tensor(self._map.vjp(call.settings, *point, as_table(cotangents[chosen])), theta)
+        gradients = _spread(by_theta, chosen), torch.zeros_like(flags)
         return [gradients[i] for i in wanted]
 
 
@@ -63,23 +71,25 @@ class Verdict(Routine):
 
     def __init__(self, key: str, solver: Solver) -> None:
         super().__init__(key)
-        self._form, self._solver = solver.form, solver
+        self._form = solver.form
+        self._solver = solver
+        self._set_varies = set_varies(solver.form)
 
     def outline(self, settings: Sequence[float]) -> Outline:
         return Outline(0, 1, True)
 
     def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
-        thetas = as_array(call.tables[0])
-        if self._solver.plan.varying_set:
-            status = _statuses(self._constraints, thetas, tuple(call.settings[1:])).copy()
+        (theta,) = call.tables
+        thetas = as_array(theta)
+        costed = call.settings[0]
+        rounding = tuple(call.settings[1:])
+        if self._set_varies:
+            status = _statuses(self._constraints, thetas, rounding).copy()
         else:
             status = np.full(len(thetas), self._shared_feasibility)
-        if (
-            call.settings[0]
-            and (doubtful := (status == Status.OPTIMAL) & self._may_be_unbounded(thetas)).any()
-        ):
-            status[doubtful] = _statuses(self._solver, thetas[doubtful], tuple(call.settings[1:]))
-        return call.tables[0].new_empty(len(thetas), 0), as_tensor(status[:, None], call.tables[0])
+        if costed and (doubtful := (status == Status.OPTIMAL) & self._may_be_unbounded(thetas)).any():
+            status[doubtful] = _statuses(self._solver, thetas[doubtful], rounding)
+        return theta.new_empty(len(thetas), 0), as_tensor(status[:, None], theta)
 
     def _may_be_unbounded(self, thetas: Table) -> Flags:
         """Not if the set is bounded, nor if a limit stops each column on the side to which its cost falls."""

@@ -10,15 +10,12 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from dslc.errors import InputError
-from dslc.program import Program, is_linear, varies
+from dslc.program import Program, is_linear, set_varies, varies
 from dslc.runtime.ipm.rounding import Rounding
-from dslc.runtime.ipm.solver import STATUS
 from dslc.runtime.ipm.termination import NOT_CONVERGED
 from dslc.runtime.model.checks import Finiteness
-from dslc.runtime.model.inputs import Batch, flatten, match
-from dslc.runtime.model.results import split
+from dslc.runtime.model.inputs import flatten, match
 from dslc.runtime.model.settings import Choice, Count, Number
-from dslc.runtime.torch.autograd import guard
 from dslc.runtime.torch.layer import Layer
 from dslc.runtime.torch.projectnet import fitting
 from dslc.runtime.torch.projectnet.geometry import auxiliary_columns
@@ -63,25 +60,31 @@ class ProjectNetLayer(Layer):
         **options: Any,
     ) -> None:
         super().__init__(program, **options)
-        self.steps, self.projections, self.columns = steps, projections, program.form.c.shape[0]
+        self.steps = steps
+        self.projections = projections
+        self.columns = program.form.c.shape[0]
         self.smoothing = smoothing
         # An LP's optimum has no slope in its cost, so only that is smoothed.
         has_flat_optimum = is_linear(program.form) and varies(program.form.c)
         self._default_smoothing = DEFAULT_SMOOTHING if has_flat_optimum else 0.0
-        self.rule, self.schedule = make_rule(rule, self.columns), Schedule()
+        self.rule = make_rule(rule, self.columns)
+        self.schedule = Schedule()
         plain = Choice("admm", "dykstra").named("method").check(method) == "dykstra"
-        self.network = Network(self._key, self._solver, plain, auxiliary_columns(program))
+        self.network = Network(self.model.key, self.model.solver, plain, auxiliary_columns(program))
 
         # Each entry of a variable is a constant, or a multiple of one column. So the distance between
         # decisions is a weighted distance between points.
-        recovery = program.primal[self._output_rows]
+        recovery = program.primal[program.output_entries()]
         matrix, constant = recovery[:, :-1], recovery[:, [-1]]
         weights = np.asarray(matrix.power(2).sum(0), dtype=float)
         inverse = sparse.diags_array(1 / np.where(weights > 0, weights, 1.0)) @ matrix.T
-        self._weights = torch.from_numpy(weights)[None]
+        self._distance_weights = torch.from_numpy(weights)[None]
         self._from_decision = Linear(sparse.hstack([inverse, -inverse @ constant], "csr"))
-        self._to_decision, self._to_variables = Linear(recovery), Linear(program.primal)
-        self._finite = Finiteness(f"{self._key}/point", "the point", np.zeros(recovery.shape[0], dtype=bool))
+        self._to_decision = Linear(recovery)
+        self._to_variables = Linear(program.primal)
+        self._set_varies = set_varies(program.form)
+        finite = Finiteness("the point", np.zeros(recovery.shape[0], dtype=bool))
+        self._require_finite = self.xp.guard(finite, f"{self.model.key}/point")
 
     @property
     def method(self) -> str:
@@ -93,22 +96,26 @@ class ProjectNetLayer(Layer):
         It runs to convergence, except that `method="dykstra"` stops after `projections` iterations in
         `train()`. If no constraint holds a parameter, the parameters may be left out.
         """
-        needed = self.program.parameters if args or kwargs or self._solver.plan.varying_set else ()
-        batch = flatten(
-            [*needed, *self._outputs], [*match(needed, args, kwargs), *self._results.unpack(point)]
-        )
-        values, batch = batch.values[len(needed) :], batch._replace(values=batch.values[: len(needed)])
+        pipeline = self.pipeline
+        results = pipeline.results
+        needed = self.program.parameters if args or kwargs or self._set_varies else ()
+        given = [*match(needed, args, kwargs), *results.unpack(point)]
+        batch = flatten(self.xp, [*needed, *results.outputs], given)
+        values = batch.values[len(needed) :]
+        batch = batch._replace(values=batch.values[: len(needed)])
         joined = torch.cat([value[..., None].flatten(1).expand(batch.size, -1) for value in values], 1).cpu()
-        joined = guard(joined, self._finite, joined, batch.shape)[0]
-        theta = self._theta(batch).cpu() if needed else joined.new_zeros(batch.size, self._solver.inputs)
+        joined = self._require_finite(joined, joined, batch.shape)[0]
+        inputs = self.model.solver.inputs
+        theta = pipeline.theta(batch).cpu() if needed else joined.new_zeros(batch.size, inputs)
         target = self._from_decision(joined).expand(batch.size, -1)
-        rounding = self._theta.rounding(batch)
+        rounding = pipeline.theta.rounding(batch) if needed else ()
         status = self.network.status(theta, costed=False, rounding=rounding)
         if self.training and self.network.plain:
             nearest = self.network.dykstra(theta, target, self.projections)
         else:
-            nearest, status, _ = self.network.project(theta, self._weights, target, status, rounding)
-        return self._package(self._report(status, batch, self._recover(nearest, status)), batch)
+            nearest, status, _ = self.network.project(theta, self._distance_weights, target, status, rounding)
+        outputs = pipeline.require_optima(self._recover(nearest, status), status, batch, self.on_failure)
+        return results.decision(outputs, batch)
 
     @torch.inference_mode(False)
     def fit(
@@ -133,25 +140,25 @@ class ProjectNetLayer(Layer):
             seed: Decides the order of the samples.
             progress: Whether to show a progress bar in a terminal.
         """
-        updates, batch_size = (
-            Count().named("updates").check(updates),
-            Count().named("batch_size").check(batch_size),
-        )
+        updates = Count().named("updates").check(updates)
+        batch_size = Count().named("batch_size").check(batch_size)
         Number(positive=True).named("rate").check(rate)
         batch = self._batch(args, kwargs)
-        thetas = self._theta(batch).detach().cpu()
+        thetas = self.pipeline.theta(batch).detach().cpu()
         values = [value.detach().cpu().expand(batch.size, *value.shape[1:]) for value in batch.values]
-        rounding = self._theta.rounding(batch)
+        rounding = self.pipeline.theta.rounding(batch)
         statuses = self.network.status(thetas, costed=True, rounding=rounding)
-        samples = self._report(statuses, batch, torch.arange(batch.size, device="cpu"))[statuses == 0]
+        every = torch.arange(batch.size, device="cpu")
+        samples = self.pipeline.require_optima(every, statuses, batch, self.on_failure)[statuses == 0]
         if not len(samples):
             raise InputError("there is nothing to fit to: give at least one sample that has a solution")
 
         def loss(chosen: Tensor) -> Tensor:
             (point, _, _), scales = self._approach(thetas[chosen], statuses[chosen], rounding)
             worth = (scales.size * scales.price)[:, 0]  # a typical change in the objective
-            variables = split(self._to_variables(point).expand(len(chosen), -1), self.program.variables)
-            value = self._results.objective([value[chosen] for value in values], variables, None)
+            flat = self._to_variables(point).expand(len(chosen), -1)
+            variables = self.pipeline.results.split(flat, self.program.variables)
+            value = self.pipeline.results.objective([value[chosen] for value in values], variables, None)
             return ((-value if self.program.maximise else value) / worth).mean()
 
         fitting.fit(loss, samples, self.schedule, self.rule, updates, batch_size, rate, seed, progress)
@@ -160,8 +167,8 @@ class ProjectNetLayer(Layer):
     def iterations(self, /, *args: Any, **kwargs: Any) -> Tensor:
         """The iterations that each instance takes in `eval()`, with those that restore feasibility."""
         batch = self._batch(args, kwargs)
-        theta = self._theta(batch).detach().cpu()
-        rounding = self._theta.rounding(batch)
+        theta = self.pipeline.theta(batch).detach().cpu()
+        rounding = self.pipeline.theta.rounding(batch)
         status = self.network.status(theta, costed=True, rounding=rounding)
         restoring = self._approach(theta, status, rounding)[0].iterations
         return (self.steps * self.projections + restoring).long().reshape(batch.shape)
@@ -182,11 +189,9 @@ class ProjectNetLayer(Layer):
 
         return super()._apply(convert, recurse)
 
-    def _decide(self, batch: Batch, theta: Tensor) -> tuple[Tensor, Tensor]:
-        rounding = self._theta.rounding(batch)
-        if self._integers and not self._relaxes(theta):
-            variables, states = self._solve_exactly(theta, rounding)
-            return self._results.select(variables), states[:, STATUS]
+    def _decide(self, theta: Tensor, rounding: Rounding) -> tuple[Tensor, Tensor]:
+        if self.model.has_integers and not self._relaxes(theta):
+            return self._integer_decision(theta, rounding)
         status = self.network.status(theta, costed=True, rounding=rounding)
         if self.on_failure == "nan":  # nothing that a failed instance computes may reach its parameters
             theta = torch.where(status[:, None] == 0, theta, theta.detach())

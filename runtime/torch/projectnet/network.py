@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from dslc.errors import InputError
-from dslc.program import NO_LIMIT, Curve, Flags, is_linear
+from dslc.program import NO_LIMIT, Curve, Flags, is_linear, set_varies
 from dslc.runtime.ipm.rounding import Rounding, largest_share
 from dslc.runtime.ipm.solver import STATUS, Mode, Solver
 from dslc.runtime.ipm.termination import NOT_CONVERGED
@@ -53,8 +53,10 @@ class Network(Constants):
     """If `plain`, every projection is Dykstra's as published: from cold, and with all columns alike."""
 
     def __init__(self, key: str, solver: Solver, plain: bool, auxiliary: Flags) -> None:
-        form, self.plain = solver.form, plain
-        self._linear, self._varying_set = is_linear(form), bool(solver.plan.varying_set)
+        form = solver.form
+        self.plain = plain
+        self._linear = is_linear(form)
+        self._varying_set = set_varies(form)
         self._projector = Projector(f"{key}/{'dykstra' if plain else 'admm'}", constraints_of(form))
         self._verdict = Verdict(f"{key}/verdict", solver)
         self._nearest = Chosen(f"{key}/nearest", Solver(nearest_point(form), form.c.shape[0]))

@@ -18,6 +18,7 @@ from dslc.runtime.simd.batching import Runner
 from dslc.runtime.simd.memory import Table, Vector, vector
 from dslc.runtime.simd.tables import new_table
 from dslc.runtime.torch.autograd import define
+from dslc.runtime.torch.external import Call, Outline, Routine
 from dslc.runtime.torch.projectnet.kernels import passes
 from dslc.runtime.torch.projectnet.kernels.layout import (
     BITS,
@@ -28,7 +29,6 @@ from dslc.runtime.torch.projectnet.kernels.layout import (
     Space,
     State,
 )
-from dslc.runtime.torch.routine import Call, Outline, Routine
 from dslc.runtime.torch.tensors import as_array, as_table, as_tensor
 
 CURVATURES, METRICS, SCHEDULE = 2, 3, 4  # positions in `Inputs`

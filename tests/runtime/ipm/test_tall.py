@@ -48,7 +48,7 @@ def by_clarabel(problem, b, x, value):
 
 
 def factor_entries(layer):
-    return len(layer._solver.plan.pattern.lower.unknowns)
+    return len(layer.model.solver.plan.pattern.lower.unknowns)
 
 
 @pytest.mark.parametrize(
@@ -76,13 +76,13 @@ def test_columns_of_a_wide_part_are_still_eliminated_by_hand():
     rng = np.random.default_rng(0)
     x, many = cp.Variable(COLUMNS), cp.Variable(400, nonneg=True)
     rules = [tall_matrix(rng) @ x <= 1, tall_matrix(rng, 400).T @ many == x]
-    plan = dslc.compile(cp.Problem(cp.Minimize(cp.sum(x) + cp.sum(many)), rules))._solver.plan
+    plan = dslc.compile(cp.Problem(cp.Minimize(cp.sum(x) + cp.sum(many)), rules)).model.solver.plan
     assert np.count_nonzero(plan.unknowns >= 0) == COLUMNS
 
 
 def test_an_equality_is_eliminated_after_its_columns():
     """Before them its pivot would be zero."""
-    plan = dslc.compile(tall_model("sparse equalities")[0])._solver.plan
+    plan = dslc.compile(tall_model("sparse equalities")[0]).model.solver.plan
     positions, columns = np.argsort(plan.pattern.order), plan.unknowns.repeat(np.diff(plan.column_starts))
     equality = ~np.isin(plan.rows, plan.rows[columns < 0])
     assert equality.any()

@@ -1,7 +1,5 @@
-"""The graph in torch: batches, gradients, transforms, copies and damage."""
+"""The graph: batches, gradients, transforms and damage."""
 
-import copy
-import pickle
 from dataclasses import replace
 
 import cvxpy as cp
@@ -11,7 +9,9 @@ import scipy.sparse as sp
 import torch
 
 from dslc.errors import InputError
-from dslc.runtime.model.graph import Graph
+from dslc.runtime.model.graph import Graph, validate
+from dslc.runtime.numpy.namespace import NUMPY
+from dslc.runtime.torch.namespace import TORCH
 from tests.compiler.reference import compiled
 
 x, y, p = cp.Variable(3), cp.Variable(), cp.Parameter((2, 3))
@@ -21,7 +21,7 @@ PROGRAM = compiled(cp.Minimize(LOSS + cp.sum(cp.huber(x - p[0])) + cp.sum_larges
 
 
 def objective(graph, parameter, point):
-    return graph.evaluate([PROGRAM.objective], [parameter], [point, None])[0]
+    return graph.evaluate([parameter], [point, None])[0]
 
 
 def sample(*shape):
@@ -29,34 +29,30 @@ def sample(*shape):
 
 
 def test_a_batch_of_one_broadcasts_against_a_larger_one():
-    graph, parameter, points = Graph(PROGRAM.graph), sample(1, 2, 3), sample(4, 3)
+    graph, parameter, points = Graph(TORCH, PROGRAM.graph, [PROGRAM.objective]), sample(1, 2, 3), sample(4, 3)
     alone = torch.cat([objective(graph, parameter, point[None]) for point in points])
     torch.testing.assert_close(objective(graph, parameter, points), alone)
     assert objective(graph, parameter, points[:0]).shape == (0,)
 
 
-def test_gradients_are_right_even_after_a_first_call_in_inference_mode():
-    graph, inputs = Graph(PROGRAM.graph), (sample(2, 2, 3), sample(1, 3))
+def test_gradients_are_right_for_a_graph_made_in_inference_mode():
+    inputs = sample(2, 2, 3), sample(1, 3)
     with torch.inference_mode():
+        graph = Graph(TORCH, PROGRAM.graph, [PROGRAM.objective])
         objective(graph, *inputs)
     torch.autograd.gradcheck(lambda *inputs: objective(graph, *inputs), [t.requires_grad_() for t in inputs])
 
 
-def test_it_works_under_function_transforms_and_can_be_copied_afterwards():
-    graph, parameters, point = Graph(PROGRAM.graph), sample(4, 2, 3), sample(1, 3)
+def test_it_works_under_function_transforms():
+    graph, parameters, point = Graph(TORCH, PROGRAM.graph, [PROGRAM.objective]), sample(4, 2, 3), sample(1, 3)
     slopes = torch.vmap(torch.func.grad(lambda one: objective(graph, one[None], point)[0]))(parameters)
-    for twin in (graph, copy.deepcopy(graph), pickle.loads(pickle.dumps(graph))):
-        total = objective(twin, parameters.requires_grad_(), point).sum()
-        torch.testing.assert_close(torch.autograd.grad(total, parameters)[0], slopes)
+    total = objective(graph, parameters.requires_grad_(), point).sum()
+    torch.testing.assert_close(torch.autograd.grad(total, parameters)[0], slopes)
 
 
 def test_a_plain_parameter_passes_through_untouched():
     program, value = compiled(cp.Minimize(cp.sum(p @ x))), sample(2, 2, 3)
-    assert Graph(program.graph).evaluate(program.inputs, [value])[0] is value
-
-
-def test_it_knows_which_variables_a_node_needs():
-    assert Graph(PROGRAM.graph).variables_of(PROGRAM.objective) == {0}
+    assert Graph(TORCH, program.graph, program.inputs).evaluate([value])[0] is value
 
 
 @pytest.mark.parametrize(
@@ -76,4 +72,4 @@ def test_it_knows_which_variables_a_node_needs():
 def test_a_damaged_graph_is_refused(operation, damage):
     nodes = [replace(node, **damage) if node.operation == operation else node for node in PROGRAM.graph]
     with pytest.raises(InputError, match="malformed"):
-        Graph(nodes).validate([(2, 3)], [(3,), ()])
+        validate(NUMPY, nodes, [(2, 3)], [(3,), ()])

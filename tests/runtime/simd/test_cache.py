@@ -16,7 +16,7 @@ from dslc.runtime.linalg.ldl import factorise
 from dslc.runtime.simd import jit
 from tests.runtime.cases import linear
 
-SCRIPT = "import sys, dslc; print(dslc.__file__, dslc.load(sys.argv[1])._solver.plan.row_units)"
+SCRIPT = "import sys, dslc; print(dslc.__file__, dslc.load(sys.argv[1]).model.solver.plan.row_units)"
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def start(tmp_path):
 def finish(process: subprocess.Popen, folder: Path) -> str:
     output, _ = process.communicate(timeout=300)
     assert process.returncode == 0
-    assert output.endswith(f"{folder / 'dslc' / '__init__.py'} {linear()._solver.plan.row_units}\n")
+    assert output.endswith(f"{folder / 'dslc' / '__init__.py'} {linear().model.solver.plan.row_units}\n")
     return output
 
 
@@ -101,7 +101,7 @@ def test_an_entry_point_calls_its_own_copies_of_the_inner_kernels():
     def entry(plan, work):
         factorise(plan.pattern, work.factor, work.data.A, work.inverse, 0.0)
 
-    plan = linear()._solver.plan
+    plan = linear().model.solver.plan
     dispatcher = numba.njit(**jit._ENTRY_OPTIONS)(entry)
     dispatcher.compile((plan.numba_type, make_work(plan, 1, 0).numba_type))
     (code,) = dispatcher.inspect_llvm().values()

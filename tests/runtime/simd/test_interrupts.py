@@ -68,7 +68,7 @@ def test_an_interrupted_plan_stops_and_the_next_one_is_whole(monkeypatch):
     interrupter.finish()
     assert interrupter.returns == 0
     order = planning.make_plan(layer.program.form).pattern.order
-    assert order.tolist() == layer._solver.plan.pattern.order.tolist()
+    assert order.tolist() == layer.model.solver.plan.pattern.order.tolist()
 
 
 def test_an_interrupted_compilation_stops_and_can_be_done_again(monkeypatch, fresh_kernel):

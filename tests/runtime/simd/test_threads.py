@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader
 
 import dslc
 from dslc.runtime.ipm.solver import Mode
+from dslc.runtime.model.compiled import Task
 from dslc.runtime.simd import batching
 from dslc.runtime.simd.batching import Runner
 from dslc.runtime.simd.threads import _Crew, in_threads
@@ -57,10 +58,10 @@ def test_as_many_threads_work_as_torch_may_use(monkeypatch, count):
 
 def test_a_kernel_releases_the_gil():
     layer, others = linear(), []
-    thetas = layer._theta(layer._batch(sample(20_000), {})).numpy()
+    thetas = layer.pipeline.theta(layer.pipeline.batch(sample(20_000), {}, stay=False)).numpy()
 
     def solve():
-        layer._solver.forward(layer._to_outputs, thetas, Mode(), False)
+        layer.model.solve(Task.DECISION, Mode().settings(), [thetas], keep=False)
 
     def run_when_let():
         with gate:
@@ -136,7 +137,7 @@ def test_ctrl_c_ends_a_batch_after_the_pieces_in_hand(monkeypatch, interruptible
 def test_ctrl_c_does_not_wait_for_a_long_solve_and_tells_it_to_stop(monkeypatch, interruptible):
     layer, inputs = linear(), sample(8)
     expected, heard, ended, statuses = layer(*inputs), threading.Event(), threading.Event(), []
-    versions = layer._solver._runner._compiled
+    versions = layer.model.solver._runner._compiled
     ((version, kernel),) = versions.items()
 
     def slow_to_start(*arguments):

@@ -1,19 +1,18 @@
-"""The work that a layer does outside torch: routines, which compute, and checks, which raise.
+"""The work that a layer does outside torch: routines, which compute, and inspectors, which raise.
 
 An operator's arguments can only be tensors, numbers and text, so it finds these objects by a key.
 """
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
 
 from dslc.errors import Error
-from dslc.program import Shape
-
-PROBES = 1 << 22  # how many numbers the copies of a batch may hold in `Routine.tangent`
+from dslc.program import Indices, Shape
+from dslc.runtime.model.solution_maps import Outline, jvp_from_vjps
 
 _LIVE: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
@@ -46,18 +45,10 @@ class Keyed:
             ) from None
 
 
-class Check(Keyed):
+class Inspector(Keyed):
     def inspect(self, values: Tensor, batch: Shape) -> bool:
         """Raise if the values, a row for each instance or one for all, are bad. Tells if all are finite."""
         raise NotImplementedError
-
-
-class Outline(NamedTuple):
-    """What a tracer must know of a routine without running it."""
-
-    outputs: int  # the length of a row of outputs
-    kept: int  # and of a row of states
-    affine: bool  # the outputs are piecewise affine in the inputs, so their second derivative is zero
 
 
 class Call(NamedTuple):
@@ -70,7 +61,7 @@ class Call(NamedTuple):
 class Routine(Keyed):
     """A differentiable function of float64 tables with a row for each instance. It returns new tensors."""
 
-    operators: ClassVar[Any]  # from `autograd.define`
+    operators: Any  # from `autograd.define`
     shared: tuple[int, ...] = ()  # the tables that have one row for all instances, which the first never has
 
     def outline(self, settings: Sequence[float]) -> Outline:
@@ -80,22 +71,18 @@ class Routine(Keyed):
         """The outputs and the states. Unless `keep`, the states may lack what only a derivative needs."""
         raise NotImplementedError
 
-    def backward(self, call: Call, states: Tensor, seeds: Tensor, wanted: Sequence[int]) -> list[Tensor]:
-        """Each instance's seeds times its Jacobian, for each wanted table, even a shared one."""
+    def backward(self, call: Call, states: Tensor, cotangents: Tensor, wanted: Sequence[int]) -> list[Tensor]:
+        """Each instance's cotangents times its Jacobian, for each wanted table, even a shared one."""
         raise NotImplementedError
 
-    def tangent(self, call: Call, states: Tensor, directions: Tensor, wanted: Sequence[int]) -> Tensor:
-        """Each Jacobian times its row of directions, in which the wanted tables are joined.
+    def tangent(self, call: Call, states: Tensor, tangents: Tensor, wanted: Sequence[int]) -> Tensor:
+        """Each Jacobian times its row of tangents, in which the wanted tables are joined.
 
         This default takes a backward pass for each output.
         """
-        (batch, inputs), outputs = directions.shape, self.outline(call.settings).outputs
-        result = directions.new_empty(batch * outputs)
-        step = max(PROBES // (inputs + outputs + states.shape[1]), 1)
-        for first in range(0, len(result), step):
-            entries = torch.arange(first, min(first + step, len(result)), device=result.device)
-            rows, seeds = entries // outputs, torch.nn.functional.one_hot(entries % outputs, outputs).double()
+
+        def vjp(rows: Indices, cotangents: Tensor) -> Tensor:
             tables = [table if i in self.shared else table[rows] for i, table in enumerate(call.tables)]
-            jacobian = self.backward(Call(tables, call.settings), states[rows], seeds, wanted)
-            result[entries] = (torch.cat(jacobian, 1) * directions[rows]).sum(1)
-        return result.view(batch, outputs)
+            return torch.cat(self.backward(Call(tables, call.settings), states[rows], cotangents, wanted), 1)
+
+        return jvp_from_vjps(vjp, tangents, self.outline(call.settings).outputs, states.shape[1])

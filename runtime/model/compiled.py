@@ -1,0 +1,105 @@
+"""The compiled model: solves and their derivatives on plain arrays, which every framework calls."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Self
+
+from dslc.program import Program, storage
+from dslc.runtime.ipm.solver import Solver
+from dslc.runtime.model.solution_maps import (
+    AtTrueMu,
+    Continuous,
+    Outline,
+    Settings,
+    SolutionMap,
+    WithMultipliers,
+)
+from dslc.runtime.model.surrogate import Regret, Surrogate
+from dslc.runtime.simd.memory import Table
+from dslc.runtime.simd.vectors import Map
+
+
+class Task(StrEnum):
+    """What a solve gives, and which derivative it has. All but INTEGER relax integers and take a `Mode`."""
+
+    DECISION = "decision"  # the variables that a call returns, with their own derivative
+    SURROGATE = "surrogate"  # the same optimum, with a smoothed derivative in the costs that make it jump
+    VARIABLES = "variables"  # every variable
+    MULTIPLIERS = "multipliers"  # every variable, and then the multipliers
+    INTEGER = "integer"  # every variable at the integer optimum, for a model that has integers
+    REGRET = "regret"  # every variable, and then a 0 that has the smoothed derivative of the regret
+    AT_TRUE_MU = "at true mu"  # every variable on the central path, and then its mu
+
+
+NEED_TRUE_THETA = (Task.REGRET, Task.AT_TRUE_MU)  # as their second table
+
+
+class CompiledModel:
+    """A program with its solver. It has no settings, and any number of threads and layers may share it.
+
+    Each table is float64 in C order, with a row for each instance. `tables` holds theta, and then the true
+    theta for a task that needs it.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.key = storage.fingerprint(program)
+        self.has_integers = bool(program.form.integer.any())
+        self.has_path = len(program.form.bounds.columns) > 0  # without bounds there is no barrier
+
+        variables = program.primal
+        outputs = variables[program.output_entries()]
+        shown = abs(variables).sum(0)[:-1] > 0
+        solver = self.solver = Solver(program.form, max(variables.shape[0], outputs.shape[0]), shown)
+
+        to_variables = Map.of(variables)
+        self._surrogate = Surrogate(program, solver, outputs)
+        self._regret = Regret(program, solver, variables)
+        self._maps: dict[Task, SolutionMap] = {
+            Task.DECISION: Continuous(solver, Map.of(outputs)),
+            Task.SURROGATE: self._surrogate,
+            Task.VARIABLES: Continuous(solver, to_variables),
+            Task.MULTIPLIERS: WithMultipliers(solver, to_variables),
+            Task.REGRET: self._regret,
+            Task.AT_TRUE_MU: AtTrueMu(solver, to_variables),
+        }
+        if self.has_integers:
+            from dslc.runtime.model.integer_optimum import IntegerOptimum  # other models start faster without
+
+            self._maps[Task.INTEGER] = IntegerOptimum(program, solver)
+        self.tasks = tuple(self._maps)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def solve(
+        self, task: Task, settings: Settings, tables: Sequence[Table], keep: bool = True
+    ) -> tuple[Table, Table]:
+        """The outputs, NaN where an instance fails, and the states, whose first columns include STATUS.
+
+        Unless `keep`, the states may lack what only a derivative needs.
+        """
+        return self._maps[task].solve(settings, tables, keep)
+
+    def vjp(
+        self, task: Task, settings: Settings, tables: Sequence[Table], states: Table, cotangents: Table
+    ) -> Table:
+        """Each instance's cotangents of the outputs times its Jacobian in theta. It is 0 for a failure."""
+        return self._maps[task].vjp(settings, tables, states, cotangents)
+
+    def jvp(
+        self, task: Task, settings: Settings, tables: Sequence[Table], states: Table, tangents: Table
+    ) -> Table:
+        """Each instance's Jacobian times its tangents of theta."""
+        return self._maps[task].jvp(settings, tables, states, tangents)
+
+    def outline(self, task: Task, settings: Settings) -> Outline:
+        return self._maps[task].outline(settings)
+
+    def jumping_parameters(self) -> list[int]:
+        """The positions of the parameters in which SURROGATE smooths the derivative."""
+        return self._surrogate.jumps.parameters if self._surrogate.jumps else []
+
+    def regret_jumps(self) -> bool:
+        """Whether REGRET has anything to smooth."""
+        return self._regret.jumps is not None

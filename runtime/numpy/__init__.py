@@ -1,0 +1,1 @@
+"""The layer on NumPy arrays, which has no derivatives."""
