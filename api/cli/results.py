@@ -54,14 +54,13 @@ class Result:
 def solve_all(layer: NumpyLayer, program: Program, instances: Instances) -> list[Result]:
     results: list[Result] = []
     step = 1 if program.form.integer.any() else 16
-    with terminal.progress_bar() as bar:
-        task = bar.add_task("solving", total=instances.count, visible=instances.count > 1)
+    with terminal.progress_bar("solving", instances.count) as update:
 
         def show_search(cost: float, gap: float) -> None:
             if (seconds := time.monotonic() - began) >= QUIET_SECONDS:
                 best = -cost if program.maximise else cost
                 found = f"best {best:.7g}, gap {gap:.3g}" if math.isfinite(best) else "no point yet"
-                bar.update(task, description=f"searching for {seconds:.0f} s: {found}", visible=True)
+                update(description=f"searching for {seconds:.0f} s: {found}", visible=True)
 
         while (start := len(results)) < instances.count:
             began = time.monotonic()
@@ -73,7 +72,7 @@ def solve_all(layer: NumpyLayer, program: Program, instances: Instances) -> list
                 layer.solve(*instances.values)  # this is refused too, and counts instances as the file does
                 raise
             results += _split(solution, program)
-            bar.update(task, description="solving", completed=len(results))
+            update(description="solving", completed=len(results))
             step *= 2 if time.monotonic() - began < STEP_SECONDS else 1
     return results
 

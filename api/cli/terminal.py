@@ -1,25 +1,32 @@
 """What the commands print and write. Users' text is never read as markup or control codes."""
 
+from __future__ import annotations
+
 import json
-from collections.abc import Iterator, Sequence
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
-from rich import box
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-from rich.table import Table
-from rich.text import Text
 
 from dslc.errors import InputError
 from dslc.files import replacing
 
+if TYPE_CHECKING:  # rich is slow to import, and JSON needs none of it
+    from rich.console import Console
+    from rich.text import Text
+
+FORCING_A_TERMINAL = ("FORCE_COLOR", "TTY_COMPATIBLE")  # environment variables that rich obeys
 PIPE_WIDTH = 160
 GAP = 3  # between the columns of a table
 
 
 def _console(stderr: bool = False) -> Console:
+    from rich.console import Console
+
     console = Console(stderr=stderr, highlight=False)
     if not console.is_terminal:
         console.width = max(console.width, PIPE_WIDTH)
@@ -27,6 +34,8 @@ def _console(stderr: bool = False) -> Console:
 
 
 def _plain(value: object) -> Text:
+    from rich.text import Text
+
     text = f"{value:.7g}" if isinstance(value, float) else str(value)
     return Text("".join(c if c.isprintable() or c == "\n" else " " for c in text))
 
@@ -56,6 +65,10 @@ def show_table(title: str, headings: Sequence[str], rows: Sequence[Sequence[obje
     """Print a table, unless it has no rows. Numbers go to the right."""
     if not rows:
         return
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     fullest = max(rows, key=len)
     for heading, cell in zip(headings, fullest):
@@ -71,11 +84,22 @@ def show_table(title: str, headings: Sequence[str], rows: Sequence[Sequence[obje
         say(note)
 
 
-def progress_bar() -> Progress:
-    """A bar on the standard error, which shows only in a terminal and goes when the work is done."""
+@contextmanager
+def progress_bar(description: str, total: int) -> Iterator[Callable[..., None]]:
+    """A bar on the standard error, which shows only in a terminal and goes when the work is done.
+
+    It yields a function that takes a new `description`, `completed` or `visible`.
+    """
+    if not (sys.stderr.isatty() or any(name in os.environ for name in FORCING_A_TERMINAL)):
+        yield lambda **changes: None
+        return
+    from rich.progress import MofNCompleteColumn, Progress
+
     console = _console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(description, total=total, visible=total > 1)
+        yield lambda **changes: bar.update(task, **changes)
 
 
 def check_output(output: Path, *suffixes: str) -> None:

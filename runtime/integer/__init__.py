@@ -1,5 +1,1 @@
 """Integer optima. Every point that a solver gives is checked, and so is every bound that can be."""
-
-from dslc.runtime.integer.solver import GAP, IntegerSolver
-
-__all__ = ["GAP", "IntegerSolver"]

@@ -27,6 +27,9 @@ class Graph:
         self._nodes = tuple(nodes)
         self._wanted = tuple(wanted)
         self._order = ancestors(nodes, wanted)
+        # Theta is most often the parameters as they are, and a small model's call would notice the loop.
+        only_parameters = all(nodes[position].operation == "parameter" for position in wanted)
+        self._chosen = [int(nodes[position].options[0]) for position in wanted] if only_parameters else None
         self._of_variables = descendants(nodes, lambda node: node.operation == "variable")
         self._steep = descendants(nodes, _is_steep)  # these may be infinite, or have an infinite slope
         kinks = [position for position in self._order if nodes[position].operation in KINKS]
@@ -51,8 +54,11 @@ class Graph:
 
         Given each variable's relative error, a kink that lies within the error has its least slope.
         """
+        if self._chosen is not None:
+            return [parameters[index] for index in self._chosen]
         xp = self._xp
-        given = [array for array in (*parameters, *variables) if array is not None]
+        given = parameters or [array for array in variables if array is not None]
+        like = given[0] if given else None  # the constants follow it to its device
         values: dict[int, Array] = {}
         errors: dict[int, Array] = {}
         for position in self._order:
@@ -69,7 +75,7 @@ class Graph:
                     errors[position] = error_of(xp, variables[index], relative_errors[index])
                 continue
 
-            data = () if node.data is None else self._data[position](given[0] if given else None)
+            data = self._data[position](like) if position in self._data else ()
             arguments = [*[values[k] for k in node.arguments], *data, *node.options]
             if position in self._steep:
                 value = self._evaluate_steep(node, arguments)

@@ -85,7 +85,7 @@ class BaseHSDLayer(BaseLayer):
         mode = self._training_mode(rounding) if self.training else Mode(rounding=rounding)
         task = Task.SURROGATE if self._smoothed and mode.gradient_smoothing > 0 else Task.DECISION
         outputs, states = self.pipeline.solvers[task](mode.settings(), theta)
-        return outputs, states[:, STATUS]
+        return outputs, self.xp.column(states, STATUS)
 
     def _smooths_only_the_gradient(self) -> bool:
         return self.smoothing is None and self.cutoff is None and self.damping is None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dslc.program import Program
-from dslc.runtime.integer import GAP, IntegerSolver
+from dslc.runtime.integer.solver import GAP, IntegerSolver
 from dslc.runtime.ipm.solver import Solver
 from dslc.runtime.model.solution_maps import Outline, Settings, SolutionMap, recover
 from dslc.runtime.simd.memory import Table

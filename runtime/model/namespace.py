@@ -116,6 +116,9 @@ class Namespace(ABC):
     def stop_gradient(self, array: Array) -> Array:
         return array
 
+    def column(self, table: Array, position: int) -> Array:
+        return table[:, position]
+
     def norm(self, array: Array, p: float) -> Array:
         """The p-norm, whose gradient at 0 is 0."""
         return self.linalg.vector_norm(array, ord=p, axis=-1)

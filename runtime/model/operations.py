@@ -22,7 +22,7 @@ Operation: TypeAlias = Callable[..., Array]
 
 def rows(x: Array) -> Array:
     """A row for each instance."""
-    return x.reshape(x.shape[0], math.prod(x.shape[1:]))
+    return x if x.ndim == 2 else x.reshape(x.shape[0], math.prod(x.shape[1:]))
 
 
 def _unary(name: str) -> Operation:
@@ -32,7 +32,8 @@ def _unary(name: str) -> Operation:
 def _concat(xp: Namespace, *parts: Array) -> Array:
     batch = next((part.shape[0] for part in parts if part.shape[0] != 1), 1)
     tables = [rows(part) for part in parts]
-    return xp.concat([xp.broadcast_to(table, (batch, table.shape[1])) for table in tables], axis=1)
+    tables = [t if t.shape[0] == batch else xp.broadcast_to(t, (batch, t.shape[1])) for t in tables]
+    return xp.concat(tables, axis=1)
 
 
 def _linear(xp: Namespace, x: Array, *matrix: Array) -> Array:

@@ -73,8 +73,7 @@ class Theta:
         for guard, value in zip(self._finiteness, results):
             if may_be_infinite:
                 value = guard(value, value, batch.shape)[0]
-            if value.ndim != 2:
-                value = rows(value)
+            value = rows(value)
             if value.shape[0] != batch.size:
                 value = xp.broadcast_to(value, (batch.size, value.shape[1]))
             parts.append(value)

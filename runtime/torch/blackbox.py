@@ -11,7 +11,7 @@ from torch.autograd.function import once_differentiable
 
 from dslc.errors import ModelError
 from dslc.program import Floats
-from dslc.runtime.integer import IntegerSolver
+from dslc.runtime.integer.solver import IntegerSolver
 from dslc.runtime.ipm.relaxation import with_more_inputs
 from dslc.runtime.ipm.solver import STATUS
 from dslc.runtime.model.inputs import Batch

@@ -79,7 +79,8 @@ class TorchNamespace(Namespace):
         return widened, errors, _common_dtype(arrays, deciding), device
 
     def deliver(self, array: Tensor, dtype: torch.dtype, device: torch.device | None) -> Tensor:
-        array = array.to(dtype)  # first, since the device may have no float64
+        # The cast comes first, since the device may have no float64. `float` is quicker than `to`.
+        array = array.float() if dtype == torch.float32 else array.to(dtype)
         return array if device is None else array.to(device)
 
     def device_of(self, array: Tensor) -> torch.device:
@@ -132,13 +133,19 @@ class TorchNamespace(Namespace):
         factor, failure = torch.linalg.cholesky_ex(matrices)
         return torch.where(failure[..., None, None] == 0, factor, nan)
 
-    # The standard's versions of these handle cases that never arise here, and take several times as long.
+    # The general versions of these handle cases that never arise here, so are slower or cannot be traced.
+
+    def column(self, table: Tensor, position: int) -> Tensor:
+        return table.select(1, position)
 
     def take(self, array: Tensor, indices: Tensor, axis: int) -> Tensor:
         return array.index_select(axis, indices)
 
     def where(self, condition: Tensor, then: Any, otherwise: Any) -> Tensor:
         return torch.where(condition, then, otherwise)
+
+    def clip(self, array: Tensor, lowest: float | None, highest: float | None) -> Tensor:
+        return array.clamp(lowest, highest)
 
     def sign(self, array: Tensor) -> Tensor:
         return array.sign()

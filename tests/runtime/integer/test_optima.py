@@ -119,7 +119,9 @@ def test_a_logarithmic_objective_matches_enumeration():
 
 
 def test_an_integral_relaxation_needs_no_search(monkeypatch):
-    monkeypatch.setattr("dslc.runtime.integer.IntegerSolver._search", lambda *_: pytest.fail("it searched"))
+    monkeypatch.setattr(
+        "dslc.runtime.integer.solver.IntegerSolver._search", lambda *_: pytest.fail("it searched")
+    )
     pair, cost = cp.Variable((5, 5), boolean=True), cp.Parameter((5, 5))
     constraints = [cp.sum(pair, axis=0) == 1, cp.sum(pair, axis=1) == 1]
     layer = dslc.compile(cp.Problem(cp.Minimize(cp.sum(cp.multiply(cost, pair))), constraints))
