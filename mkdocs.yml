@@ -19,6 +19,7 @@ nav:
       - Losses: losses.md
       - Failures: failures.md
       - In PyTorch: pytorch.md
+      - In NumPy and JAX: frameworks.md
       - Devices: devices.md
       - Saving: saving.md
       - From cvxpylayers or PyEPO: migrating.md

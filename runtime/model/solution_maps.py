@@ -5,7 +5,7 @@ They work on tables of float64 with a row for each instance: NumPy arrays, or te
 
 from collections.abc import Callable, Sequence
 from math import nan
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -145,10 +145,11 @@ def side_by_side(*parts: Table) -> Table:
     return table
 
 
-def jvp_from_vjps(vjp: Callable[[Indices, Table], Table], tangents: Table, outputs: int, kept: int) -> Table:
+def jvp_from_vjps(vjp: Callable[[Indices, Any], Any], tangents: Any, outputs: int, kept: int) -> Any:
     """Each Jacobian times its row of tangents, by a backward pass for each output.
 
     `vjp(rows, cotangents)` differentiates those rows of the batch, each of which has `kept` states.
+    The tables are NumPy arrays, or tensors on any device.
     """
     batch, inputs = tangents.shape
     results = new_table(tangents, batch, outputs)
