@@ -36,7 +36,8 @@ def read_model(source: str | os.PathLike[str], data: Mapping[str, object] | None
     """Read a `.dsl` file, `file.py:name`, or an MPS or LP file. Values in `data` may be paths."""
     if not isinstance(data, Mapping | None):
         raise ModelError(f"`data` is a dict of values by name, not a {type(data).__name__}")
-    text, data = os.fspath(source), data or {}
+    text = os.fspath(source)
+    data = data or {}
     if text.lower().endswith(".dsl"):
         from dslc.dsl.syntax.parser import parse_file
 

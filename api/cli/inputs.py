@@ -67,7 +67,9 @@ def _named_apart(program: Program) -> Program:
     """CVXPY lets a name repeat, but the commands go by name. The second `x` becomes `x_2`."""
 
     def renamed(items: tuple[Any, ...]) -> tuple[Any, ...]:
-        given, seen, result = {item.name for item in items}, Counter[str](), []
+        given = {item.name for item in items}
+        seen = Counter[str]()
+        result = []
         for item in items:
             name = item.name
             seen[name] += 1

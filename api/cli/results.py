@@ -130,7 +130,8 @@ def show_one(result: Result, program: Program, every: bool, with_gaps: bool) -> 
             terminal.say(f"gap: {result.gap:.3g}")
     groups = ("Values", _outputs(program), result.values), ("Duals", program.constraints, result.duals)
     for title, items, arrays in groups:
-        rows, hidden = [], 0
+        rows = []
+        hidden = 0
         for item in items if arrays else ():
             values = _rounded(np.asarray((arrays or {})[item.name]))
             few = every or values.size <= SHOWN

@@ -23,7 +23,8 @@ class Instance:
 
     @classmethod
     def of(cls, form: Form, theta: Floats) -> Self:
-        known, terms = with_one(theta), form.terms
+        known = with_one(theta)
+        terms = form.terms
         columns, rows = form.c.shape[0], form.b.shape[0]
         weights, shifts = terms.weights @ known, terms.shifts @ known
         triangle = sparse.csc_array(

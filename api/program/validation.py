@@ -11,7 +11,8 @@ from dslc.program import Curve, Form, Matrix, Program
 
 def validate(program: Program) -> None:
     """Raise ValueError unless the sizes agree and every index is in range."""
-    graph, form = program.graph, program.form
+    graph = program.graph
+    form = program.form
     nodes = [*program.inputs, program.objective, *(condition.node for condition in program.conditions)]
     _indices(np.array(nodes), len(graph), "the graph")
     _indices(np.array(program.outputs, dtype=int), len(program.variables), "the outputs")
@@ -19,7 +20,8 @@ def validate(program: Program) -> None:
     inputs = sum(prod(graph[node].shape) for node in program.inputs)
     _validate_form(form, inputs + 1)
 
-    columns, multipliers = form.c.shape[0], form.b.shape[0] + len(form.bounds.columns)
+    columns = form.c.shape[0]
+    multipliers = form.b.shape[0] + len(form.bounds.columns)
     values, duals = (
         sum(prod(item.shape) for item in group) for group in (program.variables, program.constraints)
     )
@@ -32,7 +34,10 @@ def validate(program: Program) -> None:
 
 
 def _validate_form(form: Form, width: int) -> None:
-    columns, rows, terms, bounds = form.c.shape[0], form.b.shape[0], form.terms, form.bounds
+    columns = form.c.shape[0]
+    rows = form.b.shape[0]
+    terms = form.terms
+    bounds = form.bounds
     _matrix(form.A, rows, columns, width, "A")
     _matrix(form.Q, columns, columns, width, "Q")
     _require((form.Q.rows <= form.Q.columns).all(), "Q")

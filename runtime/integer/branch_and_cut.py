@@ -33,8 +33,12 @@ class BranchAndCut:
     def __init__(
         self, search: Search, region: Region, objective: LinearObjective, verify: Callable[[Floats], Relaxed]
     ) -> None:
-        self._search, self._region, self._objective, self._verify = search, region, objective, verify
-        self._cost, self._model = objective.cost, Model(**OPTIONS)
+        self._search = search
+        self._region = region
+        self._objective = objective
+        self._verify = verify
+        self._cost = objective.cost
+        self._model = Model(**OPTIONS)
         costs = abs(self._cost * column_units(region))
         continuous = min(costs[(costs > 0) & ~region.integer], default=0.0)
         self._least_error = TOLERANCE * (continuous + cost_unit(costs) / TYPICAL_COST)
@@ -43,10 +47,12 @@ class BranchAndCut:
         return (self._bound(self._region.within(node)) for node in nodes)
 
     def _bound(self, whole: Region) -> Relaxed:
-        search, region = self._search, self._without_big_m(whole)
+        search = self._search
+        region = self._without_big_m(whole)
         if region is None:
             return EMPTY
-        first, suspects = UNKNOWN, region.big_m_rows
+        first = UNKNOWN
+        suspects = region.big_m_rows
         for tolerance, digits in ATTEMPTS:
             relaxed = self._run(in_digits(region, suspects) if digits else region, tolerance)
             if self._is_refuted(relaxed.bound, whole):
@@ -82,10 +88,12 @@ class BranchAndCut:
         return bound > self._search.value + self._error(x)
 
     def _run(self, region: Region, tolerance: float, nodes: int = ANY_NUMBER) -> Relaxed:
-        search, model, size = self._search, self._model, len(self._cost)
+        search = self._search
+        model = self._model
+        size = len(self._cost)
         model.load(region, integer=True)
         model.restart(np.pad(self._cost, (0, len(region.integer) - size)), TYPICAL_COST)
-        constant = search.constant if search.wanted_gap else 0.0  # it would only blunt an exact search
+        constant = search.constant if search.wanted_gap else 0.0  # only a relative gap needs it
         model.highs.changeObjectiveOffset(constant / model.unit)
         model.set(time_limit=search.seconds, mip_max_nodes=nodes)
         model.set(mip_rel_gap=search.wanted_gap, mip_feasibility_tolerance=tolerance)
@@ -111,7 +119,7 @@ class BranchAndCut:
         return Relaxed(bound, best, self._error(best))
 
     def _error(self, x: Floats) -> float:
-        """Of HiGHS's objective, which gains from the tolerance of the rows that hold continuous columns."""
+        """The error of HiGHS's objective, which comes mostly from its tolerance on continuous columns."""
         return float(
             abs(self._cost * x) @ np.where(self._region.integer, ACCURACY, TOLERANCE) + self._least_error
         )

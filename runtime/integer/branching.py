@@ -37,9 +37,13 @@ class Tree:
     def __init__(
         self, search: Search, region: Region, objective: Objective, relax: Relax, width: int = 1
     ) -> None:
-        self._search, self._region, self._objective = search, region, objective
-        self._relax, self._width = relax, width
-        self._columns, self._serial = np.flatnonzero(region.integer), count(0, -1)
+        self._search = search
+        self._region = region
+        self._objective = objective
+        self._relax = relax
+        self._width = width
+        self._columns = np.flatnonzero(region.integer)
+        self._serial = count(0, -1)
         root = region.box[:, self._columns]
         self._queue = [_Node(DIVING, next(self._serial), -math.inf, root)]
         self._longest_queue = MOST_BYTES // root.nbytes
@@ -49,7 +53,8 @@ class Tree:
 
     @property
     def can_grow(self) -> bool:
-        search, waiting = self._search, len(self._queue)
+        search = self._search
+        waiting = len(self._queue)
         if self._nodes >= MOST_NODES or self._failures >= MOST_FAILURES or waiting > self._longest_queue:
             return False
         return waiting > 0 and not search.finished and search.seconds > 0
@@ -95,7 +100,7 @@ class Tree:
             self._failures += relaxed.bound == UNKNOWN.bound
             if k == 0 and relaxed.x is not None:
                 self._latest = relaxed.x
-                if self._nodes.bit_count() == 1:  # ever more seldom, since an early point is worth the most
+                if self._nodes.bit_count() == 1:  # at powers of 2, since an early point prunes the most
                     floored = np.floor(relaxed.x + NEARLY_WHOLE)
                     self._try(relaxed, np.where(self._region.integer, floored, relaxed.x))
             bound = max(node.bound, relaxed.bound)
@@ -111,7 +116,8 @@ class Tree:
 
     def _judge(self, node: _Node, relaxed: Relaxed, dive: bool) -> None:
         """Split the node, unless rounding its optimum settles it."""
-        region, (lower, upper) = self._region, node.box
+        region = self._region
+        lower, upper = node.box
         x = np.zeros(len(region.integer)) if relaxed.x is None else relaxed.x
         values = np.minimum(np.maximum(x[self._columns], lower), upper)
         scores = abs(values - np.rint(values))
@@ -126,7 +132,9 @@ class Tree:
 
     def _settles(self, node: _Node, relaxed: Relaxed, point: Floats) -> bool:
         """Whether the node leaves the tree, because the point is as good as its bound or is its only one."""
-        search, bound, error = self._search, node.bound, relaxed.error
+        search = self._search
+        bound = node.bound
+        error = relaxed.error
         is_leaf = bool((node.box[0] == node.box[1]).all())
         self._try(relaxed, point)
         if bound + error < search.cutoff and (relaxed.x is not None or is_leaf):
@@ -164,12 +172,15 @@ class Tree:
         room = self._search.cutoff - relaxed.bound
         if relaxed.slopes is None or room == math.inf:
             return node
-        slopes, (lower, upper) = relaxed.slopes[self._columns], node.box
+        slopes = relaxed.slopes[self._columns]
+        lower, upper = node.box
         sizes = abs(slopes)
         steep = (sizes * np.minimum(upper - lower, 1 / EPSILON) > room).nonzero()[0]
         if not len(steep):
             return node
-        box, rising, steps = node.box.copy(), slopes[steep] > 0, np.floor(room / sizes[steep])
+        box = node.box.copy()
+        rising = slopes[steep] > 0
+        steps = np.floor(room / sizes[steep])
         box[1 * rising, steep] = np.where(rising, lower[steep] + steps, upper[steep] - steps)
         lost = relaxed.bound + ((steps + 1) * sizes[steep]).min()  # the bound of what is left out
         self._closed = min(self._closed, max(self._search.cutoff, lost))

@@ -10,21 +10,25 @@ from scipy import sparse
 from dslc.program import Floats, Indices
 from dslc.runtime.integer.region import EPSILON, OUTWARD, Region
 
-FAR = 1e6  # times so wide a range, the rounding error of a reduced cost would spoil the bound
-NOISE = 1e-11  # so there a sum counts as 0 if it is below this share of its terms
+# A reduced cost's rounding error is multiplied by its column's range. Where that range is above FAR, the
+# reduced cost counts as 0 if it is below NOISE times the sum of its terms' magnitudes.
+FAR = 1e6
+NOISE = 1e-11
 DENSE = 10_000  # entries, up to which a dense product is the quicker
 ENDLESS = 1e150  # stands for infinity, so that 0 times it is 0
 
 
 class Certificates:
     def __init__(self, region: Region) -> None:
-        self._region, self._rows = region, len(region.starts)
+        self._region = region
+        self._rows = len(region.starts)
         entries = region.values, region.columns, np.append(region.starts, len(region.rows))
         transposed = sparse.csc_array(entries, (len(region.integer), self._rows))
         self._transposed = transposed.toarray() if np.prod(transposed.shape) <= DENSE else transposed
         self._far = region.box[1] - region.box[0] > FAR
         self._sizes = abs(self._transposed) if self._far.any() else None
-        self._signs = np.where(np.isfinite(region.limits), np.inf, 0.0)[::-1] * OUTWARD  # that y may have
+        # The least and greatest y. A row has a multiplier of a sign only if it has a limit on that side.
+        self._signs = np.where(np.isfinite(region.limits), np.inf, 0.0)[::-1] * OUTWARD
         self._ends = np.clip(np.hstack([region.limits, region.box]), -ENDLESS, ENDLESS)
         self._box = self._ends[:, self._rows :]
 
@@ -36,7 +40,7 @@ class Certificates:
             self._box[side][columns] = ends[side]
 
     def bound(self, cost: Floats, y: Floats) -> tuple[float, Floats]:
-        """No point costs less than the first, which is -inf if y shows nothing. Then the reduced costs."""
+        """A lower bound on the cost, which is -inf if y shows nothing, and the reduced costs."""
         y = np.minimum(np.maximum(y, self._signs[0]), self._signs[1])
         if self._sizes is None:
             reduced = cost - self._transposed.dot(y)
@@ -55,7 +59,8 @@ class Certificates:
 
     def is_ray(self, cost: Floats, direction: Floats) -> bool:
         """Whether the cost falls along the direction, and no limit is ever reached."""
-        region, direction = self._region, _without_dust(direction)
+        region = self._region
+        direction = _without_dust(direction)
         terms = region.values * direction[region.columns]
         change = region.per_row(terms)
         moves = np.concatenate([change * (abs(change) > NOISE * region.per_row(abs(terms))), direction])
@@ -64,5 +69,5 @@ class Certificates:
 
 
 def _without_dust(vector: Floats) -> Floats:
-    """What should be 0 and is not would be a whole sum by itself, and so never count as noise."""
+    """Set entries at the level of rounding to 0. Alone in a sum, one would not be taken for noise."""
     return vector * (abs(vector) > 16 * EPSILON * abs(vector).max(initial=0.0))

@@ -34,7 +34,8 @@ def _without_leading_digits(region: Region, chosen: Flags, places: Floats) -> Re
     digits = np.rint(region.values / places[region.rows]) * (chosen[region.rows] & region.on_integer)
     limit = np.where(np.isfinite(region.limits[1]), *region.limits[::-1])
     k = np.rint(np.where(chosen & np.isfinite(limit), limit, 0.0) / places)
-    new_rows, new_columns = len(chosen) + np.arange(count), len(region.integer) + np.arange(count)
+    new_rows = len(chosen) + np.arange(count)
+    new_columns = len(region.integer) + np.arange(count)
     larger = replace(
         region,
         integer=np.append(region.integer, np.ones(count, dtype=bool)),

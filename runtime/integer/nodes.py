@@ -22,7 +22,8 @@ class Relaxed(NamedTuple):
     slopes: Floats | None = None  # how fast the bound rises as each integer column leaves its best end
 
 
-EMPTY, UNKNOWN = Relaxed(math.inf), Relaxed(-math.inf)
+EMPTY = Relaxed(math.inf)
+UNKNOWN = Relaxed(-math.inf)
 Relax: TypeAlias = Callable[[list[Floats]], Iterable[Relaxed]]
 
 

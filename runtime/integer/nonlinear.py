@@ -17,8 +17,9 @@ from dslc.status import Status
 
 NODES_AT_A_TIME = 32
 STEPS_BETWEEN_GUESSES = 16
-TIE, ROUNDING = 2e-11, 1e-14  # the kernel's objective is as accurate as the first, and at best the second
-UNMOVED = 1e-9  # to round x this far changes the curved terms by no more than the kernel's own error
+TIE = 2e-11  # the usual relative error of the kernel's objective
+ROUNDING = 1e-14  # and the least that it ever is
+UNMOVED = 1e-9  # moving x by this much changes the curved terms by less than the kernel's own error
 
 
 class CurvedSearch:
@@ -27,7 +28,7 @@ class CurvedSearch:
     def __init__(self, form: Form, region: Region) -> None:
         wider = _over_any_region(form, region)
         self._relaxation = Relaxation(wider)
-        for nodes in (1, 2):  # each has a kernel, and to compile it must not use up a time limit
+        for nodes in (1, 2):  # one node and several have a kernel each: compile both before the clock starts
             self._relaxation(np.zeros((nodes, wider.c.shape[1] - 1)))
         terms = form.terms
         steep = (terms.curves == Curve.NEG_LOG) | ((terms.curves == Curve.POWER) & (terms.powers < 0))
@@ -55,14 +56,19 @@ class _CurvedObjective:
         theta: Floats,
         constant: float,
     ) -> None:
-        self._relaxation, self._steep, self._region = relaxation, steep, region
-        self._cost, self._theta, self._constant = cost, theta, constant
+        self._relaxation = relaxation
+        self._steep = steep
+        self._region = region
+        self._cost = cost
+        self._theta = theta
+        self._constant = constant
         self._inputs = self._inputs_for(region)
         size = len(region.integer)
         self._node_places = len(self._inputs) - 2 * size + np.flatnonzero(np.tile(region.integer, 2))
 
     def relax(self, nodes: list[Floats]) -> list[Relaxed]:
-        region, inputs = self._region, np.tile(self._inputs, (len(nodes), 1))
+        region = self._region
+        inputs = np.tile(self._inputs, (len(nodes), 1))
         inputs[:, self._node_places] = np.reshape(nodes, (len(nodes), len(self._node_places)))
         return [
             solve_tightened(self, region.within(node)) if is_doubtful(relaxed, region, node) else relaxed
@@ -81,7 +87,7 @@ class _CurvedObjective:
         return relaxed.bound + float(self._cost @ (x - relaxed.x))
 
     def error(self, value: float, x: Floats) -> float:
-        """The constant must not blunt the search, whether it dwarfs the value or cancels it."""
+        """It is relative to the value with or without the constant, whichever is the smaller."""
         return max(TIE * min(abs(value), abs(value + self._constant)), ROUNDING * abs(value))
 
     def _minimise_roughly(self, region: Region) -> Relaxed:
@@ -114,9 +120,12 @@ class _CurvedObjective:
 
 def _over_any_region(form: Form, region: Region) -> Form:
     """The form's objective without its constant, over a region whose values, limits and box follow theta."""
-    size, rows, entries = len(region.integer), len(region.starts), len(region.rows)
+    size = len(region.integer)
+    rows = len(region.starts)
+    entries = len(region.rows)
     form, numbers = with_more_inputs(form, entries + 2 * (rows + size))
-    width, slacks = numbers.shape[1], size + np.arange(rows)
+    width = numbers.shape[1]
+    slacks = size + np.arange(rows)
 
     def nothing(count: int) -> sparse.csr_array:
         return sparse.csr_array((count, width))

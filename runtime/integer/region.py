@@ -142,6 +142,7 @@ class Region:
     def with_row(self, coefficients: Floats, most: float) -> Self:
         """The part where coefficients'x <= most."""
         columns = np.arange(len(coefficients))
-        limits, errors = np.column_stack([self.limits, [-np.inf, most]]), np.append(self.errors, 0.0)
+        limits = np.column_stack([self.limits, [-np.inf, most]])
+        errors = np.append(self.errors, 0.0)
         longer = replace(self, limits=limits, errors=errors)
         return longer.with_entries(np.full_like(columns, len(self.starts)), columns, coefficients)

@@ -20,8 +20,13 @@ class Regions:
     """
 
     def __init__(self, form: Form) -> None:
-        A, bounds, size, rows = form.A, form.bounds, len(form.integer) - form.slacks, form.b.shape[0]
-        self._form, self._size, self._slack_rows = form, size, A.rows[A.columns >= size]
+        A = form.A
+        bounds = form.bounds
+        size = len(form.integer) - form.slacks
+        rows = form.b.shape[0]
+        self._form = form
+        self._size = size
+        self._slack_rows = A.rows[A.columns >= size]
         two_limits = np.intersect1d(bounds.columns[bounds.signs > 0], bounds.columns[bounds.signs < 0])
         ranges = self._slack_rows[two_limits[two_limits >= size] - size]
         doubled = np.intersect1d(ranges, A.rows[form.integer[A.columns]])
@@ -43,8 +48,11 @@ class Regions:
 
     def __call__(self, theta: Floats, errors: Floats) -> Region:
         """`errors` says how far each entry of theta may be off."""
-        form, size, known = self._form, self._size, with_one(theta)
-        sides, b = box(form, theta), (form.b @ known).T
+        form = self._form
+        size = self._size
+        known = with_one(theta)
+        sides = box(form, theta)
+        b = (form.b @ known).T
         limits = np.array(
             [
                 np.where(kept, self._by_row(b, side), endless)
@@ -57,7 +65,8 @@ class Regions:
         noise = 4 * EPSILON * finite_size(ends)
         if errors.any():
             row_errors, bound_errors = self._spread(region, errors)
-            region, noise = replace(region, errors=row_errors), noise + bound_errors
+            region = replace(region, errors=row_errors)
+            noise = noise + bound_errors
         lower, upper = ends
         whole = np.ceil(lower - noise[0] - BOUND_DUST), np.floor(upper + noise[1] + BOUND_DUST)
         # Limits that cross by no more than rounding, as 0.1 + 0.2 and 0.3 do, meet.
@@ -72,14 +81,17 @@ class Regions:
 
     def _spread(self, region: Region, errors: Floats) -> tuple[Floats, Floats]:
         """What the errors of theta amount to in each row, and in each column's limits."""
-        form, size, errors = self._form, self._size, errors.T
+        form = self._form
+        size = self._size
+        errors = errors.T
         of_columns = np.zeros((len(form.integer), *errors.shape[1:]))
         np.maximum.at(of_columns, form.bounds.columns, abs(form.bounds.limits[:, :-1]) @ errors)
         of_columns = of_columns.T
         of_rows = self._by_row((abs(form.b[:, :-1]) @ errors).T, of_columns)
-        sizes, of_entries = abs(region.values), (abs(self._values[:, :-1]) @ errors).T
+        sizes = abs(region.values)
+        of_entries = (abs(self._values[:, :-1]) @ errors).T
         of_rows += region.per_row(sizes * of_columns[..., region.columns] * ~region.on_integer)
-        # A coefficient's error counts as often as its column can, but hardly more than would fill the row.
+        # A coefficient's error is multiplied by its column's largest value, capped near what fills the row.
         room = finite_size(region.limits).max(axis=0)[..., region.rows]
         filling = 1 + room / np.where(sizes > 0, sizes, np.inf)
         reach = np.minimum(abs(region.box).max(axis=0)[..., region.columns], filling)

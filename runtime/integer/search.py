@@ -19,7 +19,7 @@ class Search:
 
     x: Floats | None = None  # the best verified point
     value: float = math.inf
-    error: float = 0.0  # a bound this near the value is a tie, and to search among ties has no end
+    error: float = 0.0  # a node whose bound is this near the value is tied with it, and is not searched
     cutoff: float = math.inf  # no node at or above it is worth searching
     bound: float = -math.inf  # no point is better
     claimed: tuple[float, float] = math.inf, -math.inf  # the value and bound of a HiGHS that is still running
@@ -35,7 +35,9 @@ class Search:
 
     def offer(self, x: Floats, value: float, error: float) -> None:
         if value < self.value:
-            self.x, self.value, self.error = x, value, error
+            self.x = x
+            self.value = value
+            self.error = error
             self.cutoff = min(self.cutoff, value - max(self.wanted_gap * abs(value + self.constant), error))
 
     def gap(self) -> float:

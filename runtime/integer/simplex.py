@@ -42,19 +42,21 @@ class Simplex:
     def move(self, node: Floats) -> None:
         differs = node != self._node
         changed = (differs[0] | differs[1]).nonzero()[0]
-        columns, box = self._columns[changed], node.take(changed, axis=1)
+        columns = self._columns[changed]
+        box = node.take(changed, axis=1)
         self.model.highs.changeColsBounds(len(columns), columns, box[0], box[1])
         self._certificates.move(columns, box)
         self._node = node
 
     def solve(self, should_stop: Callable[[], bool]) -> Relaxed:
-        model, certificates = self.model, self._certificates
+        model = self.model
+        certificates = self._certificates
         ending = model.run(lambda _: should_stop())
         if ending == Ending.kInfeasible:
             return EMPTY if certificates.proves_empty(model.highs.getDualRay()[2]) else UNKNOWN
         if ending == Ending.kUnbounded and certificates.is_ray(model.cost, self._ray()):
             raise Unbounded
-        if ending not in (Ending.kOptimal, Ending.kUnknown):  # the latter has missed an absolute tolerance
+        if ending not in (Ending.kOptimal, Ending.kUnknown):  # kUnknown: only a tolerance was missed
             return UNKNOWN
         solution = model.highs.getSolution()
         x, y = (
@@ -64,7 +66,7 @@ class Simplex:
         return Relaxed(bound * model.unit, x * model.units, slopes=reduced * model.unit)
 
     def _ray(self) -> Floats:
-        """HiGHS gives none for an LP without entries, where each column may go its own way."""
+        """HiGHS gives no ray for an LP without entries, whose columns are independent."""
         model = self.model
         if model.region.values.any():
             return model.highs.getPrimalRay()[2]
@@ -75,7 +77,11 @@ class LinearObjective:
     """One instance's costs. `nodes` keeps its basis from node to node, and `spare` never does."""
 
     def __init__(self, search: Search, region: Region, cost: Floats, nodes: Simplex, spare: Simplex) -> None:
-        self.cost, self._search, self._region, self._nodes, self._spare = cost, search, region, nodes, spare
+        self.cost = cost
+        self._search = search
+        self._region = region
+        self._nodes = nodes
+        self._spare = spare
         nodes.start(region, cost)
         self._floor = TIE * nodes.model.unit * cost.any()
 
@@ -94,14 +100,17 @@ class LinearObjective:
         bound, x, *_ = self._spare.solve(self._search.interrupted.is_set)
         if x is None:
             return Relaxed(bound)
-        x, model = np.clip(x, *region.box), self._spare.model
+        x = np.clip(x, *region.box)
+        model = self._spare.model
         if model.region.broken(x / model.units, unit=1.0).any():
             return Relaxed(bound)
         return Relaxed(bound, x, ACCURACY * float(abs(self.cost * x) @ ~region.integer))
 
     def probe(self, region: Region) -> Region:
         """Bound the columns beside a big M by an LP each way, among points no worse than the best so far."""
-        search, box, size = self._search, region.box, len(self.cost)
+        search = self._search
+        box = region.box
+        size = len(self.cost)
         good = region if search.x is None else region.with_row(self.cost, search.value + search.error)
         beside = region.columns[region.big_m_rows[region.rows] & (region.leverage < BIG)]
         implied = np.inf * OUTWARD * np.ones(size)

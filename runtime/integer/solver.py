@@ -31,8 +31,11 @@ GAP = max(STATUS, ITERATIONS) + 1  # the last column of the states
 
 class IntegerSolver:
     def __init__(self, form: Form, solver: Solver | None = None) -> None:
-        self._form, self._solver, self._size = form, solver, len(form.integer) - form.slacks
-        self._relaxation, self._regions = Relaxation(form, solver), Regions(form)
+        self._form = form
+        self._solver = solver
+        self._size = len(form.integer) - form.slacks
+        self._relaxation = Relaxation(form, solver)
+        self._regions = Regions(form)
         nothing = np.zeros(form.c.shape[1] - 1)
         self._sample = self._regions(nothing, nothing)
         self._set_varies = set_varies(form)
@@ -64,7 +67,8 @@ class IntegerSolver:
         if not self._form.integer.any():
             return x, states
         rows = np.flatnonzero(~self._round(x[:, : self._size], thetas, errors)).tolist()
-        interrupted, latest = Event(), [Search(math.inf, gap, Event())]
+        interrupted = Event()
+        latest = [Search(math.inf, gap, Event())]
         linear = is_linear(self._form)
         constants = (self._form.offset @ with_one(thetas))[0]
 
@@ -85,7 +89,8 @@ class IntegerSolver:
 
     def _round(self, x: Floats, thetas: Floats, errors: Floats) -> Flags:
         """Round, in place, the relaxations' optima that are integer optima too, and tell which they are."""
-        integer, settled = self._sample.integer, np.zeros(len(x), dtype=bool)
+        integer = self._sample.integer
+        settled = np.zeros(len(x), dtype=bool)
         near = np.flatnonzero((abs(x - np.rint(x))[:, integer] <= ACCURACY).all(axis=1))
         if len(near):
             region = self._regions(thetas[near], errors[near]) if self._set_varies else self._sample

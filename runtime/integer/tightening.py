@@ -46,7 +46,8 @@ def without_large_numbers(region: Region) -> Region:
 
 def widened(box: Floats, integer: Flags) -> Floats:
     """Implied bounds as a solver should get them: whole, or so loose that no optimum lies on them."""
-    outward, size = OUTWARD * box, finite_size(box)
+    outward = OUTWARD * box
+    size = finite_size(box)
     return OUTWARD * np.where(integer, np.floor(outward + 4 * EPSILON * size), outward + WIDENING * size)
 
 
@@ -55,7 +56,9 @@ def with_single_rows_as_bounds(region: Region) -> Region:
     live = region.values != 0
     gone = (region.per_row(1.0 * live) == 1) & (region.per_row(1.0 * (live & region.on_integer)) == 0)
     single = live & gone[region.rows]
-    columns, values, box = region.columns[single], region.values[single], region.box.copy()
+    columns = region.columns[single]
+    values = region.values[single]
+    box = region.box.copy()
     ends = region.limits[:, region.rows[single]] / values
     np.maximum.at(box[0], columns, _end_towards(-values, ends))
     np.minimum.at(box[1], columns, _end_towards(values, ends))
@@ -63,8 +66,9 @@ def with_single_rows_as_bounds(region: Region) -> Region:
 
 
 def _implied_box(region: Region) -> Floats | None:
-    """Each row limits each of its columns, given the most that the others can do to help."""
-    box, columns = region.box.copy(), region.columns
+    """Bound propagation: each row bounds each of its columns, given the bounds of the others."""
+    box = region.box.copy()
+    columns = region.columns
     for turn in range(ROUNDS + 1):
         implied = np.inf * OUTWARD * np.ones_like(box)
         # Both sides of a row are read as `values'x <= limit`.
@@ -145,7 +149,8 @@ def _without_rows(region: Region, gone: Flags) -> Region:
 def _with_values(region: Region, values: Floats, entries: Floats) -> Region:
     """New coefficients, with the limits moved so that the rows say the same where x has these entries."""
     entries = np.where(values == region.values, 0.0, entries)
-    old, new = region.values * entries, values * entries
+    old = region.values * entries
+    new = values * entries
     limits = region.limits - region.per_row(old) + region.per_row(new)
     errors = region.errors + region.rounding * region.per_row(abs(old))
     return replace(region, values=values, limits=limits, errors=errors)

@@ -50,14 +50,17 @@ def column_units(region: Region) -> Floats:
     """A unit that is too large hides violations. So a column must look large by every measure to get one."""
     if region.integer.all():
         return np.ones(len(region.integer))
-    large, small = np.fmax(_log_sizes(region, _least) - LARGE, 0.0), np.fmin(_log_sizes(region, _mean), 0.0)
+    large = np.fmax(_log_sizes(region, _least) - LARGE, 0.0)
+    small = np.fmin(_log_sizes(region, _mean), 0.0)
     return np.exp2(COARSE * np.trunc((large + small) / COARSE))
 
 
 def _log_sizes(region: Region, summary: Summary) -> Floats:
     """What the bounds, the limits and the other terms of its rows suggest for each column. NaN if nothing."""
     rows, columns = len(region.starts), len(region.integer)
-    values, limits, box = _log(region.values), _log(region.limits).ravel(), _log(region.box).ravel()
+    values = _log(region.values)
+    limits = _log(region.limits).ravel()
+    box = _log(region.box).ravel()
     in_row = np.concatenate([region.rows, np.tile(np.arange(rows), 2)])
     in_column = np.concatenate([region.columns, np.tile(np.arange(columns), 2)])
     sizes = np.where(region.integer, 0.0, np.nan)

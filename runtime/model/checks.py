@@ -56,7 +56,8 @@ class Declaration(Check):
         return bool(finite)
 
     def _check_limit(self, limit: Floats, sign: float, word: str, values: Floats, batch: Shape) -> None:
-        lower, upper = self._parameter.lower, self._parameter.upper
+        lower = self._parameter.lower
+        upper = self._parameter.upper
         pinned = lower == upper if lower is not None and upper is not None else False
         slack = np.where(pinned, STRUCTURE * _largest(values), LIMIT * abs(limit))
         broken = sign * values < sign * limit - slack

@@ -64,7 +64,9 @@ def flatten(
 
     The values move to the CPU unless they may `stay` on their device.
     """
-    arrays, deciding, leading = [], [], []
+    arrays = []
+    deciding = []
+    leading = []
     for item, value in zip(declared, values):
         if isinstance(value, xp.array_type):
             deciding.append(value)

@@ -45,7 +45,8 @@ class Jumps:
 
         data = plan.data
         # The data begin with the offset, which moves nothing, and the costs.
-        first, last = data.starts[1], data.starts[1 + form.c.shape[0]]
+        first = data.starts[1]
+        last = data.starts[1 + form.c.shape[0]]
         kept = np.arange(len(data.values)) >= first
         kept[first:last] = ~jumping[data.columns[first:last]]
 
@@ -136,7 +137,8 @@ def _groups(form: Form, chosen: Flags) -> np.ndarray:
     """A label for each column. Chosen ones share it if a chain of rows or entries of Q joins them."""
     from scipy.sparse.csgraph import connected_components  # slow to import, and an LP does without
 
-    A, Q = form.A, form.Q
+    A = form.A
+    Q = form.Q
     n = len(chosen)
     ends = np.array([np.append(A.columns, Q.columns), np.append(n + A.rows, Q.rows)])
     nodes = np.append(chosen, np.ones(form.b.shape[0], dtype=bool))

@@ -35,9 +35,12 @@ def standard_form(form: Form, theta: Floats, recover: Callable[[Floats], Any]) -
             "the objective has terms such as log or exp, so it has no linear or quadratic standard form"
         )
     instance = Instance.of(form, theta)
-    lower, upper, count = instance.lower, instance.upper, len(instance.c)
+    lower = instance.lower
+    upper = instance.upper
+    count = len(instance.c)
     has_lower, has_upper = np.isfinite(lower), np.isfinite(upper)
-    free, boxed = np.flatnonzero(~has_lower & ~has_upper), np.flatnonzero(has_lower & has_upper)
+    free = np.flatnonzero(~has_lower & ~has_upper)
+    boxed = np.flatnonzero(has_lower & has_upper)
 
     # x = origin + T w
     origin = np.where(has_lower, lower, np.where(has_upper, upper, 0.0))
@@ -51,7 +54,9 @@ def standard_form(form: Form, theta: Floats, recover: Callable[[Floats], Any]) -
             raise InputError(f"w has shape {w.shape}, but the standard form has {T.shape[1]} columns")
         return recover(origin + T @ w)
 
-    c, Q, offset = instance.c, instance.Q, instance.offset
+    c = instance.c
+    Q = instance.Q
+    offset = instance.offset
     return StandardForm(
         c=T.T @ (c + Q @ origin),
         A=sparse.vstack([instance.A @ T, widths], format="csr"),

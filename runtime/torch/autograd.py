@@ -65,7 +65,9 @@ class _Direct(Function):
 
     @staticmethod
     def backward(ctx: Any, cotangents: Tensor) -> tuple[Tensor | None, ...]:
-        routine, settings, (states, *tables) = ctx.routine, ctx.settings, ctx.saved_tensors
+        routine = ctx.routine
+        settings = ctx.settings
+        states, *tables = ctx.saved_tensors
         needed = ctx.needs_input_grad[1:]
         if torch.is_grad_enabled() or not is_plain(cotangents):
             outputs, _, affine = routine.outline(settings)
@@ -104,7 +106,8 @@ class _Forward(Function):
     def jvp(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor, None]:
         point = _point(ctx.affine, *ctx.saved_tensors)
         given = {i: d.expand(point[0].shape[0], -1) for i, d in enumerate(tangents[5:]) if d is not None}
-        wanted, parts = sum(1 << i for i in given), list(given.values())
+        wanted = sum(1 << i for i in given)
+        parts = list(given.values())
         joined = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
         return ctx.routine.operators.derivative(
             ctx.routine.key, ctx.outputs, wanted, False, joined, *point
@@ -125,13 +128,16 @@ class _Derivative(Function):
 
     @staticmethod
     def setup_context(ctx: Any, arguments: Any, result: Tensor) -> None:
-        ctx.routine, ctx.jacobian, ctx.reverse = Routine.find(arguments[0]), arguments[:3], arguments[3]
+        ctx.routine = Routine.find(arguments[0])
+        ctx.jacobian = arguments[:3]
+        ctx.reverse = arguments[3]
         ctx.save_for_backward(*arguments[5:])
         ctx.save_for_forward(*arguments[5:])
 
     @staticmethod
     def backward(ctx: Any, cotangents: Tensor) -> tuple[Tensor | None, ...]:
-        point, by_vectors = ctx.saved_tensors, None
+        point = ctx.saved_tensors
+        by_vectors = None
         if ctx.needs_input_grad[4]:
             by_vectors = ctx.routine.operators.derivative(*ctx.jacobian, not ctx.reverse, cotangents, *point)
         return *[None] * 4, by_vectors, None, None, *map(torch.zeros_like, point[2:])

@@ -125,7 +125,8 @@ def beyond_costs(program: Program) -> list[int]:
 
 def _is_plain(program: Program) -> bool:
     """Whether the objective is theta times the model's one variable, which most predicted costs are."""
-    form, primal = program.form, program.primal[:, :-1]
+    form = program.form
+    primal = program.primal[:, :-1]
     if len(program.variables) != 1 or not is_linear(form) or form.c.shape[1] - 1 != primal.shape[0]:
         return False
     mismatch = form.c[:, :-1] - (-1 if program.maximise else 1) * primal.T

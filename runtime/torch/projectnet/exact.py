@@ -93,11 +93,14 @@ class Verdict(Routine):
 
     def _may_be_unbounded(self, thetas: Table) -> Flags:
         """Not if the set is bounded, nor if a limit stops each column on the side to which its cost falls."""
-        form, terms, bounds = self._form, self._form.terms, self._form.bounds
+        form = self._form
+        terms = self._form.terms
+        bounds = self._form.bounds
         if self._bounded and not varies(bounds.limits):
             return np.zeros(len(thetas), dtype=bool)
         known = np.vstack([thetas.T, np.ones(len(thetas))])
-        present, c = bounds.limits @ known > -FAR, form.c @ known
+        present = bounds.limits @ known > -FAR
+        c = form.c @ known
         falls = np.stack([c > 0, c < 0])
         falls[1, terms.columns[np.isin(terms.curves, (Curve.NEG_LOG, Curve.POWER))]] = True
         limit, instance = np.nonzero(present)

@@ -31,7 +31,8 @@ def fit(
     from rich.console import Console  # a saved layer runs without it
     from rich.progress import Progress
 
-    generator, modules = torch.Generator().manual_seed(seed), nn.ModuleList([schedule, rule])
+    generator = torch.Generator().manual_seed(seed)
+    modules = nn.ModuleList([schedule, rule])
     samples = samples[torch.randperm(len(samples), generator=generator, device="cpu")]
     held = min(HELD_OUT, len(samples) // 4)
     # Too few samples to spare any would choose badly.
@@ -89,7 +90,9 @@ class _Best:
     """Remembers the weights with the lowest score."""
 
     def __init__(self, module: nn.Module, score: Callable[[], Tensor]) -> None:
-        self._module, self._score, self._lowest = module, score, inf
+        self._module = module
+        self._score = score
+        self._lowest = inf
         self._weights: dict[str, Tensor] = {}
         self.check()
 

@@ -11,7 +11,8 @@ from dslc.runtime.ipm.relaxation import with_more_inputs
 
 def constraints_of(form: Form) -> Form:
     """The same constraints with no objective."""
-    (n, width), none = form.c.shape, np.zeros(0, np.int64)
+    n, width = form.c.shape
+    none = np.zeros(0, np.int64)
     empty = sparse.csr_array((0, width))
     return replace(
         form,
@@ -26,7 +27,8 @@ def nearest_point(form: Form) -> Form:
     """min sum of weights (x + shifts)^2, less the slacks. The weights and shifts follow theta."""
     count = form.c.shape[0] - form.slacks
     wide, added = with_more_inputs(form, 2 * count)
-    curves, powers = np.full(count, Curve.SQUARE), np.zeros(count)
+    curves = np.full(count, Curve.SQUARE)
+    powers = np.zeros(count)
     squares = Terms(np.arange(count), curves, powers, weights=added[:count], shifts=added[count:])
     return replace(constraints_of(wide), terms=squares)
 

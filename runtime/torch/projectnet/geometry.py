@@ -15,7 +15,8 @@ SLACK_GROWTH = 0.25
 
 def auxiliary_columns(program: Program) -> Flags:
     """The columns that the compiler added, such as residuals and epigraphs, and the slacks of their rows."""
-    A, own = program.form.A, program.form.c.shape[0] - program.form.slacks
+    A = program.form.A
+    own = program.form.c.shape[0] - program.form.slacks
     auxiliary = ~np.isin(np.arange(program.form.c.shape[0]), program.primal.indices)
     of_slack = A.columns >= own
     auxiliary[own:] = np.isin(A.rows[of_slack], A.rows[auxiliary[A.columns] & ~of_slack])
@@ -26,10 +27,13 @@ class Geometry(Constants):
     """All is differentiable in theta. Without `units` for the columns, every unit is 1."""
 
     def __init__(self, form: Form, units: Floats | None) -> None:
-        n, self._m, self._balanced = form.c.shape[0], form.b.shape[0], units is not None
+        n = form.c.shape[0]
+        self._m = form.b.shape[0]
+        self._balanced = units is not None
         self.own = n - form.slacks
         own = form.A.columns < self.own
-        self._rows, self._columns = indices(form.A.rows[own]), indices(form.A.columns[own])
+        self._rows = indices(form.A.rows[own])
+        self._columns = indices(form.A.columns[own])
         self._lengths = torch.from_numpy(np.maximum(np.bincount(form.A.rows[own], minlength=self._m), 1.0))
         self._slack_rows = indices(form.A.rows[~own])
         self._A = Linear(form.A.values[np.flatnonzero(own)])
@@ -48,7 +52,8 @@ class Geometry(Constants):
             return self._shared_units
         squares = (self._A(theta) * self._units[:, self._columns]).square()
         rows = or_one(sum_into(self._rows, squares, self._m) / self._lengths).sqrt()
-        own, slacks = self._units.expand(rows.shape[0], -1), rows[:, self._slack_rows]
+        own = self._units.expand(rows.shape[0], -1)
+        slacks = rows[:, self._slack_rows]
         grown = slacks * self._lengths[self._slack_rows] ** SLACK_GROWTH if self._balanced else slacks**0
         return torch.cat([own, grown], 1), torch.cat([own, slacks, rows], 1)
 

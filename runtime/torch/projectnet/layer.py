@@ -75,7 +75,8 @@ class ProjectNetLayer(Layer):
         # Each entry of a variable is a constant, or a multiple of one column. So the distance between
         # decisions is a weighted distance between points.
         recovery = program.primal[program.output_entries()]
-        matrix, constant = recovery[:, :-1], recovery[:, [-1]]
+        matrix = recovery[:, :-1]
+        constant = recovery[:, [-1]]
         weights = np.asarray(matrix.power(2).sum(0), dtype=float)
         inverse = sparse.diags_array(1 / np.where(weights > 0, weights, 1.0)) @ matrix.T
         self._distance_weights = torch.from_numpy(weights)[None]
@@ -209,7 +210,8 @@ class ProjectNetLayer(Layer):
         self, theta: Tensor, status: Tensor, rounding: Rounding, training: bool = False
     ) -> tuple[Finished, Scales]:
         """Take the steps, with smoothing if `training`, and otherwise go on until feasible."""
-        network, revised = self.network.on(theta), self.schedule.revision.to(theta.device) > 0
+        network = self.network.on(theta)
+        revised = self.schedule.revision.to(theta.device) > 0
         schedule = self.schedule(self.steps, self.projections, network.plain).to(theta.device)
         scales = network.scaling.measure(theta, rounding, screened=revised)
         smoothing = self._default_smoothing if self.smoothing is None else self.smoothing

@@ -84,8 +84,11 @@ class Network(Constants):
 
         `smoothing` adds a square of each column but the slacks to the objective.
         """
-        units, (size, price, huge, _) = self._geometry.units(theta)[0], scales
-        objective, metric, length = self._objective.at(theta, units), units.square(), units * size
+        units = self._geometry.units(theta)[0]
+        size, price, huge, _ = scales
+        objective = self._objective.at(theta, units)
+        metric = units.square()
+        length = units * size
         w = self._objective.start(length).expand(theta.shape[0], -1)
         gradient, curvature = objective.derivatives(w)
         rate = size / price * metric  # turns a gradient into a move
@@ -96,8 +99,12 @@ class Network(Constants):
         if fixed and self._separable and not self.plain:  # nothing changes between steps, so one call will do
             return self.iterate(theta, metric, schedule, w, rate * gradient, w, h)[0]
 
-        a, before, e, last = w, w, torch.zeros_like(w), torch.zeros_like(w)
-        renewals, schedule = schedule[:, 0, RENEWAL], nn.functional.pad(schedule[:, :, :RENEWAL], (0, 1))
+        a = w
+        before = w
+        e = torch.zeros_like(w)
+        last = torch.zeros_like(w)
+        renewals = schedule[:, 0, RENEWAL]
+        schedule = nn.functional.pad(schedule[:, :, :RENEWAL], (0, 1))
         for renewal, coefficients in zip(renewals.unbind(), schedule.unbind()):
             # Where the objective's model is inexact, Nesterov's momentum does better than over-relaxation.
             a = a.lerp(w, renewal) if self._separable else objective.trusted(w, before.lerp(w, renewal))
@@ -108,31 +115,40 @@ class Network(Constants):
                 direction = _where_huge(huge, direction, learned)
             if not self._linear:
                 h = rate * curvature
-                direction, h = direction - h * a, h if ridge is None else h + ridge
-            start, e, last = w, e + (direction - last), direction
+                direction = direction - h * a
+                h = h if ridge is None else h + ridge
+            start = w
+            e = e + (direction - last)
+            last = direction
             if self.plain:  # forget the multipliers, and start from the end of the step
-                step, e = coefficients[0, STEP], direction
+                step = coefficients[0, STEP]
+                e = direction
                 start = _where_huge(huge, a, (a - step * e) / (1.0 if h is None else 1 + step * h))
             moved, e, _, _ = self.iterate(theta, metric, coefficients, start, e, a, h)
-            before, w = w, objective.trusted(w, moved)
+            before = w
+            w = objective.trusted(w, moved)
         return w
 
     def dykstra(self, theta: Tensor, point: Tensor, iterations: int) -> Tensor:
         """So many iterations of the published projection, whose distance counts every column."""
-        metric, w = self._geometry.units(theta)[0].square(), self._geometry.settle_slacks(theta, point)
+        metric = self._geometry.units(theta)[0].square()
+        w = self._geometry.settle_slacks(theta, point)
         return self.iterate(theta, metric, _steady(iterations, True), w, torch.zeros_like(w), w)[0]
 
     def project(
         self, theta: Tensor, weights: Tensor, point: Tensor, status: Tensor, rounding: Rounding
     ) -> Finished:
         """The feasible point at the least weighted distance."""
-        units, w = self._geometry.units(theta)[0], self._geometry.settle_slacks(theta, point)
+        units = self._geometry.units(theta)[0]
+        w = self._geometry.settle_slacks(theta, point)
         length = (self.scaling.sizes.measure(theta)[0] * units).detach()
-        metric, tolerances = units.square(), _tolerances(SETTLED, length, status)
+        metric = units.square()
+        tolerances = _tolerances(SETTLED, length, status)
         h = weights * metric
         h = h * (PULL / geometric_mean(h, weights > 0))  # a column without weight goes where it is needed
         # From a lucky start, such as a feasible point, the value would settle long before its derivative.
-        start, schedule = w + length * self._jolt, _steady(MOST_ITERATIONS, False)
+        start = w + length * self._jolt
+        schedule = _steady(MOST_ITERATIONS, False)
         point, _, _, reports = self.iterate(theta, metric, schedule, start, -h * w, w, h, tolerances)
         reached = Finished(point, status, reports[:, ITERATIONS])
         return self._finish(theta, w, weights, reached, _met(reports, tolerances), rounding)
@@ -148,13 +164,16 @@ class Network(Constants):
         tolerances = _tolerances(
             max(FEASIBLE, min(largest_share(rounding), PROMISED)), scales.size * units, status
         )
-        metric, e = units.square(), torch.zeros_like(w) + NO_LIMIT * scales.held
+        metric = units.square()
+        e = torch.zeros_like(w) + NO_LIMIT * scales.held
         start, spent = self._give_way(theta, metric, w, e, tolerances)
-        start, spent = torch.where(gently, start, w), torch.where(gently, spent, 0.0)
+        start = torch.where(gently, start, w)
+        spent = torch.where(gently, spent, 0.0)
 
         schedule = _steady(MOST_ITERATIONS, self.plain)
         point, _, _, reports = self.iterate(theta, metric, schedule, start, e, start, None, tolerances)
-        reached, good = Finished(point, status, spent + reports[:, ITERATIONS]), _met(reports, tolerances)
+        reached = Finished(point, status, spent + reports[:, ITERATIONS])
+        good = _met(reports, tolerances)
         if scales.huge is not None:  # only the exact projection can spare a steep curve, which no limit holds
             moved = self._decided & ((point - w).abs() > tolerances)
             good = good & ~(moved.any(1) & (scales.huge & (scales.held == 0)).any(1))
@@ -194,12 +213,15 @@ class Network(Constants):
         self, theta: Tensor, w: Tensor, weights: Tensor, chosen: Tensor, rounding: Rounding
     ) -> tuple[Tensor, Tensor]:
         """The HSD solver's projection of the chosen instances, and their statuses."""
-        own, metric = self._geometry.own, self._geometry.units(theta)[0].square()
+        own = self._geometry.own
+        metric = self._geometry.units(theta)[0].square()
         wide = torch.cat([theta, weights.expand_as(w)[:, :own], -w[:, :own]], 1)
         w, states = run(self._nearest, Mode(rounding=rounding).settings(), wide, chosen[:, None].double())
         # Its tolerance is relative, so more iterations may be needed to keep the promise.
-        status, schedule = states[:, STATUS], _steady(MOST_ITERATIONS, False)
-        solved, w = chosen & (status == 0), w.nan_to_num()
+        status = states[:, STATUS]
+        schedule = _steady(MOST_ITERATIONS, False)
+        solved = chosen & (status == 0)
+        w = w.nan_to_num()
         tolerances = torch.where(solved[:, None], w.new_tensor(PROMISED), inf)
         w, _, _, reports = self.iterate(theta, metric, schedule, w, torch.zeros_like(w), w, None, tolerances)
         return w, torch.where(solved & ~_met(reports, tolerances), NOT_CONVERGED, status)
@@ -217,7 +239,8 @@ class Network(Constants):
         projector: Projector | None = None,
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The new w, e and a, and the projector's states."""
-        none, n = w.new_empty(w.shape[0], 0), w.shape[1]
+        none = w.new_empty(w.shape[0], 0)
+        n = w.shape[1]
         iterations = schedule.numel() // COEFFICIENTS
         noted = iterations if tolerances is None and iterations <= MOST_NOTED else 0
         ends, reports = run(

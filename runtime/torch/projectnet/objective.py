@@ -81,13 +81,17 @@ class Local(NamedTuple):
 
 class Objective(Constants):
     def __init__(self, form: Form) -> None:
-        Q, terms, n = form.Q, form.terms, form.c.shape[0]
+        Q = form.Q
+        terms = form.terms
+        n = form.c.shape[0]
         mirrored = np.flatnonzero(Q.rows != Q.columns)
         entries = np.concatenate([np.arange(len(Q.rows)), mirrored])
         rows, columns = np.concatenate([[Q.rows, Q.columns], [Q.columns[mirrored], Q.rows[mirrored]]], axis=1)
         order = np.lexsort((columns, rows))
-        self._c, self._Q = Linear(form.c), Linear(Q.values[entries[order]])
-        self._rows, self._columns = indices(rows[order]), indices(columns[order])
+        self._c = Linear(form.c)
+        self._Q = Linear(Q.values[entries[order]])
+        self._rows = indices(rows[order])
+        self._columns = indices(columns[order])
         self._curves = [
             (
                 (int(kind), indices(terms.columns[at]), torch.from_numpy(terms.powers[at])),

@@ -13,7 +13,9 @@ HIDDEN = 128
 KNOTS = 10
 # Unfitted, an iteration moves a typical column by FIRST_STEP times the size of a point. The step that ADMM
 # then projects is that over FIRST_PULL.
-FIRST_STEP, FIRST_PULL, FIRST_GAIN = 0.7, 0.1, 1.5
+FIRST_STEP = 0.7
+FIRST_PULL = 0.1
+FIRST_GAIN = 1.5
 LARGEST_GAIN = 1.6  # ADMM converges while its dual step is below the golden ratio
 
 
@@ -101,7 +103,8 @@ class Schedule(nn.Module):
         )[0]
         step = FIRST_STEP * size.exp()
         if plain:
-            inertia, gain = torch.zeros_like(step), 1 / step
+            inertia = torch.zeros_like(step)
+            gain = 1 / step
         else:
             inertia = (-pull - _logit(FIRST_PULL)).sigmoid()
             gain = LARGEST_GAIN * (gain + _logit(FIRST_GAIN / LARGEST_GAIN)).sigmoid() * inertia / step

@@ -40,7 +40,7 @@ class Scales(NamedTuple):
     """Each has a row for each instance, or one that all share."""
 
     size: Tensor  # of a typical entry of a point, in its column's unit
-    price: Tensor  # the typical cost of one such unit
+    price: Tensor  # the dual scale: the typical cost of one such unit
     huge: Tensor | None = None  # the columns whose costs the price leaves out
     held: Tensor | float = 0.0  # 1 or -1 where such a cost holds its column at the lower or the upper limit
 
@@ -48,14 +48,19 @@ class Scales(NamedTuple):
 class Scaling(Constants):
     def __init__(self, key: str, solver: Solver, geometry: Geometry, objective: Objective) -> None:
         form = solver.form
-        self._geometry, self._objective, self.sizes = geometry, objective, Sizes(form, geometry)
-        self._optimum, self._linear = Chosen(key, solver), is_linear(form)
-        self._limits, self._columns = Linear(form.bounds.limits), indices(form.bounds.columns)
+        self._geometry = geometry
+        self._objective = objective
+        self.sizes = Sizes(form, geometry)
+        self._optimum = Chosen(key, solver)
+        self._linear = is_linear(form)
+        self._limits = Linear(form.bounds.limits)
+        self._columns = indices(form.bounds.columns)
         self._signs = torch.from_numpy(form.bounds.signs.astype(float))
 
     def measure(self, theta: Tensor, rounding: Rounding, screened: Tensor) -> Scales:
         """If `screened`, the limits and the costs that are far from mattering are left out."""
-        units, (size, distant) = self._geometry.units(theta)[0], self.sizes.measure(theta)
+        units = self._geometry.units(theta)[0]
+        size, distant = self.sizes.measure(theta)
         objective = self._objective.at(theta, units)
         squares = self._squared_costs(objective, units, size, theta.shape[0])
         doubtful = screened & (distant.any(1, True) | _lopsided(squares.detach().sqrt())[0])
@@ -71,8 +76,10 @@ class Scaling(Constants):
         size = torch.where(solved, self.sizes.near(theta, distant, optimum, curvature > 0, squares > 0), size)
 
         squares = self._squared_costs(objective, units, size, theta.shape[0])
-        costs, slope = squares.detach().sqrt(), (slope * units).detach()
-        pressed, (lopsided, small) = self._pressed(theta, optimum, slope, size * units), _lopsided(costs)
+        costs = squares.detach().sqrt()
+        slope = (slope * units).detach()
+        pressed = self._pressed(theta, optimum, slope, size * units)
+        lopsided, small = _lopsided(costs)
         # The optimum pays a cost unless its column is at the limit towards which that cost falls.
         ceiling = HUGE * largest(slope.abs(), ~pressed).maximum(geometric_mean(costs, small))
         huge = solved & lopsided & (costs > ceiling)

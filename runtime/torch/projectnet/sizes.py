@@ -22,17 +22,21 @@ class Sizes(Constants):
     """A size is in the columns' units, and is differentiable in theta."""
 
     def __init__(self, form: Form, geometry: Geometry) -> None:
-        n, bounds, terms = form.c.shape[0], form.bounds, form.terms
+        n = form.c.shape[0]
+        bounds = form.bounds
+        terms = form.terms
         squares = np.flatnonzero(terms.curves == Curve.SQUARE)
         data = sparse.vstack([bounds.limits, terms.shifts[squares], form.b], format="csr")
         places = np.concatenate([bounds.columns, terms.columns[squares], n + np.arange(form.b.shape[0])])
         used = np.flatnonzero(np.diff(data.indptr))
-        self._geometry, self._data = geometry, Linear(data[used])
+        self._geometry = geometry
+        self._data = Linear(data[used])
         self._places = indices(places[used])  # the column or row in whose unit each datum is
         self._constant = torch.from_numpy(np.diff(data[used][:, :-1].indptr) == 0)
 
         signs = np.pad(bounds.signs, (0, len(places) - len(bounds.signs)))[used]  # 0 for all but limits
-        self._signs, self._is_limit = torch.from_numpy(signs), torch.from_numpy(signs != 0)
+        self._signs = torch.from_numpy(signs)
+        self._is_limit = torch.from_numpy(signs != 0)
         self._rows = form.b.shape[0]
         self._summands = self._by_datum(geometry.summands[None])
         # A curve can keep a point small with no datum to show it.
@@ -68,7 +72,7 @@ class Sizes(Constants):
         extent = largest(sizes, binding).maximum(largest(point, curved))
         size = self._typical(sizes, finite & ~(distant & (sizes > APART * extent)))
 
-        # What is left may be far smaller than the optimum. A power of 2 has no derivative to account for.
+        # The rest may be far below the optimum. Rounded to a power of 2, the correction has no derivative.
         needed = mean(point.minimum(extent), costed).detach().log2().round().exp2()
         return or_one(torch.where(distant.any(1, True) & (needed > APART * size), needed, size))
 
@@ -78,7 +82,8 @@ class Sizes(Constants):
 
     def _each(self, theta: Tensor) -> tuple[Tensor, Tensor]:
         """The size of each datum, and whether it is finite. One that stands for no limit has the size 0."""
-        data, units = self._data(theta).abs(), self._geometry.units(theta)[1]
+        data = self._data(theta).abs()
+        units = self._geometry.units(theta)[1]
         return torch.where(data < FAR, data, 0.0) / units.index_select(1, self._places), data < FAR
 
     def _typical(self, sizes: Tensor, counted: Tensor) -> Tensor:
