@@ -30,19 +30,18 @@ def export(
     """
     terminal.check_output(output, ".mps", ".mps.gz")
     opened = open_model(model, define, data)
-    program, instances = opened.program, read_instances(opened.program, param)
+    program = opened.program
+    instances = read_instances(opened.program, param)
     if instances.count > 1 if instance is None else instance >= instances.count:
         last = instances.count - 1
         raise InputError(f"an MPS file holds one instance: choose one from 0 to {last} with --instance")
 
     from dslc.compiler.export.mps import write_mps
     from dslc.program.instance import Instance
-    from dslc.runtime.model.inputs import flatten
-    from dslc.runtime.model.theta import Theta
-    from dslc.runtime.torch.tensors import as_array
+    from dslc.runtime.numpy.namespace import theta_of
 
-    batch = flatten(program.parameters, [values[instance or 0] for values in instances.values])
-    numbers = Instance.of(program.form, as_array(Theta(program)(batch))[0])
+    theta = theta_of(program, [values[instance or 0] for values in instances.values])
+    numbers = Instance.of(program.form, theta)
     rows = opened.trace.rows if opened.trace else None
     with terminal.writing(output) as scratch:
         write_mps(scratch, program, numbers, rows, by_label=is_solver_file(model))
