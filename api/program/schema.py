@@ -1,12 +1,7 @@
 """What a saved file calls each record and each field, and how a file of an earlier version is updated.
 
 The names here are the file format. They stay as they are when a class or an attribute is renamed.
-To add a field, name it in `LAYOUTS`, raise `VERSION`, and add a migration that fills it in:
-
-    def _add_cones(saved: Record) -> None:
-        saved["program"]["form"]["cones"] = ()
-
-    MIGRATIONS = {1: _add_cones}
+To add a field, name it in `LAYOUTS`, raise `VERSION`, and add a migration that fills it in.
 """
 
 from collections.abc import Callable
@@ -45,7 +40,7 @@ class Layout:
         self.attributes = {name: name for name in fields.split()} | renamed
 
 
-VERSION = 1
+VERSION = 2
 
 LAYOUTS = {
     "Saved": Layout(Saved, "program target options training weights"),
@@ -61,14 +56,23 @@ LAYOUTS = {
     "Constraint": Layout(program.Constraint, "name shape equality labels"),
     "Node": Layout(program.Node, "operation shape arguments options data"),
     "Condition": Layout(program.Condition, "node requirement text"),
-    "Form": Layout(program.Form, "offset c Q terms A b bounds integer slacks"),
+    "Form": Layout(program.Form, "offset c Q terms A b bounds integer slacks cones"),
+    "Cones": Layout(program.Cones, "kinds sizes powers"),
     "Matrix": Layout(program.Matrix, "rows columns values"),
     "Terms": Layout(program.Terms, "columns curves powers weights shifts"),
     "Bounds": Layout(program.Bounds, "columns signs limits"),
 }
 
+
+def _add_cones(saved: Record) -> None:
+    none = program.NO_CONES
+    saved["program"]["form"]["cones"] = Record(
+        "Cones", kinds=none.kinds, sizes=none.sizes, powers=none.powers
+    )
+
+
 # For each earlier version, the function that changes its "Saved" record, in place, into the next version's.
-MIGRATIONS: dict[int, Callable[[Record], None]] = {}
+MIGRATIONS: dict[int, Callable[[Record], None]] = {1: _add_cones}
 
 
 def migrate(saved: Record, version: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from dslc.program import Curve, Form, Matrix, Program
+from dslc.program import Cone, Curve, Form, Matrix, Program
 
 
 def validate(program: Program) -> None:
@@ -49,9 +49,25 @@ def _validate_form(form: Form, width: int) -> None:
     _require(terms.curves.shape == terms.powers.shape == terms.columns.shape, "the terms")
     _require(form.integer.dtype == bool and form.integer.shape == (columns,), "the integer columns")
     _require(isinstance(form.slacks, int) and 0 <= form.slacks <= min(rows, columns), "the slacks")
+    _validate_cones(form)
     lengths = [(form.offset, 1), (form.c, columns), (form.b, rows), (bounds.limits, len(bounds.columns))]
     for affine, length in [*lengths, (terms.weights, len(terms.columns)), (terms.shifts, len(terms.columns))]:
         _sparse(affine, (length, width), "the problem's data")
+
+
+def _validate_cones(form: Form) -> None:
+    (kinds, sizes, powers), A = (form.cones.kinds, form.cones.sizes, form.cones.powers), form.A
+    _indices(kinds, len(Cone), "the cones")
+    _indices(sizes, form.slacks + 1, "the cones")
+    _require(kinds.shape == sizes.shape == powers.shape and form.cones.entries <= form.slacks, "the cones")
+    orders = np.sqrt(2 * sizes).astype(int)
+    fitting = {Cone.SECOND_ORDER: sizes, Cone.SEMIDEFINITE: orders * (orders + 1) // 2}
+    _require((sizes == np.select([kinds == k for k in fitting], [*fitting.values()], 3)).all(), "the cones")
+    _require((sizes > 1).all() and ((kinds != Cone.POWER) | (abs(powers - 0.5) < 0.5)).all(), "the cones")
+    first = form.c.shape[0] - form.cones.entries
+    own = A.columns >= first
+    _require(np.array_equal(A.columns[own], np.arange(first, form.c.shape[0])), "the cones")
+    _require(len(np.unique(A.rows[own])) == form.cones.entries, "the cones")
 
 
 def _matrix(matrix: Matrix, rows: int, columns: int, width: int, what: str) -> None:

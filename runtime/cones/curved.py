@@ -20,6 +20,9 @@ RIGID = 1e100  # the diagonal of a column that is held still
 # The line search raises the blocking by the first, plus the second times its excess over the floor.
 SEARCH_START, SEARCH_GROWTH = 0.004, 0.3
 HOPELESS = 1e12
+VANISHED = (
+    1e-6  # a cone whose every entry has s or z below this share of its size has no curvature that counts
+)
 TOUCHING = 1e-3  # where s'z is below this share of its terms, both s and z are near the boundary
 
 
@@ -74,7 +77,6 @@ def scale(cones: Curved | None, point: Point, scaling: Scaling, system: System) 
         return
     for j in range(cones.first_column, len(point.x)):
         system.diagonal[j] = RIGID
-    worst = total = real(point.s, 0.0)
     for number in range(len(cones.kinds)):
         cone, kind = _place(cones, number), cones.kinds[number]
         if kind == SECOND_ORDER:
@@ -83,11 +85,8 @@ def scale(cones: Curved | None, point: Point, scaling: Scaling, system: System) 
             distance = semidefinite.scale(cone, point, scaling, system.G)
         else:
             distance = nonsymmetric.scale(cone, cones.powers[number], point, scaling, system.G)
-        gap, terms = _gap(cones, number, point)
-        worst = larger(worst, where(gap < TOUCHING * terms, distance, 0.0))
-        scaling.least_mu[number] = terms * (1.0 / degree(kind, cone.size))
-        total += terms
-    scaling.eccentricity[0], scaling.least_gap[0] = worst, total
+        scaling.eccentricities[number] = distance
+        scaling.terms[number] = _terms(cones, number, point)
 
 
 @inline
@@ -95,17 +94,14 @@ def degree(kind: int, size: int) -> int:
     return 1 if kind == SECOND_ORDER else semidefinite.order_of(size) if kind == SEMIDEFINITE else 3
 
 
-@kernel
-def _gap(cones: Curved, number: int, point: Point) -> tuple[Real, Real]:
-    """A cone's s'z, and the size of the terms that cancel in it."""
-    cone = _place(cones, number)
-    gap = terms = real(point.s, 0.0)
+@inline
+def _terms(cones: Curved, number: int, point: Point) -> Real:
+    cone, total = _place(cones, number), real(point.s, 0.0)
+    if cones.kinds[number] == SEMIDEFINITE:  # which terms cancel depends on the basis, so take a bound
+        return semidefinite.trace(cone, point.s) * semidefinite.trace(cone, point.z)
     for k in range(cone.first, cone.first + cone.size):
-        gap += point.s[k] * point.z[k]
-        terms += abs(point.s[k] * point.z[k])
-    if cones.kinds[number] == SEMIDEFINITE:  # which terms cancel depends on the basis
-        terms = semidefinite.trace(cone, point.s) * semidefinite.trace(cone, point.z)
-    return gap, terms
+        total += abs(point.s[k] * point.z[k])
+    return total
 
 
 @kernel
@@ -124,7 +120,7 @@ def aim(
         return
     for number in range(len(cones.kinds)):
         cone, kind = _place(cones, number), cones.kinds[number]
-        own = larger(mu, floor * scaling.least_mu[number])
+        own = larger(mu, floor * scaling.terms[number] * (1.0 / degree(kind, cone.size)))
         if kind == SECOND_ORDER:
             second_order.aim(cone, point, scaling, own, step, shift, weight, target)
         elif kind == SEMIDEFINITE:
@@ -217,22 +213,27 @@ def escape(cones: Curved | None, scaling: Scaling, ray: Vector) -> Real:
 
 
 @kernel
-def indecision(
-    cones: Curved | None, point: Point, units: Vector, primal_scale: Real, dual_scale: Real
-) -> Real:
-    """As `entries.indecision`. A cone is decided once each entry is, or once s'z has cancelled."""
-    worst = real(point.s, 0.0)
+def judge(
+    cones: Curved | None, point: Point, scaling: Scaling, units: Vector, primal_scale: Real, dual_scale: Real
+) -> tuple[Real, Real]:
+    """How undecided the worst cone is, and the largest eccentricity of those that touch their boundary.
+
+    A cone is decided once s'z has cancelled, or once each entry has a vanishing s or z, as at its tip.
+    """
+    undecided = eccentricity = real(point.s, 0.0)
     if cones is None:
-        return worst
+        return undecided, eccentricity
     for number in range(len(cones.kinds)):
-        cone, entries = _place(cones, number), real(point.s, 0.0)
+        cone = _place(cones, number)
+        gap = entries = real(point.s, 0.0)
         for k in range(cone.first, cone.first + cone.size):
             unit = units[_column(cones, k)]
-            s, z = (
-                abs(point.s[k]) / smaller(primal_scale * unit, 1.0),
-                abs(point.z[k]) / smaller(dual_scale / unit, 1.0),
-            )
+            s = abs(point.s[k]) / smaller(primal_scale * unit, 1.0)
+            z = abs(point.z[k]) / smaller(dual_scale / unit, 1.0)
             entries = larger(entries, smaller(s, z))
-        gap, terms = _gap(cones, number, point)
-        worst = larger(worst, smaller(entries, gap / terms))
-    return worst
+            gap += point.s[k] * point.z[k]
+        left = gap / scaling.terms[number]
+        undecided = larger(undecided, smaller(0.1 * entries, left))
+        touching = (left < TOUCHING) & (entries > VANISHED)
+        eccentricity = larger(eccentricity, where(touching, scaling.eccentricities[number], 0.0))
+    return undecided, eccentricity

@@ -59,6 +59,6 @@ class Scaling(Block):
     inverse: Vector  # 1 / s, for the bounds
     memory: Vector  # a part for each curved cone
     scratch: Vector
-    least_mu: Vector
-    least_gap: Vector
-    eccentricity: Vector  # one number: the square of the furthest curved cone's distance from its central ray
+    # These have a number for each curved cone.
+    eccentricities: Vector  # the square of its distance from the central path, beside its own s'z
+    terms: Vector  # the size of the terms that cancel in its s'z

@@ -45,11 +45,5 @@ def _curved(form: Form, coupling: Coupling) -> Curved:
 def make_scaling(cones: Cones, new: Callable[[int], Vector]) -> Scaling:
     """`new` gives a vector of zeros of some length."""
     own, scratch = (int(cones.curved.memory[-1]), cones.curved.scratch) if cones.curved else (0, 0)
-    return Scaling(
-        inverse=new(cones.bounds),
-        memory=new(own),
-        scratch=new(scratch),
-        least_mu=new(len(cones.curved.kinds) if cones.curved else 0),
-        least_gap=new(1),
-        eccentricity=new(1),
-    )
+    count = len(cones.curved.kinds) if cones.curved else 0
+    return Scaling(new(cones.bounds), new(own), new(scratch), eccentricities=new(count), terms=new(count))

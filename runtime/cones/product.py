@@ -103,6 +103,14 @@ def recentre(cones: Cones, point: Point, scaling: Scaling, step: Point, length: 
 
 
 @inline
+def judge(
+    cones: Cones, point: Point, scaling: Scaling, units: Vector, primal_scale: Real, dual_scale: Real
+) -> tuple[Real, Real]:
+    """For a point near an optimum: how undecided the curved cones are, and how far off the path."""
+    return curved.judge(cones.curved, point, scaling, units, primal_scale, dual_scale)
+
+
+@inline
 def escape(cones: Cones, scaling: Scaling, limits: Vector, units: Vector, ray: Vector) -> Real:
     """How far B @ ray is outside K, in the columns' units. Infinite limits do not count."""
     return orthant.escape(cones, limits, units, ray) + curved.escape(cones.curved, scaling, ray)

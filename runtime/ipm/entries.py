@@ -3,7 +3,6 @@
 import math
 
 from dslc.program import NO_LIMIT
-from dslc.runtime.cones import curved
 from dslc.runtime.cones.orthant import box
 from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
 from dslc.runtime.ipm.objective import (
@@ -58,10 +57,7 @@ def indecision(p: Plan, w: Work) -> Real:
 
     Where both are small, x is off by about the smaller. A dual residual that no bound takes up counts as a z.
     """
-    point, scalars = w.point, w.scalars
-    worst = curved.indecision(
-        p.cones.curved, point, w.units.columns, scalars.primal_scale[0], scalars.dual_scale[0]
-    )
+    point, worst = w.point, real(w.state, 0.0)
     for j in range(len(point.x)):
         x, terms, held = abs(point.x[j]), abs(w.data.c[j]) + abs(w.local.gradient[j]), 0.0 * worst
         for e in range(p.column_starts[j], p.column_starts[j + 1]):

@@ -2,6 +2,7 @@
 
 import math
 
+from dslc.runtime.cones import product as cones
 from dslc.runtime.ipm.entries import FIRM, LENIENCE, indecision, is_resolved, measure_softness
 from dslc.runtime.ipm.layout import Plan, Work
 from dslc.runtime.ipm.newton import measure_residuals
@@ -23,7 +24,7 @@ from dslc.runtime.ipm.termination import (
 from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger, nowhere, smaller, some, where
 from dslc.runtime.simd.memory import real
-from dslc.runtime.simd.vectors import copy_where, dot, fill
+from dslc.runtime.simd.vectors import copy_where, dot, fill, total
 
 OFF_PATH = 1e-7
 CENTRED = 1e-8
@@ -88,11 +89,11 @@ def judge(p: Plan, w: Work, costed: bool, active: Mask, iteration: int) -> Mask:
 
     if has_cones(p):
         floor = smaller(
-            0.5 * p.kkt.tune[3] * progress.objective_scale[0] / w.scaling.least_gap[0], p.kkt.tune[10]
+            0.5 * p.kkt.tune[3] * progress.objective_scale[0] / total(w.scaling.terms), p.kkt.tune[10]
         )
         landing = progress.gap[0] < p.kkt.tune[11] * progress.objective_scale[0]
         progress.floor[0] = where(landing, floor, 0.0)
-    _note_fall_of_mu(w, close, feasible)
+    _note_fall_of_mu(w, close, feasible, has_cones(p))
     patience = where(progress.best_error[0] < ACCEPTABLE, FINAL_PATIENCE, PATIENCE)
     active &= (progress.best_proof[0] < PROVEN) & (progress.idle[0] < patience) & (mu > 0.0)
     scalars.iterations[0] += where(active, 1.0, 0.0)
@@ -106,27 +107,31 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
     gap = progress.gap[0] / progress.objective_scale[0]
     residuals = residual_error(p, w, costed, progress.objective_scale[0])
     feasible = close & (residuals < ACCEPTABLE)
-    undecided = real(w.state, 0.0)
+    undecided = open_cones = eccentricity = real(w.state, 0.0)
     softness = known_softness = progress.softness[0]
     if costed and some(feasible):
+        open_cones, eccentricity = cones.judge(
+            p.cones, w.point, w.scaling, w.units.columns, scalars.primal_scale[0], scalars.dual_scale[0]
+        )
+        open_cones, eccentricity = where(feasible, open_cones, 0.0), where(feasible, eccentricity, 0.0)
         undecided = where(feasible, indecision(p, w), 0.0)
         softness = progress.softness[0] = larger(softness, measure_softness(p, w, feasible))
 
     # A softer problem needs smaller residuals. The best point so far was judged without this softness,
     # which the barrier hides until mu is small.
-    eccentricity = w.scaling.eccentricity[0]
     best_error = progress.best_error[0] * (softness / known_softness)
     resolved = is_resolved(p, w, softness)
     gain = where(resolved, softness * (1.0 / FIRM), 1.0)
     residuals, undecided = gain * residuals, gain * undecided
-    error = larger(
-        larger(residuals, LENIENCE * undecided), larger(gap, OFF_PATH * math.sqrt(smaller(eccentricity, 1.0)))
-    )
+    error = larger(larger(residuals, LENIENCE * undecided), gap)
+    error += open_cones + OFF_PATH * math.sqrt(smaller(eccentricity, 1.0))
 
     better = close & ((error < best_error) | (error < TOLERANCE))
     copy_where(better, w.point.everything, w.best.everything)
     scalars.objective[0] = where(better, progress.objective[0] + w.data.offset[0], scalars.objective[0])
-    scalars.unresolved[0] = where(better & costed, where(resolved, 0.0, 1.0), scalars.unresolved[0])
+    scalars.unresolved[0] = where(
+        better & costed, where(resolved & (eccentricity < p.kkt.tune[14]), 0.0, 1.0), scalars.unresolved[0]
+    )
     progress.idle[0] = where(better & (error < 0.5 * best_error), 0.0, progress.idle[0])
     scalars.eccentricity[0] = where(better, eccentricity, scalars.eccentricity[0])
     progress.best_error[0] = where(better, error, best_error)
@@ -135,9 +140,9 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
     progress.refining[0] = where(lagging, 1.0, progress.refining[0])
     sharp = p.kkt.tune[3] if has_cones(p) else SHARP
     steady = ~resolved | (softness < 2.0 * known_softness)
-    return feasible, close & steady & (larger(residuals, undecided) < TOLERANCE) & (gap < sharp) & (
-        eccentricity < CENTRED
-    )
+    return feasible, close & steady & (larger(residuals, larger(undecided, open_cones)) < TOLERANCE) & (
+        gap < sharp
+    ) & (eccentricity < CENTRED)
 
 
 @kernel
@@ -154,13 +159,13 @@ def _judge_as_certificate(p: Plan, w: Work, costed: bool, diverging: Mask) -> No
 
 
 @inline
-def _note_fall_of_mu(w: Work, close: Mask, feasible: Mask) -> None:
+def _note_fall_of_mu(w: Work, close: Mask, feasible: Mask, conic: bool) -> None:
     """A falling mu is progress far from an optimum, and where only small entries are still undecided."""
     progress, scalars = w.progress, w.scalars
     true_mu = progress.mu[0] * progress.tau[0] * progress.tau[0]
     floor = EXHAUSTED * smaller(progress.first_mu[0], scalars.dual_scale[0] * scalars.primal_scale[0] / LATE)
     counts = ((progress.least_true_mu[0] > floor) & ~close) | (
-        feasible & (progress.best_error[0] > ACCEPTABLE)
+        feasible & (progress.best_error[0] > (TOLERANCE if conic else ACCEPTABLE))
     )
     progress.idle[0] = where(counts & (true_mu < 0.9 * progress.least_true_mu[0]), 0.0, progress.idle[0])
     progress.least_mu[0] = smaller(progress.least_mu[0], progress.mu[0])

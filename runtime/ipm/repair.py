@@ -71,6 +71,8 @@ def _balance_rows(p: Plan, w: Work) -> None:
     scalars.primal_scale[0] = scalars.dual_scale[0] = 1.0
     w.system.row_regularisation[0] = GIVE
     fill(w.point.x, 0.0)
+    fill(w.system.G, 0.0)
+    fill(w.system.sizes.excess, 0.0)
     kkt.factor(p.kkt, w.system, WITHOUT_COST)
     fill(w.system.right.x, 0.0)
     for _ in range(PASSES):

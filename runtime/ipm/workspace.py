@@ -76,7 +76,9 @@ def make_work(
         data, units = new_data(), Units(new(n), new(m), new(n), new(m))
     else:
         data, units = replace(new_data(), A=plan.matrix), Units(*[plan.column_units, plan.row_units] * 2)
-    sizes = Sizes(units.columns, units.rows, scalars.primal_scale, scalars.dual_scale, point.x, point.y)
+    sizes = Sizes(
+        units.columns, units.rows, scalars.primal_scale, scalars.dual_scale, new(2), point.x, point.y
+    )
     return Work(
         width=width,
         stop=index([0]),

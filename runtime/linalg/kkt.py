@@ -66,6 +66,7 @@ class Sizes(Block):
     row_units: Vector
     primal: Vector  # one number: the size of x in those units
     dual: Vector  # likewise of the gradient
+    excess: Vector  # two numbers: the shares by which the iterate has outgrown those, or 0
     x: Vector  # the iterate
     y: Vector
 
@@ -91,6 +92,16 @@ class System(Block):
     reduced: Vector  # a number for each unknown of the factor
     error: Pair
     trial: Pair
+
+
+@inline
+def _primal_size(sizes: Sizes) -> Real:
+    return sizes.primal[0] * (1.0 + sizes.excess[0])
+
+
+@inline
+def _dual_size(sizes: Sizes) -> Real:
+    return sizes.dual[0] * (1.0 + sizes.excess[1])
 
 
 @inline
@@ -122,7 +133,7 @@ def factor(structure: Structure, system: System, with_q: bool) -> Mask:
 @kernel
 def _assemble_columns(structure: Structure, system: System) -> Mask:
     factor, sizes, diagonal = system.factor, system.sizes, system.diagonal
-    primal, dual = sizes.primal[0], sizes.dual[0]
+    primal, dual = _primal_size(sizes), _dual_size(sizes)
     least = REGULARISATION * fineness(system) * system.column_regularisation[0] * structure.tune[0]
     per_least = 1.0 / dual / least
     raised, slot = False, 0
@@ -147,9 +158,13 @@ def _assemble_rows(structure: Structure, system: System) -> None:
     sizes, units = system.sizes, system.sizes.row_units
     least = REGULARISATION * fineness(system) * system.column_regularisation[0] * structure.tune[0]
     least_pivot = (
-        REGULARISATION * fineness(system) * system.row_regularisation[0] * sizes.primal[0] / sizes.dual[0]
+        REGULARISATION
+        * fineness(system)
+        * system.row_regularisation[0]
+        * _primal_size(sizes)
+        / _dual_size(sizes)
     )
-    per_dual = 1.0 / sizes.dual[0]
+    per_dual = 1.0 / _dual_size(sizes)
     for i in range(len(units)):
         # The floor falls as y grows, so that y can come back after a cost of 1e38 has made it huge.
         growth = 1.0 + least * abs(sizes.y[i]) * units[i] * per_dual
@@ -245,7 +260,7 @@ def measure_error(structure: Structure, system: System, dx: Vector, dy: Vector) 
 def _magnitude(system: System, side: Pair) -> Real:
     """The largest entry, without unit. A stiff column's counts by how far it would move x."""
     sizes = system.sizes
-    per_primal, per_dual = 1.0 / sizes.primal[0], 1.0 / sizes.dual[0]
+    per_primal, per_dual = 1.0 / _primal_size(sizes), 1.0 / _dual_size(sizes)
     largest = nan_if_any = real(side.x, 0.0)
     for j in range(len(side.x)):
         unit = sizes.column_units[j]

@@ -33,7 +33,8 @@ def make_structure(form: Form) -> tuple[Structure, Indices]:
         coupling=_coupling(reduced, analysis) if len(reduced.blocks.sizes) else None,
         extras=reduced.first_extra,
         tune=np.array(
-            eval(__import__("os").environ.get("T", "1e3,10,10,1e-8,.9,0,0,1,0,0,1e-9,1e-5,.99,0")), float
+            eval(__import__("os").environ.get("T", "1e3,10,10,1e-8,.9,0,0,1,0,0,1e-9,1e-5,.995,0,1e-6")),
+            float,
         ),
         pattern=analysis.pattern,
     )

@@ -59,7 +59,7 @@ class Continuous(SolutionMap):
         self._linear_part = recovery.linear_part()
         self._outputs = len(recovery.constant)
         form = solver.form
-        curved = (form.terms.curves != Curve.SQUARE).any()
+        curved = (form.terms.curves != Curve.SQUARE).any() or form.cones.entries
         self._affine = not (curved or any(map(varies, (form.A.values, form.Q.values, form.terms.weights))))
 
     def outline(self, settings: Settings) -> Outline:

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, sparray
 from dslc.program import constant_part
 from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, where
-from dslc.runtime.simd.memory import Block, Index, Numbers, Vector, index
+from dslc.runtime.simd.memory import Block, Index, Numbers, Vector, index, real
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,14 @@ def add_where(chosen: Mask, factor: Real, source: Vector, target: Vector) -> Non
 @inline
 def cube(value: Real) -> Real:
     return value * value * value
+
+
+@kernel
+def total(values: Vector) -> Real:
+    result = real(values, 0.0)
+    for i in range(len(values)):
+        result += values[i]
+    return result
 
 
 @kernel

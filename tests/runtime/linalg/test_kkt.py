@@ -67,7 +67,7 @@ def solve(A, Q, diagonals, right, refined=False, extended=False):
         made.reshape(length, width)[:] = np.reshape(values, (-1, 1))
         return made
 
-    sizes = kkt.Sizes(new(n, 1), new(m, 1), new(1, 1), new(1, 1), new(n), new(m))
+    sizes = kkt.Sizes(new(n, 1), new(m, 1), new(1, 1), new(1, 1), new(2), new(n), new(m))
     entries = new(len(order), A[a.rows, a.columns][order]), new(len(q.rows), Q[q.rows, q.columns])
     system, answer = make_system(structure, *entries, sizes, new), Answer(new(n), new(m), new(m))
     system.column_regularisation[:] = system.row_regularisation[:] = 1.0
