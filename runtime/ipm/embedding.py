@@ -20,7 +20,7 @@ from dslc.runtime.cones import product as cones
 from dslc.runtime.cones.layout import Curved
 from dslc.runtime.ipm.layout import Plan, Work
 from dslc.runtime.ipm.newton import advance, find_direction, solve_direction
-from dslc.runtime.ipm.objective import curve_blocking, is_curved
+from dslc.runtime.ipm.objective import curve_blocking, has_cones, is_curved
 from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.simd.memory import real
@@ -99,8 +99,13 @@ def correct(
     """Mehrotra's combined direction, which replaces the predictor in `w.directions.step`."""
     point, kappa = w.point, w.scalars.kappa[0]
     step, target = w.directions.step, w.directions.target
-    mu = sigma * tau.total / (p.cones.degree + 1)
     weight = where(predictor.reach < TINY_STEP + p.kkt.tune[9], predictor.reach * predictor.reach, 1.0)
+    if has_cones(p):
+        length = w.progress.length[0]
+        blocked = (length > 0.0) & (length < p.kkt.tune[15])
+        weight = where(blocked, smaller(weight, length * p.kkt.tune[16]), weight)
+        sigma = where(blocked, larger(sigma, p.kkt.tune[17] * (1.0 - length)), sigma)
+    mu = sigma * tau.total / (p.cones.degree + 1)
     cones.aim(p.cones, point, w.scaling, mu, w.progress.floor[0], step, predictor.dtau, weight, target)
     kappa_target = mu - kappa + weight * predictor.dtau * (1.0 + predictor.dtau) * kappa
 

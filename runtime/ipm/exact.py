@@ -3,6 +3,7 @@
 from dslc.runtime.ipm.foot import add_ridges, remove_ridges
 from dslc.runtime.ipm.hsd import iterate
 from dslc.runtime.ipm.layout import WITH_COST, WITHOUT_COST, Plan, Work
+from dslc.runtime.ipm.objective import has_cones
 from dslc.runtime.ipm.start import start_embedding
 from dslc.runtime.ipm.termination import NOT_CONVERGED, OPTIMAL, UNBOUNDED
 from dslc.runtime.simd.kernels import kernel
@@ -13,6 +14,7 @@ from dslc.runtime.simd.vectors import copy_where
 # An instance that stalls starts again with the regularisation of its columns and rows times the next pair.
 # The last resolves a set that is only about 1e-7 thick.
 REGULARISATIONS = ((1.0, 1.0), (1e2, 1e2), (1e-3, 1e-3), (1e5, 1.0))
+CONIC_REGULARISATIONS = ((1.0, 1.0), (1e-2, 1.0), (1e1, 1e1), (1e-4, 0.1))
 
 
 @kernel
@@ -54,7 +56,9 @@ def _solve_with_retries(p: Plan, w: Work, costed: bool, active: Mask) -> Real:
         if attempt > 0:  # those that are done keep the scale that they ended with
             scalars.dual_scale[0] = where(active, scalars.dual_scale[0], dual_scale)
         scalars.unresolved[0] = where(active & costed, 0.0, scalars.unresolved[0])
-        system.column_regularisation[0], system.row_regularisation[0] = REGULARISATIONS[attempt]
+        system.column_regularisation[0], system.row_regularisation[0] = (
+            CONIC_REGULARISATIONS if has_cones(p) else REGULARISATIONS
+        )[attempt]
         status = where(active, iterate(p, w, costed, active, cautious=attempt > 0), status)
         system.column_regularisation[0] = system.row_regularisation[0] = 1.0
         active &= status == NOT_CONVERGED

@@ -26,6 +26,7 @@ from dslc.runtime.simd.lanes import Mask, Real, larger, nowhere, smaller, some, 
 from dslc.runtime.simd.memory import real
 from dslc.runtime.simd.vectors import copy_where, dot, fill, total
 
+CONIC_PROOF, DIVERGED = 1e9, 1e20
 OFF_PATH = 1e-7
 CENTRED = 1e-8
 PATIENCE, FINAL_PATIENCE = 12.0, 3.0  # iterations without progress, before and after an acceptable point
@@ -93,6 +94,10 @@ def judge(p: Plan, w: Work, costed: bool, active: Mask, iteration: int) -> Mask:
         )
         landing = progress.gap[0] < p.kkt.tune[11] * progress.objective_scale[0]
         progress.floor[0] = where(landing, floor, 0.0)
+        diverged = (progress.best_proof[0] > CONIC_PROOF) & (mu > DIVERGED * progress.least_mu[0])
+        progress.best_proof[0] = where(diverged, PROVEN, progress.best_proof[0])
+        progress.idle[0] = where(diverging & (mu > 10.0 * progress.most_mu[0]), 0.0, progress.idle[0])
+        progress.most_mu[0] = larger(progress.most_mu[0], mu)
     _note_fall_of_mu(w, close, feasible, has_cones(p))
     patience = where(progress.best_error[0] < ACCEPTABLE, FINAL_PATIENCE, PATIENCE)
     active &= (progress.best_proof[0] < PROVEN) & (progress.idle[0] < patience) & (mu > 0.0)
@@ -200,9 +205,11 @@ def step_fraction(p: Plan, w: Work, reach: Real, cautious: bool) -> Real:
 
 
 @kernel
-def verdict(w: Work) -> Real:
+def verdict(p: Plan, w: Work) -> Real:
     """The status: OPTIMAL if some point was acceptable, or else what the strongest certificate says."""
     progress, unresolved = w.progress, w.scalars.unresolved
+    if has_cones(p):
+        progress.status[0] = where(progress.best_proof[0] >= PROVEN, progress.status[0], NOT_CONVERGED)
     bent_ray = (progress.status[0] == UNBOUNDED) & (unresolved[0] > 0.0)  # only the data's rounding ends it
     status = where((progress.best_error[0] < ACCEPTABLE) & ~bent_ray, OPTIMAL, progress.status[0])
     doubtful = (status == UNBOUNDED) & (progress.best_proof[0] < CONVINCING) & (len(w.soft_columns) > 0)
