@@ -17,10 +17,10 @@ symmetric, that one solve gives dtau for any target.
 from typing import NamedTuple
 
 from dslc.runtime.cones import product as cones
-from dslc.runtime.cones.layout import Curved
+from dslc.runtime.ipm import conic
 from dslc.runtime.ipm.layout import Plan, Work
 from dslc.runtime.ipm.newton import advance, find_direction, solve_direction
-from dslc.runtime.ipm.objective import curve_blocking, has_cones, is_curved
+from dslc.runtime.ipm.objective import curve_blocking, is_curved
 from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.simd.memory import real
@@ -75,21 +75,10 @@ def predict(p: Plan, w: Work, tau: TauEquation, refined: Mask) -> Predictor:
     """The affine direction: sigma is 0 and the target is -s, for which the equation for dtau simplifies."""
     dtau = (tau.coupling + tau.response) / tau.stiffness
     multiply(-(1.0 + 2.0 * dtau), w.point.s, w.directions.target)
-    _aim_at_floors(p, w, p.cones.curved)
+    conic.aim_at_floors(p, w, p.cones.curved)
     primal, dual = find_direction(p, w, refined, 1.0 + dtau, 1.0 + dtau, w.directions.step)
     kappa_blocking = 1.0 + 2.0 * dtau
     return Predictor(dtau, 1.0 / larger(larger(larger(primal, dual), kappa_blocking) - dtau, 1.0))
-
-
-@kernel
-def _aim_at_floors(p: Plan, w: Work, curved: Curved | None) -> None:
-    """At the end, the predictor of a curved cone aims at its least mu instead of 0."""
-    if curved is None:
-        return
-    floor, zero, spare = w.progress.floor[0], real(w.state, 0.0), w.directions.trial.s
-    if some(floor > 0.0):
-        cones.aim(p.cones, w.point, w.scaling, zero, floor, w.point, zero, zero, spare)
-        copy_where(floor > 0.0, spare, w.directions.target)
 
 
 @kernel
@@ -99,12 +88,8 @@ def correct(
     """Mehrotra's combined direction, which replaces the predictor in `w.directions.step`."""
     point, kappa = w.point, w.scalars.kappa[0]
     step, target = w.directions.step, w.directions.target
-    weight = where(predictor.reach < TINY_STEP + p.kkt.tune[9], predictor.reach * predictor.reach, 1.0)
-    if has_cones(p):
-        length = w.progress.length[0]
-        blocked = (length > 0.0) & (length < p.kkt.tune[15])
-        weight = where(blocked, smaller(weight, length * p.kkt.tune[16]), weight)
-        sigma = where(blocked, larger(sigma, p.kkt.tune[17] * (1.0 - length)), sigma)
+    weight = where(predictor.reach < TINY_STEP, predictor.reach * predictor.reach, 1.0)
+    sigma, weight = conic.temper(w, p.cones.curved, sigma, weight)
     mu = sigma * tau.total / (p.cones.degree + 1)
     cones.aim(p.cones, point, w.scaling, mu, w.progress.floor[0], step, predictor.dtau, weight, target)
     kappa_target = mu - kappa + weight * predictor.dtau * (1.0 + predictor.dtau) * kappa
@@ -128,7 +113,7 @@ def improve_centrality(p: Plan, w: Work, direction: Direction, active: Mask, ref
     step, trial = w.directions.step, w.directions.trial
     for _ in range(CORRECTORS):
         blocking = larger(primal, dual)
-        active &= (blocking - dtau > 1.0 / SHORT_STEP) & (p.cones.bounds > 0 and p.kkt.tune[8] == 0)
+        active &= (blocking - dtau > 1.0 / SHORT_STEP) & (p.cones.bounds > 0)
         if not some(active):
             break
         hoped = 1.5 / (blocking - dtau) + 0.2  # a somewhat longer step than is possible now

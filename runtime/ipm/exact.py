@@ -14,7 +14,7 @@ from dslc.runtime.simd.vectors import copy_where
 # An instance that stalls starts again with the regularisation of its columns and rows times the next pair.
 # The last resolves a set that is only about 1e-7 thick.
 REGULARISATIONS = ((1.0, 1.0), (1e2, 1e2), (1e-3, 1e-3), (1e5, 1.0))
-CONIC_REGULARISATIONS = ((1.0, 1.0), (1e-2, 1.0), (1e1, 1e1), (1e-4, 0.1))
+CONIC_REGULARISATIONS = ((1.0, 1.0), (10.0, 10.0), (1e-2, 1.0), (1e-4, 0.1))
 
 
 @kernel

@@ -23,7 +23,7 @@ from dslc.runtime.ipm.progress import (
     where_to_refine,
 )
 from dslc.runtime.simd.kernels import kernel
-from dslc.runtime.simd.lanes import Mask, Real, larger, some
+from dslc.runtime.simd.lanes import Mask, Real, some
 from dslc.runtime.simd.vectors import cube
 
 MAX_ITERATIONS = 200
@@ -39,22 +39,22 @@ def iterate(p: Plan, w: Work, costed: bool, active: Mask, cautious: bool) -> Rea
     """
     begin(w, cautious)
     for iteration in range(MAX_ITERATIONS):
-        # The residuals and mu. An instance ends when it is optimal, has a certificate, or has stalled.
+        # The residuals, mu, and the scaling W that maps s to z, which for bounds is z / s.
         measure(p, w, costed, iteration)
         scale(p, w)
+
+        # An instance ends when it is optimal, has a certificate, or has stalled.
         active = judge(p, w, costed, active, iteration)
         if w.stop[0] or not some(active):
             break
 
-        # One factorisation of [H + B'WB, -A'; A, 0] serves every solve below. For bounds, W = z / s.
+        # One factorisation of [H + B'WB, -A'; A, 0] serves every solve below.
         refined = factor_newton_system(p, w, costed, active, where_to_refine(w))
-        tau_equation = eliminate_tau(
-            p, w, where_tau_is_free(w, active, cautious or p.kkt.tune[5] > 0), refined
-        )
+        tau_equation = eliminate_tau(p, w, where_tau_is_free(w, active, cautious), refined)
 
         # The predictor aims at mu = 0. The further it can go, the less centring the step needs.
         predictor = predict(p, w, tau_equation, refined)
-        sigma = larger(cube(1.0 - predictor.reach), p.kkt.tune[6] * (1.0 - predictor.reach))
+        sigma = cube(1.0 - predictor.reach)
 
         # The corrector aims at sigma * mu, and allows for the predictor's second-order term.
         direction = correct(p, w, tau_equation, predictor, sigma, refined)

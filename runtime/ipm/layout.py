@@ -94,7 +94,6 @@ class Scalars(Block):
     dual_scale: Vector  # likewise of g
     unresolved: Vector  # 1 if the optimum is tied or needs more digits. See entries.py.
     extended: Vector  # 1 if the solve was in extended precision
-    eccentricity: Vector  # of the optimum. See polish.py.
     damping: Vector  # this and the rest belong to smoothing.py
     norm: Vector
     mu: Vector
@@ -151,7 +150,7 @@ class Progress(Block):
     least_true_mu: Vector  # of mu tau^2, which is the embedding's own
     idle: Vector  # iterations since the last that made progress
     length: Vector  # of the last step
-    floor: Vector
+    floor: Vector  # see conic.py
     refining: Vector  # 1 once solves are to be refined
     tau_is_free: Vector  # 1 unless the next step is to leave tau alone
     wide_costs: Vector  # 1 if some cost is far below the typical one

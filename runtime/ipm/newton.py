@@ -1,12 +1,13 @@
 """The parts of a primal-dual Newton step, which the embedding, the central path and the derivatives share."""
 
 from dslc.runtime.cones import product as cones
-from dslc.runtime.cones.layout import Curved, Point
+from dslc.runtime.cones.layout import Point
+from dslc.runtime.ipm.conic import follow_sizes
 from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
 from dslc.runtime.ipm.objective import has_cones
 from dslc.runtime.linalg import kkt
 from dslc.runtime.simd.kernels import inline, kernel
-from dslc.runtime.simd.lanes import Mask, Real, larger, some, where
+from dslc.runtime.simd.lanes import Mask, Real, some, where
 from dslc.runtime.simd.memory import real
 from dslc.runtime.simd.vectors import add_where, copy, fill, multiply
 
@@ -39,21 +40,7 @@ def scale(p: Plan, w: Work) -> None:
     """Put H + B'WB at the current point into the Newton system."""
     copy(w.local.curvature, w.system.diagonal)
     cones.scale(p.cones, w.point, w.scaling, w.system)
-    _follow_sizes(p, w, p.cones.curved)
-
-
-@kernel
-def _follow_sizes(p: Plan, w: Work, curved: Curved | None) -> None:
-    """The cones' G goes as s / z. So the regularisation must too, as x or y grows into a certificate."""
-    if curved is None:
-        return
-    x = y = real(w.state, 0.0)
-    for j in range(len(w.point.x)):
-        x += abs(w.point.x[j]) / w.units.columns[j]
-    for i in range(len(w.point.y)):
-        y += abs(w.point.y[i]) * w.units.rows[i]
-    w.system.sizes.excess[0] = larger(x / (len(w.point.x) * w.scalars.primal_scale[0]) - 1.0, 0.0)
-    w.system.sizes.excess[1] = larger(y / (len(w.point.y) * w.scalars.dual_scale[0]) - 1.0, 0.0)
+    follow_sizes(p, w, p.cones.curved)
 
 
 @kernel

@@ -3,6 +3,7 @@
 import math
 
 from dslc.runtime.cones import product as cones
+from dslc.runtime.ipm import conic
 from dslc.runtime.ipm.entries import FIRM, LENIENCE, indecision, is_resolved, measure_softness
 from dslc.runtime.ipm.layout import Plan, Work
 from dslc.runtime.ipm.newton import measure_residuals
@@ -24,11 +25,8 @@ from dslc.runtime.ipm.termination import (
 from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger, nowhere, smaller, some, where
 from dslc.runtime.simd.memory import real
-from dslc.runtime.simd.vectors import copy_where, dot, fill, total
+from dslc.runtime.simd.vectors import copy_where, dot, fill
 
-CONIC_PROOF, DIVERGED = 1e9, 1e20
-OFF_PATH = 1e-7
-CENTRED = 1e-8
 PATIENCE, FINAL_PATIENCE = 12.0, 3.0  # iterations without progress, before and after an acceptable point
 EXHAUSTED = 1e-26  # once mu has fallen to this share of its first value, falling further is no progress
 LATE = 1e-6  # by this share of a typical product x * g, mu has shown which bounds the large costs hold
@@ -88,17 +86,8 @@ def judge(p: Plan, w: Work, costed: bool, active: Mask, iteration: int) -> Mask:
     if some(diverging):
         _judge_as_certificate(p, w, costed, diverging)
 
-    if has_cones(p):
-        floor = smaller(
-            0.5 * p.kkt.tune[3] * progress.objective_scale[0] / total(w.scaling.terms), p.kkt.tune[10]
-        )
-        landing = progress.gap[0] < p.kkt.tune[11] * progress.objective_scale[0]
-        progress.floor[0] = where(landing, floor, 0.0)
-        diverged = (progress.best_proof[0] > CONIC_PROOF) & (mu > DIVERGED * progress.least_mu[0])
-        progress.best_proof[0] = where(diverged, PROVEN, progress.best_proof[0])
-        progress.idle[0] = where(diverging & (mu > 10.0 * progress.most_mu[0]), 0.0, progress.idle[0])
-        progress.most_mu[0] = larger(progress.most_mu[0], mu)
-    _note_fall_of_mu(w, close, feasible, has_cones(p))
+    conic.watch(w, p.cones.curved, diverging)
+    _note_fall_of_mu(p, w, close, feasible)
     patience = where(progress.best_error[0] < ACCEPTABLE, FINAL_PATIENCE, PATIENCE)
     active &= (progress.best_proof[0] < PROVEN) & (progress.idle[0] < patience) & (mu > 0.0)
     scalars.iterations[0] += where(active, 1.0, 0.0)
@@ -115,9 +104,8 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
     undecided = open_cones = eccentricity = real(w.state, 0.0)
     softness = known_softness = progress.softness[0]
     if costed and some(feasible):
-        open_cones, eccentricity = cones.judge(
-            p.cones, w.point, w.scaling, w.units.columns, scalars.primal_scale[0], scalars.dual_scale[0]
-        )
+        sizes = w.units.columns, scalars.primal_scale[0], scalars.dual_scale[0]
+        open_cones, eccentricity = cones.judge(p.cones, w.point, w.scaling, *sizes)
         open_cones, eccentricity = where(feasible, open_cones, 0.0), where(feasible, eccentricity, 0.0)
         undecided = where(feasible, indecision(p, w), 0.0)
         softness = progress.softness[0] = larger(softness, measure_softness(p, w, feasible))
@@ -127,27 +115,23 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
     best_error = progress.best_error[0] * (softness / known_softness)
     resolved = is_resolved(p, w, softness)
     gain = where(resolved, softness * (1.0 / FIRM), 1.0)
-    residuals, undecided = gain * residuals, gain * undecided
+    residuals, undecided = gain * residuals, larger(gain * undecided, open_cones)
     error = larger(larger(residuals, LENIENCE * undecided), gap)
-    error += open_cones + OFF_PATH * math.sqrt(smaller(eccentricity, 1.0))
+    error += LENIENCE * open_cones + conic.OFF_PATH * math.sqrt(smaller(eccentricity, 1.0))
+    trusted = resolved & (eccentricity < conic.ECCENTRIC) & (open_cones < ACCEPTABLE)
 
     better = close & ((error < best_error) | (error < TOLERANCE))
     copy_where(better, w.point.everything, w.best.everything)
     scalars.objective[0] = where(better, progress.objective[0] + w.data.offset[0], scalars.objective[0])
-    scalars.unresolved[0] = where(
-        better & costed, where(resolved & (eccentricity < p.kkt.tune[14]), 0.0, 1.0), scalars.unresolved[0]
-    )
+    scalars.unresolved[0] = where(better & costed, where(trusted, 0.0, 1.0), scalars.unresolved[0])
     progress.idle[0] = where(better & (error < 0.5 * best_error), 0.0, progress.idle[0])
-    scalars.eccentricity[0] = where(better, eccentricity, scalars.eccentricity[0])
     progress.best_error[0] = where(better, error, best_error)
 
     lagging = close & (residuals > larger(TOLERANCE, 100.0 * gap))
     progress.refining[0] = where(lagging, 1.0, progress.refining[0])
-    sharp = p.kkt.tune[3] if has_cones(p) else SHARP
     steady = ~resolved | (softness < 2.0 * known_softness)
-    return feasible, close & steady & (larger(residuals, larger(undecided, open_cones)) < TOLERANCE) & (
-        gap < sharp
-    ) & (eccentricity < CENTRED)
+    sharp = (gap < (TOLERANCE if has_cones(p) else SHARP)) & (eccentricity < conic.CENTRED)
+    return feasible, close & steady & (larger(residuals, undecided) < TOLERANCE) & sharp
 
 
 @kernel
@@ -155,7 +139,9 @@ def _judge_as_certificate(p: Plan, w: Work, costed: bool, diverging: Mask) -> No
     progress = w.progress
     proof, status = certificate(p, w, costed)
     stronger = diverging & (proof > progress.best_proof[0])
-    progress.status[0] = where(stronger & (proof > PLAUSIBLE), status, progress.status[0])
+    progress.status[0] = where(
+        stronger & (proof > (conic.SUGGESTIVE if has_cones(p) else PLAUSIBLE)), status, progress.status[0]
+    )
     progress.idle[0] = where(stronger & (proof > 2.0 * progress.best_proof[0]), 0.0, progress.idle[0])
     progress.best_proof[0] = where(stronger, proof, progress.best_proof[0])
     copy_where(stronger, w.point.y, w.best.y)
@@ -164,14 +150,13 @@ def _judge_as_certificate(p: Plan, w: Work, costed: bool, diverging: Mask) -> No
 
 
 @inline
-def _note_fall_of_mu(w: Work, close: Mask, feasible: Mask, conic: bool) -> None:
+def _note_fall_of_mu(p: Plan, w: Work, close: Mask, feasible: Mask) -> None:
     """A falling mu is progress far from an optimum, and where only small entries are still undecided."""
     progress, scalars = w.progress, w.scalars
     true_mu = progress.mu[0] * progress.tau[0] * progress.tau[0]
     floor = EXHAUSTED * smaller(progress.first_mu[0], scalars.dual_scale[0] * scalars.primal_scale[0] / LATE)
-    counts = ((progress.least_true_mu[0] > floor) & ~close) | (
-        feasible & (progress.best_error[0] > (TOLERANCE if conic else ACCEPTABLE))
-    )
+    wanted = 0.1 * TOLERANCE if has_cones(p) else ACCEPTABLE
+    counts = ((progress.least_true_mu[0] > floor) & ~close) | (feasible & (progress.best_error[0] > wanted))
     progress.idle[0] = where(counts & (true_mu < 0.9 * progress.least_true_mu[0]), 0.0, progress.idle[0])
     progress.least_mu[0] = smaller(progress.least_mu[0], progress.mu[0])
     progress.least_true_mu[0] = smaller(progress.least_true_mu[0], true_mu)
@@ -192,13 +177,10 @@ def step_fraction(p: Plan, w: Work, reach: Real, cautious: bool) -> Real:
     """Nearer 1 only as the gap closes and the predictor's `reach` nears 1, or centrality would be lost."""
     progress = w.progress
     left = larger(progress.gap[0] / progress.objective_scale[0], 1.0 - reach)
-    fraction = smaller(
-        larger(1.0 - 0.1 * left, STEP_FRACTION), p.kkt.tune[4] if has_cones(p) else LAST_STEP_FRACTION
-    )
+    fraction = smaller(larger(1.0 - 0.1 * left, STEP_FRACTION), LAST_STEP_FRACTION)
     if has_cones(p):
-        fraction = p.kkt.tune[4] + (p.kkt.tune[12] - p.kkt.tune[4]) * (
-            reach if p.kkt.tune[13] == 0 else reach * reach * reach
-        )
+        least, most = conic.CONIC_FRACTIONS
+        fraction = least + (most - least) * reach
     return where(
         (progress.length[0] < 0.99 * CAUTIOUS_STEP_FRACTION) & cautious, CAUTIOUS_STEP_FRACTION, fraction
     )
@@ -208,10 +190,9 @@ def step_fraction(p: Plan, w: Work, reach: Real, cautious: bool) -> Real:
 def verdict(p: Plan, w: Work) -> Real:
     """The status: OPTIMAL if some point was acceptable, or else what the strongest certificate says."""
     progress, unresolved = w.progress, w.scalars.unresolved
-    if has_cones(p):
-        progress.status[0] = where(progress.best_proof[0] >= PROVEN, progress.status[0], NOT_CONVERGED)
-    bent_ray = (progress.status[0] == UNBOUNDED) & (unresolved[0] > 0.0)  # only the data's rounding ends it
-    status = where((progress.best_error[0] < ACCEPTABLE) & ~bent_ray, OPTIMAL, progress.status[0])
+    status = conic.proven_status(w, p.cones.curved)
+    bent_ray = (status == UNBOUNDED) & (unresolved[0] > 0.0)  # only the data's rounding ends it
+    status = where((progress.best_error[0] < ACCEPTABLE) & ~bent_ray, OPTIMAL, status)
     doubtful = (status == UNBOUNDED) & (progress.best_proof[0] < CONVINCING) & (len(w.soft_columns) > 0)
     unresolved[0] = where(doubtful, 1.0, unresolved[0])
     return status

@@ -17,7 +17,6 @@ OPTIMAL, INFEASIBLE, UNBOUNDED, NOT_CONVERGED = map(float, list(Status)[:4])
 
 TOLERANCE = 1e-8  # on the relative residuals
 SHARP = 1e-11  # on s'z, which has no rounding floor and so can go further, to settle near ties
-CONIC_SHARP = 1e-10  # the same with curved cones, whose distance from the boundary is a difference
 ACCEPTABLE = 2e-7  # what the best iterate must meet in both if progress stops before that
 PROVEN = 1e15  # on the strength of a certificate; a chain of doublings can mimic a weaker one
 PLAUSIBLE = 1e7  # what the best one must reach if progress stops before that

@@ -12,7 +12,7 @@ from dslc.runtime.simd.lanes import Real
 from dslc.runtime.simd.memory import Block, Index, Vector, real
 
 # Near a cone's boundary, rounding leaves its block indefinite. This share more on the diagonal mends that.
-PADDING = 1e-14
+PADDING = 1e-13
 
 
 @dataclass(frozen=True)

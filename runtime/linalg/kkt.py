@@ -25,6 +25,9 @@ from dslc.runtime.simd.vectors import copy, copy_where, fill
 REGULARISATION = 1e-10
 EXPOSED = 100.0  # such a row may be eliminated before its columns, and then needs this many times more
 ROUNDING = 1e-15  # a pivot that has cancelled to this share of its diagonal is noise
+# A dense block of G has small eigenvalues that only its large entries' last digits hold. To keep those, the
+# first and the last of these shares are so many times larger where there is a G.
+CONIC_COLUMNS, CONIC_ROWS = 1e4, 10.0
 VANISHED = 1e3  # a pivot within this factor of its floor belongs to a dependent row
 REFINED = 1e-13
 MAX_REFINEMENTS = 8
@@ -46,7 +49,6 @@ class Structure(Block):
     coupling: Coupling | None
     extras: int  # the first unknown after those of the rows and the kept columns
     pattern: Pattern
-    tune: Vector
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,12 @@ def fineness(system: System) -> float:
 
 
 @inline
+def _least_diagonal(system: System) -> Real:
+    share = REGULARISATION * (CONIC_COLUMNS if len(system.G) else 1.0)
+    return share * fineness(system) * system.column_regularisation[0]
+
+
+@inline
 def keeps_columns(system: System) -> bool:
     return len(system.reduced) > len(system.right.y)
 
@@ -125,8 +133,12 @@ def factor(structure: Structure, system: System, with_q: bool) -> Mask:
             if structure.q_slots[e] >= 0:
                 system.factor.lower[structure.q_slots[e]] = -system.Q[e]
     _assemble_rows(structure, system)
-    coupling.assemble(structure.coupling, system.G, system.factor, fineness(system) * structure.tune[2])
-    rounding = ROUNDING * fineness(system) * larger(system.row_regularisation[0] * structure.tune[1], 1.0)
+    coupling.assemble(structure.coupling, system.G, system.factor, fineness(system))
+    rounding = (
+        ROUNDING
+        * fineness(system)
+        * larger(system.row_regularisation[0] * (CONIC_ROWS if len(system.G) else 1.0), 1.0)
+    )
     return raised | factorise(structure.pattern, system.factor, system.A, system.inverse, rounding)
 
 
@@ -134,7 +146,7 @@ def factor(structure: Structure, system: System, with_q: bool) -> Mask:
 def _assemble_columns(structure: Structure, system: System) -> Mask:
     factor, sizes, diagonal = system.factor, system.sizes, system.diagonal
     primal, dual = _primal_size(sizes), _dual_size(sizes)
-    least = REGULARISATION * fineness(system) * system.column_regularisation[0] * structure.tune[0]
+    least = _least_diagonal(system)
     per_least = 1.0 / dual / least
     raised, slot = False, 0
     for j in range(len(diagonal)):
@@ -156,7 +168,7 @@ def _assemble_columns(structure: Structure, system: System) -> Mask:
 @kernel
 def _assemble_rows(structure: Structure, system: System) -> None:
     sizes, units = system.sizes, system.sizes.row_units
-    least = REGULARISATION * fineness(system) * system.column_regularisation[0] * structure.tune[0]
+    least = _least_diagonal(system)
     least_pivot = (
         REGULARISATION
         * fineness(system)
@@ -168,11 +180,7 @@ def _assemble_rows(structure: Structure, system: System) -> None:
     for i in range(len(units)):
         # The floor falls as y grows, so that y can come back after a cost of 1e38 has made it huge.
         growth = 1.0 + least * abs(sizes.y[i]) * units[i] * per_dual
-        share = (
-            real(system.inverse, EXPOSED * structure.tune[7])
-            if structure.exposed_rows[i]
-            else ROUNDING / growth
-        )
+        share = real(system.inverse, EXPOSED) if structure.exposed_rows[i] else ROUNDING / growth
         system.factor.diagonal[i] = system.row_damping[i]
         system.factor.floor[i] = share * units[i] * units[i] * least_pivot
 

@@ -32,12 +32,6 @@ def make_structure(form: Form) -> tuple[Structure, Indices]:
         q_slots=q_slots,
         coupling=_coupling(reduced, analysis) if len(reduced.blocks.sizes) else None,
         extras=reduced.first_extra,
-        tune=np.array(
-            eval(
-                __import__("os").environ.get("T", "1e4,10,10,1e-8,.9,0,0,1,0,0,1e-9,1e-5,.995,0,1e-6,.5,1,.5")
-            ),
-            float,
-        ),
         pattern=analysis.pattern,
     )
     return structure, analysis.entries
