@@ -147,6 +147,12 @@ class TorchNamespace(Namespace):
     def clip(self, array: Tensor, lowest: float | None, highest: float | None) -> Tensor:
         return array.clamp(lowest, highest)
 
+    def cumulative_sum(self, array: Tensor, axis: int) -> Tensor:
+        return array.cumsum(axis)
+
+    def cumulative_prod(self, array: Tensor, axis: int) -> Tensor:
+        return array.cumprod(axis)
+
     def sign(self, array: Tensor) -> Tensor:
         return array.sign()
 

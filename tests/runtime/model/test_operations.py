@@ -83,11 +83,15 @@ CASES = [
 each_case = pytest.mark.parametrize("case", CASES, ids=[case[0] for case in CASES])
 
 
-def evaluate(xp, case, *arrays):
+def graph_of(xp, case):
     operation, arguments, value, fields = case
     leaves = [Node("parameter", argument.shape, options=(i,)) for i, argument in enumerate(arguments)]
     node = Node(operation, np.shape(value), tuple(range(len(leaves))), **fields)
-    return Graph(xp, [*leaves, node], [len(leaves)]).evaluate([array[None] for array in arrays])[0][0]
+    return Graph(xp, [*leaves, node], [len(leaves)])
+
+
+def evaluate(xp, case, *arrays):
+    return graph_of(xp, case).evaluate([array[None] for array in arrays])[0][0]
 
 
 def test_every_operation_has_a_case():
@@ -98,6 +102,18 @@ def test_every_operation_has_a_case():
 def test_the_value_in_numpy_and_torch(case):
     assert_allclose(quietly(evaluate)(NUMPY, case, *case[1]), case[2], atol=1e-13)
     assert_allclose(evaluate(TORCH, case, *map(torch.tensor, case[1])), case[2], atol=1e-13)
+
+
+def test_torch_traces_every_operation_for_any_batch_size():
+    graphs = [graph_of(TORCH, case) for case in CASES]
+    batches = [[torch.tensor(np.stack([array] * 5)) for array in case[1]] for case in CASES]
+
+    @torch.compile(fullgraph=True, dynamic=True, backend="eager")
+    def evaluate_all(batches):
+        return [graph.evaluate(batch)[0][-1] for graph, batch in zip(graphs, batches)]
+
+    for case, value in zip(CASES, evaluate_all(batches), strict=True):
+        assert_allclose(value, case[2], atol=1e-13, err_msg=case[0])
 
 
 @each_case

@@ -2,6 +2,7 @@
 
 import gc
 
+import cvxpy as cp
 import pytest
 import torch
 from torch import func
@@ -84,6 +85,25 @@ def test_compiling_a_loss_with_names_numbers_and_the_objective():
 
     inputs = sample(5)[0], sample(5, seed=1)[0]
     assert_same(step(compiled(regret), *inputs), step(regret, *inputs))
+
+
+@pytest.mark.parametrize("transform", [lambda function: compiled(function, dynamic=True), torch.vmap])
+def test_kinks_and_the_repair_of_half_precision_can_be_transformed(transform):
+    x, goal, gram = (
+        cp.Variable(ITEMS),
+        cp.Parameter(ITEMS, bounds=[0, 2]),
+        cp.Parameter((ITEMS, ITEMS), PSD=True),
+    )
+    objective = cp.quad_form(x, gram) + cp.sum(cp.pos(goal - x)) + cp.norm1(x) / 4 + cp.max(x) / 8
+    layer = dslc.compile(cp.Problem(cp.Minimize(objective)), [goal, gram])
+
+    def cost(goal, gram):
+        decision = layer(goal, gram)
+        return decision, layer.objective(decision, goal, gram)
+
+    goals = sample(3, dtype=torch.bfloat16)[0]
+    inputs = goals.float(), goals[:, None] * goals[..., None] + torch.eye(ITEMS, dtype=torch.bfloat16)
+    assert_same(step(transform(cost), *inputs), step(cost, *inputs), 1e-2)
 
 
 @pytest.mark.parametrize("target", ["hsd", "projectnet"])
