@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
+
+import click
 
 from dslc.cli import options, terminal
 from dslc.cli.inputs import open_model
@@ -11,12 +14,12 @@ if TYPE_CHECKING:
     from dslc.program import Program
 
 
-def check(
-    model: options.Model,
-    define: options.Defines = None,
-    data: options.Data = None,
-    as_json: options.Json = False,
-) -> None:
+@click.command(epilog=options.MODEL_HELP)
+@options.model
+@options.define
+@options.data
+@options.as_json
+def check(model: str, define: Sequence[str], data: Sequence[str], as_json: bool) -> None:
     """Report a model's errors, or its size.
 
     \b

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from dslc.cli import options, terminal
 from dslc.cli.inputs import open_model
@@ -17,17 +18,14 @@ if TYPE_CHECKING:
     from dslc.runtime import Layer
 
 
+@click.command(epilog=options.MODEL_HELP)
+@options.model
+@options.output("A .py module, or a .safetensors layer alone.")
+@click.option("--target", metavar="NAME", help="The kind of layer; hsd by default.")
+@options.define
+@options.data
 def compile(
-    model: options.Model,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="A .py module, or a .safetensors layer alone."),
-    ] = None,
-    target: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The kind of layer; hsd by default.")
-    ] = None,
-    define: options.Defines = None,
-    data: options.Data = None,
+    model: str, output: Path | None, target: str | None, define: Sequence[str], data: Sequence[str]
 ) -> None:
     """Write a typed PyTorch module, and its layer beside it.
 
@@ -40,7 +38,7 @@ def compile(
     check_layer_output(module, model)
     if not output and module.exists() and not _is_generated(module):
         cause = f"{module} exists and dslc did not write it"
-        raise typer.BadParameter(
+        raise click.BadParameter(
             f"{cause}, so choose another name, or give this one to replace it", param_hint="--output"
         )
     if target is not None:
@@ -59,13 +57,13 @@ def _check_target(target: str) -> None:
     from dslc.runtime.frameworks import TARGETS
 
     if target not in TARGETS:
-        raise typer.BadParameter(f"choose {' or '.join(TARGETS)}", param_hint="--target")
+        raise click.BadParameter(f"choose {' or '.join(TARGETS)}", param_hint="--target")
 
 
 def check_layer_output(output: Path, model: str) -> None:
     terminal.check_output(output, ".py", SAVED)
     if output.suffix == ".py" and output.resolve() == Path(re.sub(r"(?<=\.py):\w*$", "", model)).resolve():
-        raise typer.BadParameter(
+        raise click.BadParameter(
             f"{output} is the model itself, so choose another name", param_hint="--output"
         )
 

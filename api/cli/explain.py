@@ -1,26 +1,24 @@
 """`dslc explain`"""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from dslc.cli import options, terminal
 from dslc.cli.check import show_summary, summary
 from dslc.cli.inputs import open_model
 
 
+@click.command(epilog=options.MODEL_HELP)
+@options.model
+@options.define
+@options.data
+@click.option("--latex", is_flag=True, help="Print a .dsl model as LaTeX. This needs no data.")
+@click.option("--all", "every", is_flag=True, help="Name every row and column, not the first few.")
+@options.as_json
 def explain(
-    model: options.Model,
-    define: options.Defines = None,
-    data: options.Data = None,
-    latex: Annotated[
-        bool, typer.Option("--latex", help="Print a .dsl model as LaTeX. This needs no data.")
-    ] = False,
-    every: Annotated[
-        bool, typer.Option("--all", help="Name every row and column, not the first few.")
-    ] = False,
-    as_json: options.Json = False,
+    model: str, define: Sequence[str], data: Sequence[str], latex: bool, every: bool, as_json: bool
 ) -> None:
     """Show the standard form, its origins and what presolve removed.
 
@@ -30,7 +28,7 @@ def explain(
       dslc explain route.dsl --latex
     """
     if latex:
-        typer.echo(_latex(model))
+        click.echo(_latex(model))
         return
     from dslc.compiler.export.explain import parts, provenance, standard_form
 
@@ -52,7 +50,7 @@ def explain(
 
 def _latex(model: str) -> str:
     if not model.lower().endswith(".dsl"):
-        raise typer.BadParameter("only a .dsl file has formulas to print", param_hint="--latex")
+        raise click.BadParameter("only a .dsl file has formulas to print", param_hint="--latex")
     from dslc.dsl.syntax.latex import to_latex
     from dslc.dsl.syntax.parser import parse_file
 

@@ -1,9 +1,9 @@
 """`dslc export`"""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from dslc.cli import options, terminal
 from dslc.cli.inputs import open_model, read_instances
@@ -11,15 +11,20 @@ from dslc.errors import InputError
 from dslc.sources import is_solver_file
 
 
+@click.command(epilog=options.MODEL_HELP)
+@options.model
+@options.output("An .mps or .mps.gz file.", required=True)
+@options.param
+@click.option("--instance", type=click.IntRange(min=0), metavar="K", help="Which of several, from 0.")
+@options.define
+@options.data
 def export(
-    model: options.Model,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="An .mps or .mps.gz file.")],
-    param: options.Params = None,
-    instance: Annotated[
-        int | None, typer.Option(min=0, metavar="K", help="Which of several, from 0.")
-    ] = None,
-    define: options.Defines = None,
-    data: options.Data = None,
+    model: str,
+    output: Path,
+    param: Sequence[str],
+    instance: int | None,
+    define: Sequence[str],
+    data: Sequence[str],
 ) -> None:
     """Write one instance as an MPS file for any other solver.
 

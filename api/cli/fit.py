@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from dslc.cli import options, terminal
 from dslc.cli.compile import check_layer_output, write_layer
 from dslc.cli.inputs import open_model, read_instances
 
 
+@click.command(epilog=options.MODEL_HELP)
+@options.model
+@options.output("A .py module, or a .safetensors layer alone.", required=True)
+@options.param
+@options.define
+@options.data
+@click.option("--steps", type=options.COUNT, metavar="N", help="The steps of a call.")
+@click.option("--projections", type=options.COUNT, metavar="N", help="The iterations of each projection.")
+@click.option("--rule", metavar="NAME", help="gradient, linear or two-layer.")
+@click.option("--updates", type=options.COUNT, metavar="N", help="How many times the weights are changed.")
 def fit(
-    model: options.Model,
-    output: Annotated[
-        Path,
-        typer.Option("--output", "-o", metavar="FILE", help="A .py module, or a .safetensors layer alone."),
-    ],
-    param: options.Params = None,
-    define: options.Defines = None,
-    data: options.Data = None,
-    steps: Annotated[int | None, typer.Option(min=1, metavar="N", help="The steps of a call.")] = None,
-    projections: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="The iterations of each projection.")
-    ] = None,
-    rule: Annotated[str | None, typer.Option(metavar="NAME", help="gradient, linear or two-layer.")] = None,
-    updates: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="How many times the weights are changed.")
-    ] = None,
+    model: str,
+    output: Path,
+    param: Sequence[str],
+    define: Sequence[str],
+    data: Sequence[str],
+    steps: int | None,
+    projections: int | None,
+    rule: str | None,
+    updates: int | None,
 ) -> None:
     """Train a ProjectNet layer on sample parameters. A saved ProjectNet goes on from its weights.
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from dslc.cli.options import literal, split
 from dslc.dsl.reading import is_path
@@ -50,13 +50,13 @@ class Opened:
         return NumpyLayer(self.program, **limits | options)
 
 
-def open_model(source: str, defines: list[str] | None, files: list[str] | None) -> Opened:
-    data = _unique(_files(files or []), "--data") | _unique(_defines(defines or []), "-D")
+def open_model(source: str, defines: Sequence[str], files: Sequence[str]) -> Opened:
+    data = _unique(_files(files), "--data") | _unique(_defines(defines), "-D")
     if not source.lower().endswith(SAVED):
         trace = trace_located(read_model(source, data))
         return Opened(source, _named_apart(trace.program), trace)
     if data:
-        raise typer.BadParameter("a saved layer holds its data already", param_hint="-D or --data")
+        raise click.BadParameter("a saved layer holds its data already", param_hint="-D or --data")
     from dslc.runtime.frameworks import read
 
     saved = read(source)
@@ -90,24 +90,24 @@ def _unique(pairs: Iterable[tuple[str, object]], option: str) -> dict[str, objec
     values: dict[str, object] = {}
     for name, value in pairs:
         if name in values:
-            raise typer.BadParameter(f"`{name}` is given twice", param_hint=option)
+            raise click.BadParameter(f"`{name}` is given twice", param_hint=option)
         values[name] = value
     return values
 
 
-def _defines(assignments: list[str]) -> Iterator[tuple[str, object]]:
+def _defines(assignments: Sequence[str]) -> Iterator[tuple[str, object]]:
     for name, text in map(split, assignments):
         if not name or not text:
-            raise typer.BadParameter("write NAME=VALUE, as in T=48", param_hint="-D")
+            raise click.BadParameter("write NAME=VALUE, as in T=48", param_hint="-D")
         yield name, literal(text)
 
 
-def _files(assignments: list[str]) -> Iterator[tuple[str, object]]:
+def _files(assignments: Sequence[str]) -> Iterator[tuple[str, object]]:
     for names, file in map(split, assignments):
         if not names:
             yield from _bundle(file, "--data").items()
         elif not (is_path(file) or isinstance(literal(file), str)):
-            raise typer.BadParameter(
+            raise click.BadParameter(
                 f"it takes a file; for a value, write -D {names}={file}", param_hint="--data"
             )
         else:
@@ -118,13 +118,13 @@ def _bundle(file: str, option: str) -> Mapping[str, object]:
     from dslc.dsl.data.files import load
 
     if not file.lower().endswith((".json", ".npz")) or not isinstance(named := load(file), Mapping):
-        raise typer.BadParameter(
+        raise click.BadParameter(
             f"write NAME={file}; only a JSON object or NPZ file names its contents", param_hint=option
         )
     return named
 
 
-def _parameter_sources(assignments: list[str], names: list[str]) -> Iterator[tuple[str, object]]:
+def _parameter_sources(assignments: Sequence[str], names: list[str]) -> Iterator[tuple[str, object]]:
     for name, text in map(split, assignments):
         if name is None and len(names) != 1:
             yield from _bundle(text, "--param").items()
@@ -144,7 +144,7 @@ class Instances:
     count: int
 
 
-def read_instances(program: Program, assignments: list[str] | None) -> Instances:
+def read_instances(program: Program, assignments: Sequence[str]) -> Instances:
     """A parameter with one instance, or with only its default, is shared by all."""
     import numpy as np
 
@@ -153,7 +153,7 @@ def read_instances(program: Program, assignments: list[str] | None) -> Instances
     from dslc.dsl.data.values import read_values
 
     names = [parameter.name for parameter in program.parameters]
-    sources = _unique(_parameter_sources(assignments or [], names), "--param")
+    sources = _unique(_parameter_sources(assignments, names), "--param")
     for name in sources.keys() - names:
         known = did_you_mean(name, names) or f"the model has {', '.join(names) or 'none'}"
         raise InputError(f"`{name}` is not a parameter; {known}")

@@ -4,42 +4,49 @@ import ast
 import json
 from contextlib import suppress
 from enum import IntEnum
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 
 class Exit(IntEnum):
     ERROR = 1
     NO_OPTIMUM = 3
+    INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
-Model = Annotated[
-    str,
-    typer.Argument(metavar="MODEL", help="A .dsl file, file.py:name, an .mps or .lp file, or a saved layer."),
-]
-Defines = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--define", "-D", metavar="NAME=VALUE", help="A size, set or constant: T=48, N=a,b,c or d=[1,2]."
-    ),
-]
-Data = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--data",
-        metavar="NAME=FILE",
-        help="A set or constant from a CSV, JSON, NPY or NPZ file. Commas join several names. "
-        "Without NAME, all names in a JSON or NPZ file.",
-    ),
-]
-Params = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--param", "-p", metavar="NAME=FILE", help="A parameter's values from a file, or written out."
-    ),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
+MODEL_HELP = "MODEL is a .dsl file, file.py:name, an .mps or .lp file, or a saved layer."
+FILE = click.Path(path_type=Path, readable=False)
+COUNT = click.IntRange(min=1)
+
+model = click.argument("model")
+define = click.option(
+    "--define",
+    "-D",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="A size, set or constant: T=48, N=a,b,c or d=[1,2].",
+)
+data = click.option(
+    "--data",
+    metavar="NAME=FILE",
+    multiple=True,
+    help="A set or constant from a CSV, JSON, NPY or NPZ file. Commas join several names. "
+    "Without NAME, all names in a JSON or NPZ file.",
+)
+param = click.option(
+    "--param",
+    "-p",
+    metavar="NAME=FILE",
+    multiple=True,
+    help="A parameter's values from a file, or written out.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
+
+
+def output(description: str, required: bool = False) -> Any:
+    return click.option("--output", "-o", metavar="FILE", type=FILE, required=required, help=description)
 
 
 def given(**settings: Any) -> dict[str, Any]:
@@ -53,7 +60,7 @@ def share(text: str) -> float:
         number = float(text.removesuffix("%"))
         if text.endswith("%") or number < 1:
             return number / 100 if text.endswith("%") else number
-    raise typer.BadParameter(f"{text!r} is not a share such as 0.05 or 5%")
+    raise click.BadParameter(f"{text!r} is not a share such as 0.05 or 5%")
 
 
 def split(assignment: str) -> tuple[str | None, str]:

@@ -2,41 +2,42 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from dslc.cli import options, terminal
 from dslc.cli.inputs import open_model, read_instances
 
 
+@click.command(epilog=options.MODEL_HELP)
+@options.model
+@options.param
+@options.define
+@options.data
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line, for each instance.")
+@options.output("Also write a row an instance as CSV.")
+@click.option("--all", "every", is_flag=True, help="Print every entry and instance, however many.")
+@click.option(
+    "--time-limit", type=float, metavar="SECONDS", help="The time allowed for each integer instance."
+)
+@click.option(
+    "--gap",
+    type=options.share,
+    metavar="SHARE",
+    help="End an integer search this near the optimum: 0.01 or 1%.",
+)
 def solve(
-    model: options.Model,
-    param: options.Params = None,
-    define: options.Defines = None,
-    data: options.Data = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print one JSON object a line, for each instance.")
-    ] = False,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Also write a row an instance as CSV."),
-    ] = None,
-    every: Annotated[
-        bool, typer.Option("--all", help="Print every entry and instance, however many.")
-    ] = False,
-    time_limit: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="The time allowed for each integer instance.")
-    ] = None,
-    gap: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SHARE",
-            parser=options.share,
-            help="End an integer search this near the optimum: 0.01 or 1%.",
-        ),
-    ] = None,
+    model: str,
+    param: Sequence[str],
+    define: Sequence[str],
+    data: Sequence[str],
+    as_json: bool,
+    output: Path | None,
+    every: bool,
+    time_limit: float | None,
+    gap: float | None,
 ) -> None:
     """Solve one instance or many.
 
@@ -72,4 +73,4 @@ def solve(
         )
         terminal.report_error(f"the time limit stopped {which} had a point: raise --time-limit")
     if any(result.status != "optimal" for result in solved):
-        raise typer.Exit(options.Exit.NO_OPTIMUM)
+        raise SystemExit(options.Exit.NO_OPTIMUM)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from dslc.errors import InputError
 from dslc.files import replacing
@@ -45,7 +45,7 @@ def say(text: str) -> None:
 
 
 def say_json(value: object) -> None:
-    typer.echo(json.dumps(value))
+    click.echo(json.dumps(value))
 
 
 def report_error(message: str) -> None:
@@ -105,7 +105,7 @@ def progress_bar(description: str, total: int) -> Iterator[Callable[..., None]]:
 def check_output(output: Path, *suffixes: str) -> None:
     """Refuse a name that cannot be written, before any work is done."""
     if not output.name.lower().endswith(suffixes):
-        raise typer.BadParameter(f"the name must end in {' or '.join(suffixes)}", param_hint="--output")
+        raise click.BadParameter(f"the name must end in {' or '.join(suffixes)}", param_hint="--output")
     if not output.resolve().parent.is_dir():
         raise InputError(f"cannot write {output}: there is no folder {output.parent}")
     if output.is_dir():

@@ -45,7 +45,7 @@ def test_slow_imports_wait_until_they_are_needed(run, arguments, absent):
     log = result.stderr
     assert "did you mean `flow`?" in log if "typo" in arguments else result.returncode == 0
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & absent
 
 

@@ -13,7 +13,7 @@ from tests.runtime.cases import assert_same, curved, linear, quadratic, sample
 
 WITHOUT_THE_COMPILER = """
 import runpy, sys
-sys.modules.update(dict.fromkeys(["cvxpy", "highspy", "lark", "pandas", "pytest", "qdldl", "rich", "typer"]))
+sys.modules.update(dict.fromkeys(["cvxpy", "highspy", "lark", "pandas", "pytest", "qdldl", "rich", "click"]))
 runpy.run_module("benchmarks.cuda", run_name="__main__")
 """
 
