@@ -1,12 +1,9 @@
 """Walks over `Program.graph`, in which each node comes after its arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import Any, TypeAlias
 
-if TYPE_CHECKING:
-    from dslc.program import Node
+Node: TypeAlias = Any  # a `program.Node`
 
 
 def ancestors(graph: Sequence[Node], positions: Iterable[int]) -> list[int]:

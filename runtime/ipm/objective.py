@@ -1,6 +1,8 @@
 """The objective: its value, its gradient and the diagonal of its Hessian."""
 
 import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 from dslc.program import Curve
 from dslc.runtime.ipm.layout import Plan, Work
@@ -15,27 +17,38 @@ LEAST_ARGUMENT = 1e-60  # keeps slopes finite where the constraints force an arg
 LEAST_SHARE = 1e-280  # the same for an entropy, whose optimum can be as small as an exponential
 LARGEST_EXPONENT = 300.0  # keeps exp, and its square, finite
 
+Function: TypeAlias = Callable[..., Any]
 
-@kernel
-def curve(kind: int, power: float, t: Real) -> tuple[Real, Real, Real]:
-    """The value and first two derivatives of a `Curve`."""
-    if kind == SQUARE:
-        return t * t, 2.0 * t, 0.0 * t + 2.0
-    if kind == EXP:
-        grown = math.exp(smaller(t, LARGEST_EXPONENT))
-        return grown, grown, grown
-    if kind == SOFTPLUS:
-        decay = math.exp(-abs(t))
-        share = 1.0 / (1.0 + decay)
-        return larger(t, 0.0) - math.log(share), where(t > 0.0, share, decay * share), decay * share * share
-    t = larger(t, LEAST_SHARE if kind == NEG_ENTROPY else LEAST_ARGUMENT)
-    logarithm = math.log(t)
-    if kind == NEG_LOG:
-        return -logarithm, -1.0 / t, 1.0 / (t * t)
-    if kind == NEG_ENTROPY:
-        return t * logarithm, logarithm + 1.0, 1.0 / t
-    second = math.exp((power - 2.0) * logarithm)
-    return second * t * t / (power * (power - 1.0)), second * t / (power - 1.0), second
+
+def curve_from(
+    exp: Function, log: Function, larger: Function, smaller: Function, where: Function
+) -> Callable[..., tuple[Any, Any, Any]]:
+    """`curve` in terms of these functions, so that the kernels and ProjectNet's tensors share it."""
+
+    def curve(kind: int, power: float, t: Real) -> tuple[Real, Real, Real]:
+        """The value and first two derivatives of a `Curve`."""
+        if kind == SQUARE:
+            return t * t, 2.0 * t, 0.0 * t + 2.0
+        if kind == EXP:
+            grown = exp(smaller(t, LARGEST_EXPONENT))
+            return grown, grown, grown
+        if kind == SOFTPLUS:
+            decay = exp(where(t > 0.0, -t, t))  # autograd would give abs no slope at 0
+            share = 1.0 / (1.0 + decay)
+            return larger(t, 0.0) - log(share), where(t > 0.0, share, decay * share), decay * share * share
+        t = larger(t, LEAST_SHARE if kind == NEG_ENTROPY else LEAST_ARGUMENT)
+        logarithm = log(t)
+        if kind == NEG_LOG:
+            return -logarithm, -1.0 / t, 1.0 / (t * t)
+        if kind == NEG_ENTROPY:
+            return t * logarithm, logarithm + 1.0, 1.0 / t
+        second = exp((power - 2.0) * logarithm)
+        return second * t * t / (power * (power - 1.0)), second * t / (power - 1.0), second
+
+    return curve
+
+
+curve = kernel(curve_from(math.exp, math.log, larger, smaller, where))
 
 
 @kernel

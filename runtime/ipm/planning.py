@@ -9,12 +9,10 @@ from dslc.runtime.ipm.layout import Plan
 from dslc.runtime.ipm.scaling import equilibrate
 from dslc.runtime.linalg.patterns import starts_of
 from dslc.runtime.linalg.system import make_structure
-from dslc.runtime.simd.interrupts import interruptibly
+from dslc.runtime.simd.interrupts import FEW_ENTRIES, interruptibly
 from dslc.runtime.simd.jit import call
 from dslc.runtime.simd.memory import index
 from dslc.runtime.simd.vectors import Map
-
-FEW_ENTRIES = 30_000  # so many in A and Q are planned too soon for Ctrl-C to be worth a thread
 
 
 def make_plan(form: Form) -> Plan:

@@ -43,7 +43,7 @@ def _soft_columns(plan: Plan, shown: Flags | None) -> Numbers:
 
     free = np.diff(plan.cones.starts) == 0
     coupled[columns[(rows_with(curved) & rows_with(free | ~curved))[rows]]] = True
-    probe = coupled * np.cos(np.arange(1.0, n + 1) ** 2)
+    probe: Numbers = coupled.astype(float) * np.cos(np.arange(1.0, n + 1) ** 2)
     if shown is not None:  # it does not matter where a hidden column rests, as at the flat foot of a power
         coupled[plan.term_columns[(plan.curves == Curve.POWER) & (plan.powers > 2)]] = True
         probe[coupled & ~shown] = UNMEASURED

@@ -4,8 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from dslc.program import Floats, Form, constant_part, varies
-from dslc.runtime.ipm.planning import FEW_ENTRIES
-from dslc.runtime.simd.interrupts import interruptibly
+from dslc.runtime.simd.interrupts import FEW_ENTRIES, interruptibly
 
 SEED = 0x5EED_D51C  # not one that the model's own numbers may have been drawn with
 FLAT = 1e-11  # a curvature below this share of its columns' own is none

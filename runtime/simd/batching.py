@@ -18,7 +18,7 @@ PIECE = 1_000_000  # threads take the batch in pieces of this effort, which bala
 LONG = 20_000_000  # a piece of this effort runs where Ctrl-C need not wait for it
 MAX_LANES_BYTES = 1 << 30  # a model whose lane group would need more is solved an instance at a time
 
-Kernel: TypeAlias = Callable[..., None]
+Kernel: TypeAlias = Callable[..., object]
 
 
 class Runner:
@@ -35,7 +35,7 @@ class Runner:
         self._compiled: dict[tuple[Any, ...], Kernel] = {}
         self._launchers: dict[Any, Any] = {}
 
-    def run(self, kernel: Callable[..., None], batch: int, effort: int, *arguments: Any) -> None:
+    def run(self, kernel: Kernel, batch: int, effort: int, *arguments: Any) -> None:
         """Each argument of a kernel is None, or always of the same type. The last is a table.
 
         If the tables are CUDA tensors, it runs on their device.

@@ -54,8 +54,8 @@ def write(name: str, code: bytes) -> None:
 def _folders() -> Iterator[Path]:
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         yield Path(chosen, "dslc")
-        return
-    yield _RUNTIME / "simd" / "__pycache__"
+    else:
+        yield _RUNTIME / "simd" / "__pycache__"
     from platformdirs import user_cache_path
 
     yield user_cache_path("numba", appauthor=False) / "dslc"

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
+FEW_ENTRIES = 30_000  # a matrix with no more is analysed too soon for Ctrl-C to be worth a thread
 POLL_SECONDS = 0.1  # on Windows a wait without a limit ignores Ctrl-C
 
 

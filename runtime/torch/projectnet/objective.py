@@ -1,6 +1,5 @@
 """The slope and curvature of a form's objective in torch, and how far a step may rely on them."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dslc.program import Curve, Form
-from dslc.runtime.ipm.objective import LARGEST_EXPONENT
+from dslc.runtime.ipm.objective import curve_from
 from dslc.runtime.torch.constants import Constants
 from dslc.runtime.torch.projectnet.linear import Linear, indices, sum_into
 
@@ -16,15 +15,7 @@ from dslc.runtime.torch.projectnet.linear import Linear, indices, sum_into
 KEPT_SHARE, LARGEST_RISE = 0.2, 2.0
 SMALLEST = 1e-30  # keeps a curvature at the edge of a domain finite
 
-# The first two derivatives of each curve, from its argument and its power.
-DERIVATIVES: dict[int, Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]] = {
-    Curve.SQUARE: lambda t, _: (2 * t, torch.full_like(t, 2)),
-    Curve.EXP: lambda t, _: (grown := t.clamp(max=LARGEST_EXPONENT).exp(), grown),
-    Curve.SOFTPLUS: lambda t, _: (t.sigmoid(), t.sigmoid() * (-t).sigmoid()),
-    Curve.NEG_LOG: lambda t, _: (-1 / t, t**-2),
-    Curve.NEG_ENTROPY: lambda t, _: (t.log() + 1, 1 / t),
-    Curve.POWER: lambda t, p: (t ** (p - 1) / (p - 1), t ** (p - 2)),
-}
+curve = curve_from(torch.exp, torch.log, torch.clamp_min, torch.clamp_max, torch.where)
 
 
 class Curves(NamedTuple):
@@ -55,7 +46,7 @@ class Local(NamedTuple):
         elif len(self.q_rows):
             gradient = gradient.index_add(1, self.q_rows, self.Q * w.index_select(1, self.q_columns))
         for kind, columns, powers, weights, shifts in self.curves:
-            first, second = DERIVATIVES[kind](w.index_select(1, columns) + shifts, powers)
+            _, first, second = curve(kind, powers, w.index_select(1, columns) + shifts)
             gradient = gradient.index_add(1, columns, weights * first)
             curvature = curvature.index_add(1, columns, weights * second)
         return gradient, curvature

@@ -78,7 +78,7 @@ def scale(values):
 @pytest.fixture
 def load_afresh(monkeypatch, tmp_path):
     """Loads a kernel as a new process would, and tells whether it came from the cache."""
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "_folders", lambda: [tmp_path])
     compilations, original = [], entry.compile_entry
     monkeypatch.setattr(entry, "compile_entry", lambda *given: compilations.append(1) or original(*given))
 

@@ -52,7 +52,7 @@ def ctrl_c_raises():
 
 @pytest.fixture
 def fresh_kernel(monkeypatch, tmp_path):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("dslc.runtime.simd.cache._folders", lambda: [tmp_path])
 
     def total(values):
         return values[0] + values[1]

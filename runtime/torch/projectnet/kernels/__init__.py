@@ -1,1 +1,1 @@
-"""The numba kernels of the projection, on the lanes and the factorisation of `dslc.runtime.kernels`."""
+"""The numba kernels of the projection, on the lanes and the factorisation that the HSD solver uses."""
