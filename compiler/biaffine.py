@@ -228,5 +228,5 @@ class Ledger:
         """The position ONE gives 0."""
         return self._numbers[positions]
 
-    def __setitem__(self, positions: Indices, number: int) -> None:
-        self._numbers[positions] = number
+    def __setitem__(self, positions: Indices, numbers: ArrayLike) -> None:
+        self._numbers[positions] = numbers

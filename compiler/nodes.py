@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
-from dslc.compiler.signs import node_sign
+from dslc.compiler.signs import EITHER, NEGATIVE, POSITIVE, node_sign
 from dslc.program import Floats, Indices, Node, Shape
 
 T = TypeVar("T")
@@ -219,7 +219,24 @@ class Builder:
         arguments, data = [self.flat(vector), matrix], None
         if sp.issparse(self.value(matrix)):
             arguments, data = arguments[:1], self.value(matrix)
-        return self.add("quad_form", (), arguments, data=data)
+        return self.add("quad_form", (), arguments, data=data, sign=self._form_sign(vector, matrix))
+
+    def _form_sign(self, vector: int, matrix: int) -> int:
+        """A form in variables compiles only if its constant matrix is semidefinite, so the trace tells."""
+        definite = self.definite.get(matrix, 0)
+        if not definite and self.value(matrix) is not None and self.holds[vector] & VARIABLES:
+            definite = np.sign(self.value(matrix).trace())
+        return {1: POSITIVE, -1: NEGATIVE}.get(definite, EITHER)
+
+    def substitute(self, root: int, replacements: dict[int, int]) -> int:
+        """A node like `root`, with some of the nodes under it replaced."""
+        new = dict(replacements)
+        for old in postorder(root, lambda k: self.nodes[k].arguments, new, int):
+            node = self.nodes[old]
+            arguments = tuple(new[k] for k in node.arguments)
+            same = arguments == node.arguments
+            new[old] = old if same else self.add(node.operation, node.shape, arguments, node.options, node.data)
+        return new[root]
 
     def extract(self, roots: Sequence[int]) -> tuple[tuple[Node, ...], dict[int, int]]:
         """The graph that the roots need, and each node's position in it."""

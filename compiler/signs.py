@@ -17,7 +17,7 @@ Signs = TypeVar("Signs", int, NDArray[np.int64])
 POSITIVE, NEGATIVE, EITHER = 1, 2, 3
 
 PRODUCTS = {"constant", "linear", "mul", "matmul", "reciprocal", "dotsort"}
-SIGN_KEEPING = {"reshape", "gather", "concat", "add", "sum", "cumsum", "cummax", "max", "sum_largest"}
+SIGN_KEEPING = {"reshape", "gather", "concat", "add", "sum", "cumsum", "cummax", "max", "sum_largest", "log1p"}
 NEVER_NEGATIVE = {"abs", "exp", "softplus", "huber", "norm", "and", "normcdf", "singular_values"}
 
 
@@ -46,6 +46,8 @@ def node_sign(node: Node, signs: Sequence[int]) -> int:
         return flipped(signs[0])
     if node.operation == "maximum":
         return reduce(or_, signs) & (EITHER if all(sign & NEGATIVE for sign in signs) else POSITIVE)
+    if node.operation == "logsumexp":
+        return signs[0] | POSITIVE
     if node.operation == "power":
         return signs[0] if float(node.options[0]) % 2 == 1 else POSITIVE
     return POSITIVE if node.operation in NEVER_NEGATIVE else EITHER

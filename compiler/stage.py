@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from dslc.compiler.biaffine import ONE, Biaffine
-from dslc.program import Flags, Floats, Indices
+from dslc.program import Cones, Flags, Floats, Indices
 
 NONE = np.zeros(0, np.int64)
 
@@ -48,6 +48,8 @@ class Stage:
     integer: Flags
     A: Biaffine  # the rows without their slacks
     slack: Indices  # each row's slack column, or -1
+    conic: Flags  # the rows whose slacks lie in `cones`. No pass removes or scales one.
+    cones: Cones
     b: Biaffine
     bounded: Indices  # bound k is signs[k] * x[bounded[k]] >= limits[k]
     signs: Floats
@@ -64,6 +66,11 @@ class Stage:
     def counts(self) -> Indices:
         """How many terms each row has."""
         return np.bincount(self.A.entry, minlength=self.A.size)
+
+    @cached_property
+    def inequality(self) -> Flags:
+        """The rows whose slacks have bounds."""
+        return (self.slack >= 0) & ~self.conic
 
     @cached_property
     def constant(self) -> Flags:

@@ -214,6 +214,12 @@ class Constraint:
     shape: Shape
     equality: bool
     labels: Labels = ()
+    conic: bool = False  # it puts its arguments in a cone, and `shape` is theirs once they are joined
+
+    @property
+    def inequality(self) -> bool:
+        """Whether its dual is never negative."""
+        return not (self.equality or self.conic)
 
 
 @dataclass(frozen=True)

@@ -14,21 +14,21 @@ from dslc.compiler.canonical.theta import Theta
 from dslc.compiler.definite import definiteness
 from dslc.compiler.nodes import VARIABLES, Builder
 from dslc.compiler.origins import Origins
-from dslc.compiler.signs import EITHER, NEGATIVE
+from dslc.compiler.signs import EITHER, NEGATIVE, POSITIVE
 from dslc.errors import ModelError
 from dslc.program import Indices, Node
 
 
 class CurvatureError(ModelError):
-    """A term is not known to be convex, or is curved where only linear pieces are allowed."""
+    """A term is not known to be convex."""
 
 
 class Role(IntEnum):
     """What a column stands for."""
 
     PLAIN = 0
-    PIECEWISE = 1  # a convex piecewise-linear atom
-    SMOOTH = 2  # a convex curve, which only the objective may hold
+    EPIGRAPH = 1  # a convex atom that rows define
+    SMOOTH = 2  # a convex curve: a term where the objective holds it, and defined by a cone where a row does
     QUADRATIC = 3  # a quadratic form whose curvature only a call can tell
 
 
@@ -47,19 +47,14 @@ def towards_zero(sign: int) -> Pressure:
 
 def check_use(
     vector: Biaffine, roles: Indices, origins: Origins, pressure: Pressure, in_objective: bool, theta: Theta
-) -> None:
+) -> Indices:
     """Refuse a placeholder that would be pushed up. `roles` and `origins` describe each term's column.
 
-    Where that depends on the sign of a parameter, each call of the layer is made to check it.
+    Where that depends on the sign of a parameter, each call of the layer is made to check it. Returns the
+    columns of the quadratic forms that this use needs to be concave.
     """
-    curved = np.flatnonzero(roles >= Role.SMOOTH)
-    if len(curved) and not in_objective:
-        raise CurvatureError(
-            f"`{origins[curved[0]].name}` is curved, and a curved term can only be weighted and added to the "
-            "objective: constraints, and the arguments of other functions, must be linear or piecewise "
-            "linear. Make it a penalty in the objective, or use abs, norm1 or norm_inf in its place"
-        )
-    convex = np.flatnonzero((roles == Role.PIECEWISE) | (roles == Role.SMOOTH))
+    # In the objective a quadratic form is judged together with its weight, when it is defined.
+    convex = np.flatnonzero((roles != Role.PLAIN) & ((roles != Role.QUADRATIC) | (not in_objective)))
     terms, origins = vector.at(convex), origins.take(convex)
     if pressure == Pressure.BOTH:
         raise CurvatureError(
@@ -71,6 +66,8 @@ def check_use(
     first, group = groups(terms.column, terms.entry)
     weights = Biaffine.of(len(first), group, np.full_like(group, ONE), terms.slot, pressure * terms.value)
     signs, origins = theta.signs(weights), origins.take(first)
+    concave = (roles[convex[first]] == Role.QUADRATIC) & (signs == NEGATIVE)
+    signs[concave] = POSITIVE
     if len(wrong := np.flatnonzero(signs == NEGATIVE)):
         raise CurvatureError(
             f"`{origins[wrong[0]].name}` bends the wrong way, so the model is not convex: a convex term can "
@@ -81,6 +78,7 @@ def check_use(
     for of_one_atom in np.split(doubtful, np.flatnonzero(np.diff(origins.source[doubtful])) + 1):
         if len(of_one_atom):
             theta.require_weights(weights.take(of_one_atom), origins[of_one_atom[0]].name)
+    return terms.column[first[concave]]
 
 
 def fixed_argument(g: Builder, node: Node) -> int:

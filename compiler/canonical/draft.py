@@ -6,20 +6,21 @@ A convex atom first stands in its expression as placeholder columns. Once all th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import IntFlag
 
 import numpy as np
 
-from dslc.compiler.biaffine import ONE, Biaffine, Ledger
+from dslc.compiler.biaffine import ONE, Biaffine, Ledger, ranges
 from dslc.compiler.canonical.convexity import Pressure, Role, check_use
 from dslc.compiler.canonical.theta import Theta
 from dslc.compiler.nodes import Builder
 from dslc.compiler.origins import Origins, Source, blame
 from dslc.compiler.stage import Curves
 from dslc.errors import ModelError
-from dslc.program import Flags, Floats, Indices
+from dslc.program import Cones, Flags, Floats, Indices
 
 # An expression gets columns of its own if substituting it would multiply the terms by more than this.
 GROWTH = 8
@@ -29,12 +30,45 @@ FEW_TERMS, FEW_CONSTANT_TERMS = 10_000, 4_000_000
 
 @dataclass(frozen=True)
 class Rows:
-    """`vector == 0` or `vector <= 0`. Row i comes from entry `entries[i]` of a source."""
+    """`vector == 0`, `vector <= 0`, or `vector` in some cones. Row i comes from entry `entries[i]` of a source."""
 
     vector: Biaffine
     equality: bool
     source: int
     entries: Indices
+    cones: Cones | None = None  # such rows count as equalities, with their slacks in the cones
+    duals: Biaffine | None = None  # what each cone row's multiplier adds to the duals of the source's entries
+
+
+@dataclass(frozen=True)
+class Squares:
+    """Each column, times its sign, is at least the sum of the squares of its next `counts` bases."""
+
+    columns: Indices
+    signs: Floats
+    counts: Indices
+    bases: Biaffine
+
+    @staticmethod
+    def join(parts: Sequence[Squares]) -> Squares:
+        return Squares(
+            np.concatenate([part.columns for part in parts]),
+            np.concatenate([part.signs for part in parts]),
+            np.concatenate([part.counts for part in parts]),
+            Biaffine.join([part.bases for part in parts]),
+        )
+
+    def take(self, chosen: Indices) -> Squares:
+        starts, counts = (self.counts.cumsum() - self.counts)[chosen], self.counts[chosen]
+        return Squares(self.columns[chosen], self.signs[chosen], counts, self.bases.take(ranges(starts, counts)))
+
+
+class Use(IntFlag):
+    """Where a placeholder is."""
+
+    OBJECTIVE = 1
+    ROW = 2  # or in another atom's argument
+    CONCAVE_IN_ROW = 4  # which only a quadratic form of unknown curvature can be
 
 
 class Draft:
@@ -44,11 +78,13 @@ class Draft:
         self.source_of, self.entry_of, self.roles = Ledger(), Ledger(), Ledger()
         self.rows: list[Rows] = []
         self.curves: list[Curves] = []
+        self.squares: list[Squares] = []
         self.costs: list[Biaffine] = []  # single entries, whose sum is the objective's linear part
         self.hessians: list[Biaffine] = []  # entry i and column j stand for Q[i, j], with i <= j
         self._culprits: list[object] = [None]
         self._culprit = 0
         self._users = Ledger()  # for each column, the position in `_culprits` of its last user, or 0
+        self._uses = Ledger()
         self._pending: list[tuple[Indices, Callable[[Flags], None]]] = []
         self._weights = Biaffine.simple(0)
 
@@ -68,12 +104,13 @@ class Draft:
         self.sources.append(source)
         return len(self.sources) - 1
 
-    def columns(self, source: int, entries: Indices, role: Role = Role.PLAIN) -> Biaffine:
+    def columns(self, source: int | Indices, entries: Indices, role: Role = Role.PLAIN) -> Biaffine:
         """A new column for each of some entries of a source."""
         count = len(entries)
         self.source_of.extend(count, source)
         self.entry_of.extend(count, entries)
         self._users.extend(count, 0)
+        self._uses.extend(count, 0)
         return Biaffine.simple(count, self.roles.extend(count, role))
 
     def placeholders(
@@ -86,6 +123,21 @@ class Draft:
 
     def is_affine(self, vector: Biaffine) -> bool:
         return not self.roles[vector.column].any()
+
+    def uses(self, placeholders: Biaffine, use: Use) -> Flags:
+        return self._uses[placeholders.column] & use != 0
+
+    def settle(self, placeholders: Biaffine) -> None:
+        """Make placeholders plain columns, so that the rows which define them are not judged as uses."""
+        self.roles[placeholders.column] = Role.PLAIN
+
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        """Hide the atoms that are waiting to be defined, so that the block can define those that it adds."""
+        pending, squares, culprit = self._pending, self.squares, self._culprit
+        self._pending, self.squares = [], []
+        yield
+        self._pending, self.squares, self._culprit = pending, squares, culprit
 
     def weights(self, placeholders: Biaffine) -> Biaffine:
         """What multiplies some placeholders in the objective."""
@@ -119,6 +171,11 @@ class Draft:
             entries = entries[kept]
         self.rows.append(Rows(vector, equality, source, entries))
 
+    def add_rows(self, rows: Rows) -> None:
+        if not np.isfinite(rows.vector.value).all():
+            self._check_numbers(rows.vector, f"`{self.sources[rows.source].name()}`")
+        self.rows.append(rows)
+
     @staticmethod
     def _check_numbers(vector: Biaffine, place: str) -> None:
         if not np.isfinite(vector.value).all():
@@ -132,8 +189,12 @@ class Draft:
         roles = self.roles[vector.column]
         if roles.any():
             origins = Origins(self.sources, self.source_of[vector.column], self.entry_of[vector.column])
-            check_use(vector, roles, origins, pressure, in_objective, self.theta)
-            self._users[vector.column[roles > 0]] = self._culprit
+            concave = check_use(vector, roles, origins, pressure, in_objective, self.theta)
+            used = vector.column[roles > 0]
+            self._users[used] = self._culprit
+            convex = np.setdiff1d(used, concave) if len(concave) else used
+            self._uses[convex] |= Use.OBJECTIVE if in_objective else Use.ROW
+            self._uses[concave] |= Use.CONCAVE_IN_ROW
 
     def name_entries(self, vector: Biaffine, chosen: Flags, source: int) -> Biaffine:
         """The same vector, with a new column tied by an equality in place of each chosen entry."""

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from dslc.compiler.biaffine import ONE, Biaffine
-from dslc.compiler.canonical import smooth
-from dslc.compiler.canonical.convexity import Pressure, Role, fixed_argument, form_curvature, towards_zero
+from dslc.compiler.canonical import smooth, statements
+from dslc.compiler.canonical.convexity import Pressure, Role, fixed_argument, towards_zero
 from dslc.compiler.canonical.draft import FEW_TERMS, GROWTH, Draft
 from dslc.compiler.nodes import VARIABLES, Builder, postorder
 from dslc.compiler.origins import Source
+from dslc.compiler.problem import Rule, Rulebook
 from dslc.compiler.signs import EITHER, NEGATIVE, POSITIVE
 from dslc.errors import ModelError
 from dslc.program import Curve, Flags, Floats, Indices, Node
@@ -32,19 +33,28 @@ Pieces = tuple[Biaffine, Indices]
 class Expander:
     """The method `_name` expands the operation "name", given its node and its arguments' vectors."""
 
-    def __init__(self, graph: Builder, draft: Draft) -> None:
-        self.graph, self.draft = graph, draft
-        self.vectors: dict[int, Biaffine] = {}  # the variables' are put here first
+    def __init__(self, graph: Builder, rules: Rulebook, draft: Draft, variables: dict[int, Biaffine]) -> None:
+        self.graph, self.rules, self.draft = graph, rules, draft
+        self.variables = variables  # the vectors of the variables' nodes
+        self.vectors: dict[int, Biaffine] = {}
+
+    def fresh(self) -> Expander:
+        """An expander that shares only the variables, so that a definition can be used many times."""
+        return Expander(self.graph, self.rules, self.draft, self.variables)
 
     def expand(self, root: int) -> Biaffine:
         g, text = self.graph, self.graph.text
         for position in postorder(root, self._needs, self.vectors, int):
             node, g.text = g.nodes[position], g.texts[position]
-            if self._is_input(position):
+            if node.operation == "variable":
+                self.vectors[position] = self.variables[position]
+            elif node.operation == "defined":
+                self.vectors[position] = self._by_rule(node, self.rules.nodes[position])
+            elif self._is_input(position):
                 self.vectors[position] = self.draft.theta.lift(position)
-                continue
-            rule: Callable[..., Biaffine] = getattr(self, f"_{node.operation}", self._unsupported)
-            self.vectors[position] = rule(node, *(self.vectors[k] for k in node.arguments))
+            else:
+                method: Callable[..., Biaffine] = getattr(self, f"_{node.operation}", self._unsupported)
+                self.vectors[position] = method(node, *(self.vectors[k] for k in node.arguments))
         g.text = text
         return self.vectors[root]
 
@@ -76,6 +86,8 @@ class Expander:
         return node.operation in ("abs", "maximum", "max") and bool(self.graph.holds[position] & VARIABLES)
 
     def _needs(self, position: int) -> tuple[int, ...]:
+        if rule := self.rules.nodes.get(position):
+            return tuple(argument.node for argument in rule.arguments)
         return () if self._is_input(position) else self.graph.nodes[position].arguments
 
     def _is_input(self, position: int) -> bool:
@@ -93,16 +105,11 @@ class Expander:
 
     def _unsupported(self, node: Node, *arguments: Biaffine) -> Biaffine:
         hints = {
-            "norm": "square it in the objective, or use norm1 or norm_inf",
-            "reciprocal": "divide only by constants and parameters, or use inv_pos in the objective",
+            "reciprocal": "divide only by constants and parameters, or use inv_pos or quad_over_lin",
             "pow": "the exponent of a variable must be a number, and a product of variables is not supported",
         }
-        hint = hints.get(
-            node.operation,
-            "constraints take linear and piecewise-linear terms, and the objective also takes squares, "
-            "quad_form, log, exp, entr and powers",
-        )
-        raise ModelError(f"`{self.graph.text()}` is not linear, quadratic or a sum of simple curves: {hint}")
+        hint = hints.get(node.operation, "write it with the atoms of disciplined convex programming")
+        raise ModelError(f"`{self.graph.text()}` is not known to be convex or concave: {hint}")
 
     # Affine operations
 
@@ -182,7 +189,7 @@ class Expander:
                     below - placeholders.take(owners[at]), False, source, entries[owners[at]]
                 )
 
-        return self.draft.placeholders(source, entries, Role.PIECEWISE, define)
+        return self.draft.placeholders(source, entries, Role.EPIGRAPH, define)
 
     def _positive_part(self, source: int, entries: Indices, x: Biaffine) -> Biaffine:
         own = np.arange(x.size)
@@ -240,7 +247,7 @@ class Expander:
                 placeholders.take(later - 1) - placeholders.take(later), False, source, later
             )
 
-        return self.draft.placeholders(source, lines.ravel(), Role.PIECEWISE, define)
+        return self.draft.placeholders(source, lines.ravel(), Role.EPIGRAPH, define)
 
     def _and(self, node: Node, *truths: Biaffine) -> Biaffine:
         """Exact for arguments that are 0 or 1."""
@@ -255,7 +262,7 @@ class Expander:
     def _curve(
         self, node: Node, kind: Curve, x: Biaffine, pressure: Pressure, power: float = 0.0
     ) -> Biaffine:
-        return smooth.curve(self.draft, self._source(node), kind, x, pressure, power)
+        return smooth.curve(self, self._source(node), kind, x, pressure, power)
 
     def _exp(self, node: Node, x: Biaffine) -> Biaffine:
         return self._curve(node, Curve.EXP, x, Pressure.DOWN)
@@ -273,8 +280,9 @@ class Expander:
         return self._curve(node, Curve.NEG_ENTROPY, x, Pressure.BOTH)
 
     def _rel_entr(self, node: Node, *arguments: Biaffine) -> Biaffine:
-        fixed_argument(self.graph, node)
         g, (x, y) = self.graph, node.arguments
+        if g.holds[x] & g.holds[y] & VARIABLES:
+            return self._by_lines(node, arguments, (Pressure.BOTH, Pressure.UP), has_domain=True)
         return self.expand(g.minus(g.each("xlogx", x), g.each("mul", x, g.each("log", y))))
 
     def _power(self, node: Node, x: Biaffine) -> Biaffine:
@@ -293,7 +301,7 @@ class Expander:
         source, own = self._source(node), np.arange(x.size)
         pressure = towards_zero(self.graph.signs[node.arguments[0]])
         inner = self.draft.columns(source, own)
-        square = smooth.curve(self.draft, source, Curve.SQUARE, inner, Pressure.BOTH)
+        square = smooth.curve(self, source, Curve.SQUARE, inner, Pressure.BOTH)
         if pressure != Pressure.BOTH:
             excess = self._positive_part(source, own, x * float(pressure) - inner)
         else:
@@ -307,15 +315,67 @@ class Expander:
         matrix = (
             node.arguments[1] if node.data is None else g.add("constant", node.data.shape, data=node.data)
         )
-        entries = self.expand(matrix)
-        if not np.isfinite(entries.value).all():
+        if not np.isfinite(self.expand(matrix).value).all():
             raise ModelError(f"the matrix of `{g.text()}` holds an infinite number")
-        curvature = form_curvature(g, matrix)
         # The form grows with the magnitude of x if x has one sign and so have the matrix's entries.
         pressure = Pressure.BOTH if g.signs[matrix] == EITHER else towards_zero(g.signs[node.arguments[0]])
-        return smooth.quadratic(
-            self.draft, self._source(node), x, entries, curvature, pressure, g.texts[matrix]
-        )
+        return smooth.quadratic(self, self._source(node), x, matrix, pressure)
+
+    # Atoms that cones define
+
+    def _norm(self, node: Node, x: Biaffine) -> Biaffine:
+        p, sign = float(node.options[0]), self.graph.signs[node.arguments[0]]
+        if p < 1:
+            return self._by_lines(node, [x], [Pressure.UP], curvature=-1, has_domain=True)
+        if self.graph.shape(node.arguments[0])[-1] == 1:
+            return self._magnitude(self._source(node), x, sign)
+        return self._by_lines(node, [x], [towards_zero(sign)])
+
+    def _logsumexp(self, node: Node, x: Biaffine) -> Biaffine:
+        return x if x.size == math.prod(node.shape) else self._by_lines(node, [x], [Pressure.DOWN])
+
+    def _by_lines(
+        self,
+        node: Node,
+        arguments: Sequence[Biaffine],
+        pressures: Sequence[Pressure],
+        curvature: int = 1,
+        has_domain: bool = False,
+    ) -> Biaffine:
+        """An operation with a rule, each entry of which depends on one line or entry of every argument."""
+        source, size = self._source(node), math.prod(node.shape)
+        lines = np.arange(arguments[0].size).reshape(size, *self.graph.shape(node.arguments[0])[len(node.shape) :])
+
+        def define(placeholders: Biaffine, used: Flags) -> None:
+            if len(at := np.flatnonzero(used | has_domain)):
+                vectors = [argument.take(lines[at].ravel()) for argument in arguments]
+                for vector, pressure in zip(vectors, pressures):
+                    self.draft.use(vector, pressure)
+                shapes = (lines[at].shape,) * len(vectors)
+                definition = self.rules.operation(node.operation, shapes, *map(float, node.options))
+                statements.define(self, definition, vectors, placeholders.take(at) * float(curvature), source)
+
+        return self.draft.placeholders(source, np.arange(size), Role.EPIGRAPH, define) * float(curvature)
+
+    def _by_rule(self, node: Node, rule: Rule) -> Biaffine:
+        source, g, draft = self._source(node), self.graph, self.draft
+        vectors = [self.vectors[argument.node] for argument in rule.arguments]
+
+        def define(placeholders: Biaffine, _: Flags) -> None:
+            g.text, result = draft.sources[source].name, placeholders * float(rule.curvature)
+            definition, pressure = rule.definition(), Pressure(rule.curvature)
+            for k, argument in enumerate(rule.arguments):
+                draft.use(vectors[k], Pressure(rule.curvature * argument.monotonicity))
+                if argument.symmetric:
+                    positions = g.positions(g.shape(argument.node))
+                    vectors[k] = statements.symmetric(draft, vectors[k], positions, source)
+            if rule.scale is None:
+                statements.define(self, definition, vectors, result, source, pressure)
+            else:
+                statements.define_perspective(self, definition, self.expand(rule.scale), result, source, pressure)
+
+        entries = np.arange(math.prod(node.shape))
+        return draft.placeholders(source, entries, Role.EPIGRAPH, define) * float(rule.curvature)
 
 
 def _entries(matrix: Any) -> tuple[Indices, Indices, Floats]:

@@ -4,81 +4,51 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from dslc.compiler.biaffine import ONE, Biaffine
-from dslc.compiler.canonical.convexity import Pressure
-from dslc.compiler.canonical.draft import FEW_TERMS, Draft
+from dslc.compiler.canonical.draft import Draft, Rows
 from dslc.compiler.canonical.expand import Expander
+from dslc.compiler.canonical.squares import define_squares
+from dslc.compiler.canonical.statements import declare, impose
 from dslc.compiler.canonical.theta import Theta
-from dslc.compiler.origins import Origins, Provenance, Source, blame
-from dslc.compiler.problem import Leaf, Problem, Relation
+from dslc.compiler.origins import Kind, Origins, Provenance, Source, blame
+from dslc.compiler.problem import Membership, Problem
 from dslc.compiler.stage import Curves, Stage, marked
-from dslc.program import Constraint, Flags, Indices, Variable
+from dslc.program import NO_CONES, Cones, Constraint, Flags, Indices, Variable
 
 
 def canonicalise(problem: Problem) -> tuple[Stage, Theta, Provenance]:
     """Atoms become rows, and inequalities get slacks."""
     draft = Draft(problem.graph)
-    expander = Expander(problem.graph, draft)
+    expander = Expander(problem.graph, problem.rules, draft, {})
     integer = []
     for unknown in problem.unknowns:
         with blame(unknown.culprit):
-            integer.append(_declare(expander, unknown.declaration, unknown.leaf))
+            integer.append(declare(expander, unknown.leaf, _source("variable", unknown.declaration)))
     values = Biaffine.join([expander.expand(unknown.leaf.node) for unknown in problem.unknowns])
 
     for relation in problem.relations:
-        with draft.working_on(relation.culprit, relation.right):
-            _impose(expander, relation)
+        statement = relation.statement
+        node = statement.node if isinstance(statement, Membership) else statement.right
+        with draft.working_on(relation.culprit, node):
+            impose(expander, statement, draft.source(_source("constraint", relation.declaration)))
 
     objective = problem.objective
     with draft.working_on(objective.culprit, objective.node):
         draft.minimise(expander.expand(objective.node) * (-1.0 if objective.maximise else 1.0))
     draft.define_atoms()
+    with blame(objective.culprit):
+        define_squares(draft)
     expander.vectors.clear()  # which lowers the peak of memory in `_assemble`
     constraints = [relation.declaration for relation in problem.relations]
     stage, origins = _assemble(draft, values, _joined(integer), constraints)
     return stage, draft.theta, origins
 
 
-def _declare(expander: Expander, variable: Variable, leaf: Leaf) -> Indices:
-    """Give a variable its columns and limits, and return the columns that are integer."""
-    draft, entry = expander.draft, expander.graph.positions(variable.shape)
-    present = np.flatnonzero(leaf.pattern)
-    source = Source("variable", variable.name.__str__, variable.shape, variable.labels)
-    if leaf.structure:
-        own, which = np.unique(np.minimum(entry, entry.mT).ravel()[present], return_inverse=True)
-        columns = draft.columns(draft.source(source), own).take(which)
-    else:
-        columns = draft.columns(draft.source(source), present)
-    expander.vectors[leaf.node] = columns.sum_into(present, entry.size)
-    attribute = draft.source(replace(source, kind="attribute"))
-    for side, limits in ((1.0, leaf.lower), (-1.0, leaf.upper)):
-        for limit in limits:
-            draft.constrain(
-                (expander.expand(limit).take(present) - columns) * side, False, attribute, present
-            )
-    return columns.column[leaf.integer.ravel()[present]]
-
-
-def _impose(expander: Expander, relation: Relation) -> None:
-    """Add a constraint's rows. `max(a, b) <= r` needs no column: it is `a <= r` and `b <= r`."""
-    g, draft, constraint = expander.graph, expander.draft, relation.declaration
-    source = draft.source(Source("constraint", constraint.name.__str__, constraint.shape, constraint.labels))
-    left, right = relation.left, relation.right
-    entries = np.arange(g.size(left))
-    if constraint.equality:
-        rows = expander.expand(left) - expander.expand(right)
-    else:
-        if g.nodes[right].operation == "neg" and not expander.is_maximum(left):
-            left, right = g.neg(right), g.neg(left)
-        expander.expand(left)
-        pieces, entries = expander.pieces(left, entries)
-        rows = pieces - draft.compact(expander.expand(right), entries, FEW_TERMS).take(entries)
-    draft.use(rows, Pressure.BOTH if constraint.equality else Pressure.DOWN)
-    draft.constrain(rows, constraint.equality, source, entries)
+def _source(kind: Kind, declaration: Variable | Constraint) -> Source:
+    return Source(kind, declaration.name.__str__, declaration.shape, declaration.labels)
 
 
 def _joined(parts: Sequence[Indices]) -> Indices:
@@ -93,13 +63,15 @@ def _assemble(
     equality = np.array([block.equality for block in draft.rows], bool).repeat(sizes)
     source = np.array([block.source for block in draft.rows], np.int64).repeat(sizes)
     row_origins = Origins(draft.sources, source, _joined([block.entries for block in draft.rows]))
+    conic = np.array([block.cones is not None for block in draft.rows], bool).repeat(sizes)
     inequalities = np.flatnonzero(~equality)
+    slacked = np.concatenate([inequalities, np.flatnonzero(conic)])
     own = draft.roles.size  # the columns that are not slacks
     k = len(inequalities)
-    m, n = rows.size, own + k
-    slacks = own + np.arange(k)
+    m, n = rows.size, own + len(slacked)
+    slacks = own + np.arange(len(slacked))
     slack = np.full(m, -1)
-    slack[inequalities] = slacks
+    slack[slacked] = slacks
 
     shift = rows.shift()
     cost = Biaffine.sum(draft.costs)
@@ -118,9 +90,11 @@ def _assemble(
         integer=marked(n, integer),
         A=rows.where(rows.column != ONE),
         slack=slack,
+        conic=conic,
+        cones=_cones([block.cones for block in draft.rows if block.cones]),
         b=-shift.where(equality[shift.entry]),
         # a'x + h <= 0 is a'x - s = 0 with -s >= h.
-        bounded=slacks,
+        bounded=slacks[:k],
         signs=-np.ones(k),
         limits=shift.take(inequalities),
         has_row=np.ones(m, bool),
@@ -128,12 +102,12 @@ def _assemble(
         has_bound=np.ones(k, bool),
         fixed=np.zeros(n),
         primal=values,
-        dual=_dual_map(row_origins, equality, lengths),
-        clipped=np.array([not constraint.equality for constraint in constraints], bool).repeat(lengths),
+        dual=_dual_map(draft.rows, row_origins, equality, conic, lengths),
+        clipped=np.array([constraint.inequality for constraint in constraints], bool).repeat(lengths),
     )
     bound_origins, columns = row_origins.take(inequalities), np.arange(own)
     column_origins = Origins(draft.sources, draft.source_of[columns], draft.entry_of[columns])
-    return stage, (row_origins, column_origins + bound_origins, bound_origins)
+    return stage, (row_origins, column_origins + row_origins.take(slacked), bound_origins)
 
 
 def _curves(parts: Sequence[Curves]) -> Curves:
@@ -146,11 +120,25 @@ def _curves(parts: Sequence[Curves]) -> Curves:
     )
 
 
-def _dual_map(rows: Origins, equality: Flags, lengths: list[int]) -> Biaffine:
-    """The dual of an equality is -y, and that of an inequality the sum of its pieces' z."""
+def _cones(parts: Sequence[Cones]) -> Cones:
+    parts = [NO_CONES, *parts]
+    return Cones(
+        _joined([part.kinds for part in parts]),
+        _joined([part.sizes for part in parts]),
+        np.concatenate([part.powers for part in parts]),
+    )
+
+
+def _dual_map(blocks: Sequence[Rows], rows: Origins, equality: Flags, conic: Flags, lengths: list[int]) -> Biaffine:
+    """The dual of an equality is -y, and that of an inequality the sum of its pieces' z. Cones say what theirs is."""
     is_constraint = np.array([source.kind == "constraint" for source in rows.sources], bool)
     starts = np.zeros(len(rows.sources), np.int64)
     starts[is_constraint] = np.cumsum([0, *lengths])[:-1]
     multiplier = np.where(equality, np.arange(len(rows)), len(rows) + (~equality).cumsum() - 1)
-    each = Biaffine.simple(len(rows), multiplier, value=(1.0 - 2 * equality) * is_constraint[rows.source])
-    return each.sum_into(starts[rows.source] + rows.entry, sum(lengths))
+    each = Biaffine.simple(len(rows), multiplier, value=(1.0 - 2 * equality) * (is_constraint[rows.source] & ~conic))
+    parts = [each.sum_into(starts[rows.source] + rows.entry, sum(lengths))]
+    for block, first in zip(blocks, np.cumsum([0, *(block.vector.size for block in blocks)])):
+        if (duals := block.duals) and is_constraint[block.source]:
+            entries = starts[block.source] + duals.column
+            parts.append(Biaffine.of(sum(lengths), entries, first + duals.entry, duals.slot, duals.value))
+    return Biaffine.sum(parts)

@@ -51,9 +51,7 @@ def translate(g: Builder, atom: Any, kind: str, arguments: list[int]) -> int:
     for family in (_algebra, _elementwise, _along_axis, _of_matrix):
         if arguments and (node := family(g, atom, kind, arguments[0], arguments[-1], arguments)) is not None:
             return node
-    raise ModelError(
-        f"`{describe(atom)}` is not supported: write it with linear, piecewise-linear or quadratic atoms"
-    )
+    raise ModelError(f"`{describe(atom)}` is not supported: write it with CVXPY's own convex atoms")
 
 
 def _move(g: Builder, atom: Any, kind: str, arguments: list[int]) -> int:
@@ -150,7 +148,7 @@ def _is_scaled_norm(g: Builder, position: int, depth: int = 4) -> bool:
     node = g.nodes[position]
     if node.operation in ("reshape", "mul") and depth:
         return any(_is_scaled_norm(g, k, depth - 1) for k in node.arguments)
-    return node.operation == "norm"
+    return node.operation == "norm" and node.options == (2,)
 
 
 def _along_axis(g: Builder, atom: Any, kind: str, x: int, y: int, arguments: Sequence[int]) -> int | None:

@@ -10,7 +10,7 @@ from dslc.compiler.frontend.reader import Reader
 from dslc.compiler.frontend.trees import leaves
 from dslc.compiler.nodes import dense
 from dslc.compiler.origins import blame
-from dslc.compiler.problem import Objective, Problem, Relation, Unknown
+from dslc.compiler.problem import Membership, Objective, Problem, Relation, Unknown
 from dslc.program import Constraint, Flags, Floats, Parameter, Variable
 
 
@@ -27,10 +27,12 @@ def read(model: Model) -> Problem:
     relations = tuple(_relation(model, reader, c, f"constraint{k}") for k, c in enumerate(constraints))
     with blame(goal):
         objective = reader.graph.reshape(reader.read(goal.expr), ())
+    inner = tuple(_unknown(model, reader, variable) for variable in reader.variables[len(variables) :])
     return Problem(
         graph=reader.graph,
+        rules=reader.rules,
         parameters=tuple(_parameter(model, reader, p, p.id in limiting_ids) for p in model.parameters),
-        unknowns=unknowns,
+        unknowns=unknowns + inner,
         outputs=tuple(position[variable.id] for variable in model.variables),
         relations=relations,
         objective=Objective(objective, isinstance(goal, cp.Maximize), goal),
@@ -47,10 +49,14 @@ def _unknown(model: Model, reader: Reader, variable: cp.Variable) -> Unknown:
 
 def _relation(model: Model, reader: Reader, constraint: cp.Constraint, default_name: str) -> Relation:
     with blame(constraint):
-        left, right, equality = reader.relation(constraint)
+        statement = reader.statement(constraint)
     name = model.constraint_names.get(constraint.id) or constraint.label or default_name
-    declaration = Constraint(name, constraint.shape, equality, model.labels.get(constraint.id, ()))
-    return Relation(declaration, left, right, constraint)
+    labels = model.labels.get(constraint.id, ())
+    if isinstance(statement, Membership):
+        declaration = Constraint(name, reader.graph.shape(statement.node), False, labels, conic=True)
+    else:
+        declaration = Constraint(name, reader.graph.shape(statement.left), statement.equality, labels)
+    return Relation(declaration, statement, constraint)
 
 
 def _parameter(model: Model, reader: Reader, parameter: cp.Parameter, limits_the_set: bool) -> Parameter:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,16 +10,22 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from cvxpy.constraints import Equality, Inequality, NonNeg, NonPos, Zero
+from cvxpy.reductions.cone2cone.approx import ApproxCone2Cone
 
 from dslc.compiler.frontend.atoms import translate
+from dslc.compiler.frontend.cones import CONES, check_order, membership
+from dslc.compiler.frontend.rules import Rules
 from dslc.compiler.frontend.products import kept_sparse, operands_of
 from dslc.compiler.frontend.sparse import sparse_value
 from dslc.compiler.frontend.trees import describe, kind_of, stored_value
 from dslc.compiler.nodes import VARIABLES, Builder, dense, postorder
-from dslc.compiler.problem import Leaf
+from dslc.compiler.problem import Comparison, Leaf, Statement
 from dslc.compiler.signs import EITHER, NEGATIVE, POSITIVE
 from dslc.errors import ModelError
 from dslc.program import Flags
+
+# These are written in operations whose signs say less than is known of the whole.
+NEVER_NEGATIVE = {"kl_div", "quad_over_lin", "MatrixFrac", "HuberPerspectiveAtom"}
 
 
 def _mask(leaf: Any, attribute: str) -> Flags:
@@ -53,8 +59,10 @@ class Reader:
 
     def __init__(self, parameters: Sequence[cp.Parameter], variables: Sequence[cp.Variable]) -> None:
         self.graph = Builder()
+        self.rules = Rules(self)
+        self.variables = list(variables)  # which gains those that are met inside atoms
         self._inputs = parameters
-        self._positions: Mapping[int, int] = {
+        self._positions = {
             leaf.id: position for group in (parameters, variables) for position, leaf in enumerate(group)
         }
         self._leaves: dict[int, Leaf] = {}
@@ -62,18 +70,25 @@ class Reader:
         self._rewritten: dict[int, Any] = {}
         self._alive: list[Any] = []  # results are cached by `id`, which Python reuses once an object is freed
 
-    def relation(self, constraint: cp.Constraint) -> tuple[int, int, bool]:
-        """The nodes of the smaller and the larger side, in one shape, and whether they must be equal."""
+    def statement(self, constraint: Any, name: Callable[[], str] | None = None) -> Statement:
+        """`name` is that of the atom whose rule made the constraint."""
+        if isinstance(constraint, CONES):
+            return membership(self.graph, constraint, self.read, name or partial(describe, constraint))
+        if rule := ApproxCone2Cone.CANON_METHODS.get(type(constraint)):
+            # A quadrature of the relative entropy's cone has no dual, so it becomes a comparison of no entries.
+            first, others = rule(constraint, constraint.args)
+            nothing = self.graph.gather(self.read(cp.transforms.indicator([first, *others])), [])
+            return Comparison(nothing, nothing, True)
         if not isinstance(constraint, Equality | Inequality | Zero | NonPos | NonNeg):
             raise ModelError(
-                f"`{describe(constraint)}` is a {type(constraint).__name__} constraint, and constraints must "
-                "be linear: use ==, <= or >= on linear or piecewise-linear expressions"
+                f"`{describe(constraint)}` is a {type(constraint).__name__} constraint, which is not convex: "
+                "use boolean variables to choose between its cases"
             )
         sides = [self.read(side) for side in constraint.args]
         if len(sides) == 1:
             sides.insert(0 if isinstance(constraint, NonNeg) else 1, self.graph.constant(0.0))
         left, right = (self.graph.broadcast(side, constraint.shape) for side in sides)
-        return left, right, isinstance(constraint, Equality | Zero)
+        return Comparison(left, right, isinstance(constraint, Equality | Zero))
 
     def read(self, expression: cp.Expression) -> int:
         for item in postorder(expression, self._needs, self._nodes, id):
@@ -88,6 +103,9 @@ class Reader:
         return [self._rewritten[id(item)]] if id(item) in self._rewritten else operands_of(item)
 
     def leaf(self, leaf: cp.Parameter | cp.Variable) -> Leaf:
+        if leaf.id not in self._positions:
+            self._positions[leaf.id] = len(self.variables)
+            self.variables.append(leaf)
         if leaf.id not in self._leaves:
             self._leaves[leaf.id] = self._declare(leaf)
         return self._leaves[leaf.id]
@@ -98,10 +116,7 @@ class Reader:
             raise ModelError(f"`{leaf.name()}` is complex: declare its real and imaginary parts separately")
         definite = 1 if attributes["PSD"] else -1 if attributes["NSD"] else 0
         if definite and is_variable:
-            raise ModelError(
-                f"`{leaf.name()}` is a semidefinite variable, and constraints must be linear: "
-                "declare it `symmetric`, or use a solver for semidefinite programs"
-            )
+            check_order(leaf.shape[-1], leaf.name)
         boolean = _mask(leaf, "boolean")
         lower, upper = self._limits(leaf, boolean, 0), self._limits(leaf, boolean, 1)
         sign = EITHER
@@ -147,6 +162,8 @@ class Reader:
         if id(item) in self._rewritten:
             return self._nodes[id(self._rewritten[id(item)])]
         kind, arguments = kind_of(item.__class__), [self._nodes[id(x)] for x in operands_of(item)]
+        if (node := self.rules.composite(item, kind)) is not None:
+            return node
         if kind in ("psd_wrap", "nsd_wrap"):
             g.definite[arguments[0]] = 1 if kind == "psd_wrap" else -1
             return arguments[0]
@@ -155,9 +172,12 @@ class Reader:
                 return self._fold(item, kind, arguments)
             if kind == "MulExpression" and (form := self._quadratic(item, *arguments)) is not None:
                 return form
-            return translate(g, item, kind, arguments)
+            node = translate(g, item, kind, arguments)
         except np.linalg.LinAlgError:
             raise ModelError(f"`{describe(item)}` needs a matrix that is not singular") from None
+        if kind in NEVER_NEGATIVE and g.holds[node] & VARIABLES:
+            g.signs[node] &= POSITIVE
+        return self.rules.with_rule(item, kind, arguments, node) if arguments else node
 
     def _fold(self, atom: Any, kind: str, arguments: list[int]) -> int:
         values = [self.graph.value(k) for k in arguments[: len(atom.args)]]

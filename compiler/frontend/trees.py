@@ -57,6 +57,13 @@ def leaves(roots: Iterable[Any]) -> tuple[list[cp.Parameter], list[cp.Variable]]
     def children(item: Any) -> list[Any]:
         if isinstance(item, cp.Parameter | cp.Variable):
             return [limit for limit in item.bounds or () if isinstance(limit, cp.Expression)]
+        match kind_of(item.__class__):
+            case "indicator":
+                return item.args
+            case "PartialProblem":
+                return [*item.dont_opt_vars, *item.parameters()]
+            case "PerspectiveAtom":
+                return [*item.args, *leaves([item.f])[0]]
         return arguments_of(item) if isinstance(item, cp.Expression) else item.args
 
     seen: dict[int, Any] = {}

@@ -64,6 +64,7 @@ def package(stage: Stage, theta: Theta) -> tuple[Form, csr_array, csr_array, lis
         bounds=Bounds(new_column[stage.bounded[bounds]], stage.signs[bounds], affine(limits)),
         integer=stage.integer[columns],
         slacks=len(slacked),
+        cones=stage.cones,
     )
     # A variable's entry is one column at most, and a fixed column is a multiple of the constant.
     primal = stage.primal

@@ -18,13 +18,13 @@ MIXER = 0x2545F4914F6CDD1D  # the multiplier of a hash: any large odd number
 
 def rows_to_bounds(stage: Stage) -> Stage | None:
     """An inequality on one column becomes a bound."""
-    single = np.flatnonzero((stage.slack >= 0) & stage.constant & (stage.counts == 1))
+    single = np.flatnonzero(stage.inequality & stage.constant & (stage.counts == 1))
     return _replace_slacks(stage, single, *stage.first(single)) if len(single) else None
 
 
 def share_slacks(stage: Stage) -> Stage | None:
     """Inequalities with proportional coefficients share one row."""
-    A, chosen = stage.A, np.flatnonzero((stage.slack >= 0) & stage.constant & (stage.counts > 1))
+    A, chosen = stage.A, np.flatnonzero(stage.inequality & stage.constant & (stage.counts > 1))
     # Most rows differ from all others in their length, or in their first or last column.
     counts, ends = stage.counts[chosen], stage.counts.cumsum()[chosen]
     group = groups(counts, A.column[ends - counts], A.column[ends - 1])[1]
@@ -62,7 +62,7 @@ def _replace_slacks(stage: Stage, gone: Indices, columns: Indices, factors: Floa
     # If the bounds move to the slack of another row, that row's old y is its new y less factor * that sum.
     sizes = np.concatenate([np.ones(m), abs(by), [1.0]])
     parts = [replace(dual, value=dual.value / sizes[dual.column])]
-    if marked(len(sizes), dual.column)[:m][stage.slack >= 0].any():
+    if marked(len(sizes), dual.column)[:m][stage.inequality].any():
         at = np.flatnonzero(to != stage.bounded)
         shares = Biaffine.simple(len(at), m + at, value=stage.signs[at] / abs(by[at]))
         taken = shares * np.where(row_of[to[at]] < m, -by[at], 0.0)
@@ -120,8 +120,8 @@ def drop_fixed_columns(stage: Stage) -> Stage | None:
     slacks = Biaffine.simple(m, stage.slack, value=-1.0 * ((stage.slack >= 0) & fixed[stage.slack]))
     A = A.where(fixed[A.column]) + slacks
     used, size = add_up(A.entry, A.value * value[A.column], m + 1)
-    # A slack that stays takes the constant in its bounds, so that its row's b remains 0.
-    stays = (stage.slack >= 0) & ~fixed[stage.slack]
+    # An inequality's slack that stays takes the constant in its bounds, so that its row's b remains 0.
+    stays = stage.inequality & ~fixed[stage.slack]
     row = _row_of_slacks(stage)[stage.bounded]
     b_left = _minus(stage.b, used[:m] * ~stays, size[:m])
     limits_left = _minus(stage.limits, stage.signs * used[row], size[row])
@@ -166,7 +166,7 @@ def _pinned_by_bounds(stage: Stage) -> tuple[Indices, Floats, Indices, Indices]:
 
 def drop_empty_rows(stage: Stage) -> Stage | None:
     """A row without entries goes if it always holds."""
-    empty = stage.has_row & (stage.counts == 0)
+    empty = stage.has_row & ~stage.conic & (stage.counts == 0)
     if not empty.any():
         return None
     at, limits = stage.constant_bounds
