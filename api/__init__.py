@@ -62,6 +62,7 @@ def compile(
     variables: Any = None,
     *,
     data: Mapping[str, object] | None = None,
+    gp: bool = False,
     target: str = "hsd",
     framework: str = "torch",
     **options: Any,
@@ -73,6 +74,7 @@ def compile(
         parameters: The layer's inputs, as objects or by name. By default all, in order of declaration.
         variables: Its outputs, likewise. A list gives a named tuple, and a bare variable a tensor.
         data: The sets and constants that a `.dsl` file declares.
+        gp: The problem is a geometric program, as for CVXPY's `solve(gp=True)`.
         target: The kind of layer.
         framework: Whose arrays it works on: "torch", "numpy" or "jax".
         **options: The layer's settings, such as `smoothing` and `on_failure`.
@@ -83,7 +85,7 @@ def compile(
     from dslc.front import lower_model
     from dslc.runtime import build
 
-    return build(lower_model(model, parameters, variables, data), target, framework, **options)
+    return build(lower_model(model, parameters, variables, data, gp), target, framework, **options)
 
 
 def __getattr__(name: str) -> Any:

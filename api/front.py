@@ -13,7 +13,7 @@ from dslc.errors import ModelError
 from dslc.program import Program
 
 
-def lower_model(source: Any, parameters: Any, variables: Any, data: Mapping[str, object] | None) -> Program:
+def lower_model(source: Any, parameters: Any, variables: Any, data: Mapping[str, object] | None, gp: bool = False) -> Program:
     if not isinstance(source, str | os.PathLike):
         if data is not None:
             raise ModelError("`data` is for model files: a CVXPY problem holds its own constants")
@@ -21,7 +21,9 @@ def lower_model(source: Any, parameters: Any, variables: Any, data: Mapping[str,
             whole = from_cvxpy(source)
             parameters = _by_name(parameters, whole.parameters, "parameter")
             variables = _by_name(variables, whole.variables, "variable")
-        return lower(from_cvxpy(source, parameters, variables))
+        return lower(replace(from_cvxpy(source, parameters, variables), geometric=bool(gp)))
+    if gp:
+        raise ModelError("`gp` is for CVXPY problems: in a model file, write the logarithms with `logsumexp`")
 
     from dslc.sources import lower_located, read_model
 

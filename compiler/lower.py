@@ -86,7 +86,7 @@ def _lower(model: Model) -> tuple[Program, Provenance, list[Step], Stage]:
     form, primal, dual, inputs = package(stage, theta)
 
     conditions, objective = theta.conditions(), problem.objective
-    graph, position = problem.graph.extract([*inputs, *(c.node for c in conditions), objective.node])
+    graph, position = problem.graph.extract([*inputs, *(c.node for c in conditions), objective.written])
     program = Program(
         name=model.name,
         parameters=problem.parameters,
@@ -97,11 +97,12 @@ def _lower(model: Model) -> tuple[Program, Provenance, list[Step], Stage]:
         maximise=objective.maximise,
         graph=graph,
         inputs=tuple(position[node] for node in inputs),
-        objective=position[objective.node],
+        objective=position[objective.written],
         conditions=tuple(replace(c, node=position[c.node]) for c in conditions),
         form=form,
         primal=primal,
         dual=dual,
+        geometric=model.geometric,
     )
     return program, origins, steps, stage
 

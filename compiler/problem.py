@@ -112,6 +112,7 @@ class Rulebook(Protocol):
 @dataclass(frozen=True)
 class Objective:
     node: int
+    written: int  # the user's, which differs in a geometric program
     maximise: bool
     culprit: object
 

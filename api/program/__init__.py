@@ -248,6 +248,7 @@ class Program:
     form: Form
     primal: csr_array
     dual: csr_array
+    geometric: bool = False  # `primal` gives the variables' logarithms, and the form the objective's
 
     def parameters_in(self, *affines: Affine) -> list[int]:
         """The positions of the parameters that these parts of the form depend on."""

@@ -6,12 +6,15 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from dslc.program import NO_LIMIT, Floats, Form
+from dslc.program import NO_LIMIT, Cones, Floats, Form
 
 
 @dataclass(frozen=True)
 class Instance:
-    """min offset + c'x + x'Qx/2 subject to Ax = b and lower <= x <= upper. Every term must be a square."""
+    """min offset + c'x + x'Qx/2 subject to Ax = b and lower <= x <= upper.
+
+    The last columns of x lie in `cones`. Every term must be a square.
+    """
 
     offset: float
     c: Floats
@@ -20,6 +23,7 @@ class Instance:
     b: Floats
     lower: Floats
     upper: Floats
+    cones: Cones
 
     @classmethod
     def of(cls, form: Form, theta: Floats) -> Self:
@@ -38,6 +42,7 @@ class Instance:
             sparse.csc_array((form.A.values @ known, (form.A.rows, form.A.columns)), shape=(rows, columns)),
             form.b @ known,
             *box(form, theta),
+            form.cones,
         )
 
 

@@ -1,16 +1,11 @@
 """What a saved file calls each record and each field, and how a file of an earlier version is updated.
 
 The names here are the file format. They stay as they are when a class or an attribute is renamed.
-To add a field, name it in `LAYOUTS`, raise `VERSION`, and add a migration that fills it in:
-
-    def _add_cones(saved: Record) -> None:
-        saved["program"]["form"]["cones"] = ()
-
-    MIGRATIONS = {1: _add_cones}
+To add a field, name it in `LAYOUTS`, raise `VERSION`, and add a migration that fills it in.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from numpy.typing import NDArray
@@ -45,30 +40,40 @@ class Layout:
         self.attributes = {name: name for name in fields.split()} | renamed
 
 
-VERSION = 1
+VERSION = 2
 
 LAYOUTS = {
     "Saved": Layout(Saved, "program target options training weights"),
     "Program": Layout(
         program.Program,
         "name parameters variables constraints outputs bare maximise "
-        "graph inputs objective conditions form primal dual",
+        "graph inputs objective conditions form primal dual geometric",
     ),
     "Parameter": Layout(
         program.Parameter, "name shape labels default lower upper integer structure constrains"
     ),
     "Variable": Layout(program.Variable, "name shape labels"),
-    "Constraint": Layout(program.Constraint, "name shape equality labels"),
+    "Constraint": Layout(program.Constraint, "name shape equality labels conic"),
     "Node": Layout(program.Node, "operation shape arguments options data"),
     "Condition": Layout(program.Condition, "node requirement text"),
-    "Form": Layout(program.Form, "offset c Q terms A b bounds integer slacks"),
+    "Form": Layout(program.Form, "offset c Q terms A b bounds integer slacks cones"),
+    "Cones": Layout(program.Cones, "kinds sizes powers"),
     "Matrix": Layout(program.Matrix, "rows columns values"),
     "Terms": Layout(program.Terms, "columns curves powers weights shifts"),
     "Bounds": Layout(program.Bounds, "columns signs limits"),
 }
 
+
+def _add_cones(saved: Record) -> None:
+    record = saved["program"]
+    record["geometric"] = False
+    record["form"]["cones"] = Record("Cones", **asdict(program.NO_CONES))
+    for constraint in record["constraints"]:
+        constraint["conic"] = False
+
+
 # For each earlier version, the function that changes its "Saved" record, in place, into the next version's.
-MIGRATIONS: dict[int, Callable[[Record], None]] = {}
+MIGRATIONS: dict[int, Callable[[Record], None]] = {1: _add_cones}
 
 
 def migrate(saved: Record, version: int) -> None:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import cvxpy as cp
 import numpy as np
 
+from dslc.compiler.frontend.geometric import Logarithms
 from dslc.compiler.frontend.model import Model
 from dslc.compiler.frontend.reader import Reader
 from dslc.compiler.frontend.trees import leaves
 from dslc.compiler.nodes import dense
 from dslc.compiler.origins import blame
-from dslc.compiler.problem import Membership, Objective, Problem, Relation, Unknown
+from dslc.compiler.problem import Membership, Objective, Problem, Relation, Statement, Unknown
 from dslc.program import Constraint, Flags, Floats, Parameter, Variable
 
 
@@ -22,34 +23,40 @@ def read(model: Model) -> Problem:
     limiting_ids = {parameter.id for parameter in limiting}
     position = {variable.id: k for k, variable in enumerate(variables)}
 
-    reader = Reader(model.parameters, variables)
-    unknowns = tuple(_unknown(model, reader, variable) for variable in variables)
-    relations = tuple(_relation(model, reader, c, f"constraint{k}") for k, c in enumerate(constraints))
+    logarithms = Logarithms() if model.geometric else None
+    # The graph has one node for a variable and its logarithm. Only the form reads it as the logarithm.
+    solved = [logarithms.variable(variable) for variable in variables] if logarithms else variables
+    reader = Reader(model.parameters, solved, variables)
+    unknowns = tuple(_unknown(model, reader, *pair) for pair in zip(variables, solved))
+    relations = []
+    for k, constraint in enumerate(constraints):
+        with blame(constraint):
+            statement = reader.statement(logarithms.constraint(constraint) if logarithms else constraint)
+        relations.append(_relation(model, reader, constraint, statement, f"constraint{k}"))
     with blame(goal):
-        objective = reader.graph.reshape(reader.read(goal.expr), ())
-    inner = tuple(_unknown(model, reader, variable) for variable in reader.variables[len(variables) :])
+        objective = reader.graph.reshape(reader.read(logarithms.objective(goal) if logarithms else goal.expr), ())
+        written = reader.graph.reshape(reader.read(goal.expr), ())
+    inner = tuple(_unknown(model, reader, v, v) for v in reader.variables[len(variables) :])
     return Problem(
         graph=reader.graph,
         rules=reader.rules,
         parameters=tuple(_parameter(model, reader, p, p.id in limiting_ids) for p in model.parameters),
         unknowns=unknowns + inner,
         outputs=tuple(position[variable.id] for variable in model.variables),
-        relations=relations,
-        objective=Objective(objective, isinstance(goal, cp.Maximize), goal),
+        relations=tuple(relations),
+        objective=Objective(objective, written, isinstance(goal, cp.Maximize), goal),
     )
 
 
-def _unknown(model: Model, reader: Reader, variable: cp.Variable) -> Unknown:
+def _unknown(model: Model, reader: Reader, variable: cp.Variable, solved: cp.Variable) -> Unknown:
     with blame(variable):
-        leaf = reader.leaf(variable)
+        leaf = reader.leaf(solved)
     return Unknown(
         Variable(variable.name(), variable.shape, model.labels.get(variable.id, ())), leaf, variable
     )
 
 
-def _relation(model: Model, reader: Reader, constraint: cp.Constraint, default_name: str) -> Relation:
-    with blame(constraint):
-        statement = reader.statement(constraint)
+def _relation(model: Model, reader: Reader, constraint: cp.Constraint, statement: Statement, default_name: str) -> Relation:
     name = model.constraint_names.get(constraint.id) or constraint.label or default_name
     labels = model.labels.get(constraint.id, ())
     if isinstance(statement, Membership):

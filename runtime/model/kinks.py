@@ -16,7 +16,7 @@ KINKS = ("abs", "maximum", "max")
 # Applied to bounds on their arguments' errors, these operations give a bound on their own error.
 # A product needs the magnitude of a factor that has no variables, and a sum needs nothing of such a term.
 PRODUCTS = ("mul", "matmul", "dotsort")
-SUMS = ("reshape", "gather", "concat", "linear", "add", "sum", "cumsum", "cummax", "sum_largest")
+SUMS = ("reshape", "defined", "gather", "concat", "linear", "add", "sum", "cumsum", "cummax", "sum_largest")
 BOUNDING = (*PRODUCTS, *SUMS, *KINKS, "neg")
 
 SOLVED = 1e-8  # a solve may miss by this share of an entry, and of the largest one or of 1, whichever is less

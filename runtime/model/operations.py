@@ -15,6 +15,8 @@ DOMAIN_SLACK = 1e-6
 # CVXPY rounds to this many decimals before `ceil` and `floor`, and counts what is smaller as zero.
 DECIMALS = 4
 STEEP = 1e100  # stands for an infinite slope, which would turn a zero cotangent into NaN
+# A root has no derivative at a singular matrix, so eigenvalues are raised to this share of the largest.
+LEAST_EIGENVALUE = 1e-12
 LARGEST_EXPONENT = math.log(np.finfo(float).max)
 
 Operation: TypeAlias = Callable[..., Array]
@@ -110,6 +112,19 @@ def _matrix_log(xp: Namespace, matrix: Array) -> Array:
     return vectors * xp.log(values)[..., None, :] @ vectors.mT
 
 
+def _matrix_root(xp: Namespace, matrix: Array) -> Array:
+    """The symmetric root R of a semidefinite matrix P, with the first derivative that solves R dR + dR R = dP.
+
+    The derivative of `eigh` itself is infinite where eigenvalues repeat.
+    """
+    fixed = xp.stop_gradient(matrix)
+    values, vectors = xp.linalg.eigh(fixed)
+    largest = values[..., -1:]
+    roots = xp.maximum(values, LEAST_EIGENVALUE * xp.where(largest > 0, largest, 1.0)) ** 0.5
+    change = vectors.mT @ (matrix - fixed) @ vectors / (roots[..., None] + roots[..., None, :])
+    return (vectors * roots[..., None, :] + vectors @ change) @ vectors.mT
+
+
 def _of_finite(function: Operation) -> Operation:
     """The same function of a matrix, but giving NaN for one that is not finite, where LAPACK would raise."""
 
@@ -126,6 +141,7 @@ def _of_finite(function: Operation) -> Operation:
 OPERATIONS: dict[str, Operation] = {
     "constant": lambda xp, value: value,
     "reshape": lambda xp, x, *_: x,
+    "defined": lambda xp, x, *_: x,  # an atom that cones define, and that its argument evaluates
     "gather": lambda xp, x, indices: xp.take(rows(x), indices, axis=1),
     "concat": _concat,
     "linear": _linear,
@@ -165,6 +181,7 @@ OPERATIONS: dict[str, Operation] = {
     "eigenvalue_moduli": _of_finite(lambda xp, matrix: abs(xp.linalg.eigvals(matrix))),
     "singular_values": _of_finite(lambda xp, matrix: xp.linalg.svdvals(matrix)),
     "matrix_log": _of_finite(_matrix_log),
+    "matrix_root": _of_finite(_matrix_root),
     "cholesky": _unary("cholesky"),
 }
 

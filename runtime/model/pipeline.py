@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dslc.errors import InputError
+from dslc.errors import InputError, ModelError
 from dslc.program import Floats
 from dslc.runtime.ipm.rounding import Rounding
 from dslc.runtime.ipm.solver import ITERATIONS, STATUS, Mode
@@ -85,7 +85,7 @@ class Pipeline:
             failed = codes != 0
             gaps = xp.where(failed, nan, codes)
             duals = self.results.duals(flat[:, self._entries :], theta, failed, batch)
-        variables = self.results.split(flat[:, : self._entries], program.variables)
+        variables = self.results.variables(flat[:, : self._entries])
         values = [batch.restore(variables[i], program.variables[i].shape) for i in program.outputs]
         return Solution(
             values=self.results.name(values),
@@ -114,6 +114,8 @@ class Pipeline:
         if batch.size != 1:
             raise InputError(f"standard_form takes one instance, but got a batch of shape {batch.shape}")
         program = self.model.program
+        if program.geometric:
+            raise ModelError("a geometric program is not linear in its variables, so it has no standard form")
         outputs = self.results.outputs
         to_outputs = program.primal[program.output_entries()]
         ends = np.cumsum([np.prod(variable.shape, dtype=int) for variable in outputs], dtype=int)

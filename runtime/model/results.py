@@ -45,6 +45,16 @@ class Results:
             for part, item in zip(parts, items)
         ]
 
+    def variables(self, flat: Array) -> list[Array]:
+        """Every variable, from rows of what `Program.primal` gives."""
+        return self.split(self._as_written(flat), self._program.variables)
+
+    def _as_written(self, flat: Array) -> Array:
+        if not self._program.geometric:
+            return flat
+        failed = self._xp.isnan(flat)  # whose slope would turn a zero cotangent into NaN
+        return self._xp.where(failed, nan, self._xp.exp(self._xp.where(failed, 0.0, flat)))
+
     def select(self, variables: Array) -> Array:
         """From rows of all the variables' entries to rows of the outputs'."""
         return self._xp.take(variables, *self._output_entries(variables), axis=1)
@@ -55,7 +65,7 @@ class Results:
 
     def decision(self, flat: Array, batch: Batch) -> Any:
         """What a call returns, from rows of the outputs' entries."""
-        parts = self.split(flat, self.outputs)
+        parts = self.split(self._as_written(flat), self.outputs)
         return self.name([batch.restore(part, item.shape) for part, item in zip(parts, self.outputs)])
 
     def unpack(self, decision: Any) -> Sequence[Any]:
@@ -122,7 +132,7 @@ class Results:
         duals = self.split(xp.where(failed[:, None], nan, flat), constraints)
         return self._duals(
             *[
-                batch.restore(dual if c.equality else xp.clip(dual, 0.0, None), c.shape)
+                batch.restore(xp.clip(dual, 0.0, None) if c.inequality else dual, c.shape)
                 for c, dual in zip(constraints, duals)
             ]
         )

@@ -109,11 +109,16 @@ def fenchel_young(
 
 
 def require_costs(program: Program, method: str) -> None:
-    if not varies(program.form.c):
+    if not _has_costs(program):
         raise ModelError(
             f"{method} learns linear costs, and no parameter of this model is one: "
             "train on `layer.objective(layer(predicted), true)` instead"
         )
+
+
+def _has_costs(program: Program) -> bool:
+    """Whether a parameter is a linear cost of the variables. A geometric program's are of their logarithms."""
+    return varies(program.form.c) and not program.geometric
 
 
 def beyond_costs(program: Program) -> list[int]:
@@ -127,6 +132,8 @@ def _is_plain(program: Program) -> bool:
     """Whether the objective is theta times the model's one variable, which most predicted costs are."""
     form = program.form
     primal = program.primal[:, :-1]
+    if program.geometric:
+        return False
     if len(program.variables) != 1 or not is_linear(form) or form.c.shape[1] - 1 != primal.shape[0]:
         return False
     mismatch = form.c[:, :-1] - (-1 if program.maximise else 1) * primal.T
@@ -150,7 +157,7 @@ class _Prepared(NamedTuple):
     def of(cls, program: Program) -> "_Prepared":
         returned = program.primal[program.output_entries()].indices
         kinked = len(np.setdiff1d(program.form.c.nonzero()[0], returned)) > 0
-        return cls(kinked, varies(program.form.c), beyond_costs(program), _is_plain(program))
+        return cls(kinked, _has_costs(program), beyond_costs(program), _is_plain(program))
 
 
 _PREPARED: WeakKeyDictionary[Layer, _Prepared] = WeakKeyDictionary()
@@ -252,7 +259,7 @@ class _Pair:
         on_failure = self._layer.on_failure
         status = states[:, STATUS]
         flat = self._pipeline.require_optima(flat, status, self._batch, on_failure)
-        variables = self._pipeline.results.split(flat, self._layer.program.variables)
+        variables = self._pipeline.results.variables(flat)
         return _Point(variables, status != 0 if on_failure == "nan" else None)
 
     def optimum(self, relax: bool, detached: bool = False) -> _Point:

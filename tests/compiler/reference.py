@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 from dslc.compiler.frontend.model import from_cvxpy
 from dslc.compiler.lower import lower
-from dslc.program import Curve, Program
+from dslc.program import Cone, Cones, Curve, Program
 from dslc.runtime.model.graph import Graph, validate
 from dslc.runtime.numpy.namespace import NUMPY, quietly
 
@@ -64,6 +64,24 @@ def _curve(curve: int, power: float, t: cp.Expression) -> cp.Expression:
     return [cp.square, cp.exp, cp.logistic, lambda t: -cp.log(t), lambda t: -cp.entr(t)][curve](t)
 
 
+def _cones(cones: Cones, x: cp.Expression) -> list[cp.Constraint]:
+    constraints, starts = [], x.size - cones.entries + cones.sizes.cumsum() - cones.sizes
+    for kind, length in set(zip(cones.kinds, cones.sizes)):
+        chosen = (cones.kinds == kind) & (cones.sizes == length)
+        lines = starts[chosen, None] + np.arange(length)
+        if kind == Cone.SECOND_ORDER:
+            constraints.append(cp.SOC(x[lines[:, 0]], x[lines[:, 1:]], axis=1))
+        elif kind == Cone.EXPONENTIAL:
+            constraints.append(cp.ExpCone(*(x[at] for at in lines.T)))
+        elif kind == Cone.POWER:
+            constraints.append(cp.PowCone3D(*(x[at] for at in lines.T), cones.powers[chosen]))
+        else:
+            i, j = np.indices((int(np.sqrt(2 * length)),) * 2)
+            place = np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)
+            constraints += [cp.multiply(np.where(i == j, 1, 0.5**0.5), x[at[place]]) >> 0 for at in lines]
+    return constraints
+
+
 def solve_form(program: Program, parameters) -> Answer:
     form, theta = program.form, np.append(joined(evaluate(program, program.inputs, parameters)), 1)
     (m, n, k), terms = size(program), form.terms
@@ -83,14 +101,14 @@ def solve_form(program: Program, parameters) -> Answer:
     for curve, power in set(zip(terms.curves, terms.powers)):
         at = (terms.curves == curve) & (terms.powers == power)
         cost += weights[at] @ _curve(curve, power, x[terms.columns[at]] + shifts[at])
-    problem = cp.Problem(cp.Minimize(cost), [rows, bounds])
+    problem = cp.Problem(cp.Minimize(cost), [rows, bounds, *_cones(form.cones, x[:n])])
     if (status := _solve(problem)) != "optimal":
         return Answer(status)
     answer = Answer(status, problem.solution.opt_val * (-1 if program.maximise else 1))
     answer.values = program.primal @ np.append(x.value[:n], 1)
     if not len(integer):
         duals = program.dual @ np.r_[-rows.dual_value[:m], bounds.dual_value[:k], theta]
-        floor = joined(np.full(c.shape, -np.inf if c.equality else 0) for c in program.constraints)
+        floor = joined(np.full(c.shape, 0 if c.inequality else -np.inf) for c in program.constraints)
         answer.duals = np.maximum(duals, floor)
     return answer
 
@@ -117,12 +135,25 @@ def assert_well_formed(program: Program) -> None:
     slack = np.flatnonzero(form.A.columns >= n - form.slacks)
     assert len(slack) == len(set(form.A.rows[slack])) == len(set(form.A.columns[slack])) == form.slacks
     assert form.A.values[slack].nnz == form.slacks and (form.A.values[slack].data == -1).all()
-    assert form.b[form.A.rows[slack]].nnz == 0
+    first_cone = n - form.cones.entries
+    assert form.b[form.A.rows[slack[form.A.columns[slack] < first_cone]]].nnz == 0
+    assert form.c[first_cone:].nnz == 0 and (form.bounds.columns < first_cone).all()
+    assert form.cones.entries <= form.slacks and (form.cones.sizes > 1).all()
     limits = form.bounds.limits
     floored = (form.bounds.signs > 0) & (abs(limits[:, :-1]).sum(axis=1) == 0) & (limits.sum(axis=1) >= 0)
     has_domain = np.flatnonzero(form.terms.curves >= Curve.NEG_LOG)
     assert np.isin(form.terms.columns[has_domain], form.bounds.columns[floored]).all()
     assert form.terms.shifts[has_domain].nnz == 0
+
+
+def dual_of(constraint: cp.Constraint) -> np.ndarray:
+    """CVXPY's dual, with the parts of a cone's joined as a layer joins them."""
+    parts, axis = constraint.dual_value, getattr(constraint, "axis", None)
+    if axis is None:
+        return np.array(parts)
+    if all(np.ndim(part) < 2 for part in parts):
+        return np.hstack(parts)
+    return np.column_stack(parts) if axis else np.vstack(parts)
 
 
 def agree(objective, constraints=(), values=True, duals=True, like=None) -> Program:
@@ -141,9 +172,9 @@ def agree(objective, constraints=(), values=True, duals=True, like=None) -> Prog
     (written,) = evaluate(program, [program.objective], parameters, split(answer.values, program.variables))
     assert_allclose([answer.objective, written], problem.solution.opt_val, rtol=1e-6, atol=1e-6)
     if values:
-        assert_allclose(answer.values, expected, atol=2e-4)
+        assert_allclose(answer.values[: len(expected)], expected, atol=2e-4)
     if duals and answer.duals is not None:
-        assert_allclose(answer.duals, joined(c.dual_value for c in constraints), atol=1e-3)
+        assert_allclose(answer.duals, joined(map(dual_of, constraints)), atol=1e-3)
     return program
 
 

@@ -158,7 +158,7 @@ class ProjectNetLayer(Layer):
             (point, _, _), scales = self._approach(thetas[chosen], statuses[chosen], rounding)
             worth = (scales.size * scales.price)[:, 0]  # a typical change in the objective
             flat = self._to_variables(point).expand(len(chosen), -1)
-            variables = self.pipeline.results.split(flat, self.program.variables)
+            variables = self.pipeline.results.variables(flat)
             value = self.pipeline.results.objective([value[chosen] for value in values], variables, None)
             return ((-value if self.program.maximise else value) / worth).mean()
 
