@@ -13,7 +13,9 @@ from dslc.errors import ModelError
 from dslc.program import Program
 
 
-def lower_model(source: Any, parameters: Any, variables: Any, data: Mapping[str, object] | None, gp: bool = False) -> Program:
+def lower_model(
+    source: Any, parameters: Any, variables: Any, data: Mapping[str, object] | None, gp: bool = False
+) -> Program:
     if not isinstance(source, str | os.PathLike):
         if data is not None:
             raise ModelError("`data` is for model files: a CVXPY problem holds its own constants")

@@ -235,7 +235,9 @@ class Builder:
             node = self.nodes[old]
             arguments = tuple(new[k] for k in node.arguments)
             same = arguments == node.arguments
-            new[old] = old if same else self.add(node.operation, node.shape, arguments, node.options, node.data)
+            new[old] = (
+                old if same else self.add(node.operation, node.shape, arguments, node.options, node.data)
+            )
         return new[root]
 
     def extract(self, roots: Sequence[int]) -> tuple[tuple[Node, ...], dict[int, int]]:

@@ -17,7 +17,18 @@ Signs = TypeVar("Signs", int, NDArray[np.int64])
 POSITIVE, NEGATIVE, EITHER = 1, 2, 3
 
 PRODUCTS = {"constant", "linear", "mul", "matmul", "reciprocal", "dotsort"}
-SIGN_KEEPING = {"reshape", "gather", "concat", "add", "sum", "cumsum", "cummax", "max", "sum_largest", "log1p"}
+SIGN_KEEPING = {
+    "reshape",
+    "gather",
+    "concat",
+    "add",
+    "sum",
+    "cumsum",
+    "cummax",
+    "max",
+    "sum_largest",
+    "log1p",
+}
 NEVER_NEGATIVE = {"abs", "exp", "softplus", "huber", "norm", "and", "normcdf", "singular_values"}
 
 

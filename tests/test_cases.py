@@ -71,7 +71,7 @@ def test_a_case_without_an_optimum_says_so(name, target):
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(
-    ("name", "culprit"), [("curved_constraint", "norm"), ("nonconvex_objective", "convex")]
+    ("name", "culprit"), [("nonconvex_constraint", "norm"), ("nonconvex_objective", "convex")]
 )
 def test_a_model_outside_the_class_is_refused_when_compiled(name, culprit, target):
     with pytest.raises(dslc.ModelError, match=f"(?i){culprit}"):

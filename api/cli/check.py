@@ -44,6 +44,7 @@ def show_summary(model: str, program: Program) -> None:
     from dslc.compiler.export.explain import declarations, problem_class, sizes
 
     counts = ", ".join(f"{noun} {count:,}" for noun, count in sizes(program.form).items())
-    terminal.say(f"{model} is a {problem_class(program.form)}.\nAfter presolve: {counts}.")
+    kind = problem_class(program.form)
+    terminal.say(f"{model} is {'an' if kind[0] in 'aeiou' else 'a'} {kind}.\nAfter presolve: {counts}.")
     section = declarations(program)
     terminal.show_table(section.title, section.headings, section.rows)

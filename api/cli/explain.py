@@ -32,10 +32,14 @@ def explain(
     if latex:
         typer.echo(_latex(model))
         return
-    from dslc.compiler.export.explain import parts, provenance, standard_form
+    from dslc.compiler.export.explain import cones, parts, provenance, standard_form
 
     opened = open_model(model, define, data)
-    sections = [parts(opened.program), *(provenance(opened.trace, every) if opened.trace else [])]
+    sections = [
+        parts(opened.program),
+        *cones(opened.program.form, opened.trace.columns if opened.trace else None),
+    ]
+    sections += provenance(opened.trace, every) if opened.trace else []
     if as_json:
         tables = {s.title.lower(): [dict(zip(s.headings, row)) for row in s.rows] for s in sections}
         terminal.say_json({**summary(opened.program), "tables": tables})

@@ -60,7 +60,9 @@ class Squares:
 
     def take(self, chosen: Indices) -> Squares:
         starts, counts = (self.counts.cumsum() - self.counts)[chosen], self.counts[chosen]
-        return Squares(self.columns[chosen], self.signs[chosen], counts, self.bases.take(ranges(starts, counts)))
+        return Squares(
+            self.columns[chosen], self.signs[chosen], counts, self.bases.take(ranges(starts, counts))
+        )
 
 
 class Use(IntFlag):

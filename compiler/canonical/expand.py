@@ -344,7 +344,9 @@ class Expander:
     ) -> Biaffine:
         """An operation with a rule, each entry of which depends on one line or entry of every argument."""
         source, size = self._source(node), math.prod(node.shape)
-        lines = np.arange(arguments[0].size).reshape(size, *self.graph.shape(node.arguments[0])[len(node.shape) :])
+        lines = np.arange(arguments[0].size).reshape(
+            size, *self.graph.shape(node.arguments[0])[len(node.shape) :]
+        )
 
         def define(placeholders: Biaffine, used: Flags) -> None:
             if len(at := np.flatnonzero(used | has_domain)):
@@ -372,7 +374,9 @@ class Expander:
             if rule.scale is None:
                 statements.define(self, definition, vectors, result, source, pressure)
             else:
-                statements.define_perspective(self, definition, self.expand(rule.scale), result, source, pressure)
+                statements.define_perspective(
+                    self, definition, self.expand(rule.scale), result, source, pressure
+                )
 
         entries = np.arange(math.prod(node.shape))
         return draft.placeholders(source, entries, Role.EPIGRAPH, define) * float(rule.curvature)

@@ -129,13 +129,17 @@ def _cones(parts: Sequence[Cones]) -> Cones:
     )
 
 
-def _dual_map(blocks: Sequence[Rows], rows: Origins, equality: Flags, conic: Flags, lengths: list[int]) -> Biaffine:
+def _dual_map(
+    blocks: Sequence[Rows], rows: Origins, equality: Flags, conic: Flags, lengths: list[int]
+) -> Biaffine:
     """The dual of an equality is -y, and that of an inequality the sum of its pieces' z. Cones say what theirs is."""
     is_constraint = np.array([source.kind == "constraint" for source in rows.sources], bool)
     starts = np.zeros(len(rows.sources), np.int64)
     starts[is_constraint] = np.cumsum([0, *lengths])[:-1]
     multiplier = np.where(equality, np.arange(len(rows)), len(rows) + (~equality).cumsum() - 1)
-    each = Biaffine.simple(len(rows), multiplier, value=(1.0 - 2 * equality) * (is_constraint[rows.source] & ~conic))
+    each = Biaffine.simple(
+        len(rows), multiplier, value=(1.0 - 2 * equality) * (is_constraint[rows.source] & ~conic)
+    )
     parts = [each.sum_into(starts[rows.source] + rows.entry, sum(lengths))]
     for block, first in zip(blocks, np.cumsum([0, *(block.vector.size for block in blocks)])):
         if (duals := block.duals) and is_constraint[block.source]:

@@ -64,7 +64,9 @@ def _add_terms(draft: Draft, kind: Curve, power: float, vector: Biaffine, weight
     linear = vector.where(vector.column != ONE)
     # w (a x + s)^2 = w a^2 (x + s / a)^2, and a = 1 for the other curves.
     scale, kinds, powers = linear.value, np.full(vector.size, kind), np.full(vector.size, float(power))
-    draft.curves.append(Curves(linear.column, kinds, powers, weights * scale**2, vector.shift() * (1 / scale)))
+    draft.curves.append(
+        Curves(linear.column, kinds, powers, weights * scale**2, vector.shift() * (1 / scale))
+    )
 
 
 def _add_cones(
@@ -82,7 +84,9 @@ def _add_cones(
     statements.define(expander, definition, [vector], placeholders * factor, source)
 
 
-def quadratic(expander: Expander, source: int, argument: Biaffine, matrix: int, pressure: Pressure) -> Biaffine:
+def quadratic(
+    expander: Expander, source: int, argument: Biaffine, matrix: int, pressure: Pressure
+) -> Biaffine:
     """A placeholder for v'Pv, given the node of P."""
     draft, g = expander.draft, expander.graph
     definite = form_curvature(g, matrix)
@@ -129,7 +133,12 @@ def _times_root(expander: Expander, matrix: int, sign: float, vector: Biaffine, 
 
 
 def _add_hessian(
-    draft: Draft, source: int, argument: Biaffine, matrix: Biaffine, weight: Biaffine, name: Callable[[], str] | None
+    draft: Draft,
+    source: int,
+    argument: Biaffine,
+    matrix: Biaffine,
+    weight: Biaffine,
+    name: Callable[[], str] | None,
 ) -> None:
     """Add w v'Pv to the objective. Given the `name` of P, each call checks that wP is semidefinite."""
     n, terms = argument.size, np.arange(len(matrix.entry))
@@ -140,9 +149,7 @@ def _add_hessian(
     if name:
         whole = draft.theta.node(weighted.sum_into(matrix.entry, n * n), (n, n))
         sign, text = draft.theta.signs(weight)[0], name()
-        label = (
-            text if sign == POSITIVE else f"-({text})" if sign == NEGATIVE else f"{text} times its weight"
-        )
+        label = text if sign == POSITIVE else f"-({text})" if sign == NEGATIVE else f"{text} times its weight"
         draft.theta.require_psd(draft.theta.graph.symmetric(whole), label)
 
     vector = draft.name_entries(argument, ~_single_column(draft, argument, any_scale=True), source)

@@ -111,7 +111,12 @@ def define(
 
 
 def define_perspective(
-    expander: Expander, definition: Definition, scale: Biaffine, result: Biaffine, source: int, pressure: Pressure
+    expander: Expander,
+    definition: Definition,
+    scale: Biaffine,
+    result: Biaffine,
+    source: int,
+    pressure: Pressure,
 ) -> None:
     """s f(x / s) has the rows of f(x), with each constant times s."""
     draft = expander.draft

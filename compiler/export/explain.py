@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dslc.program import Affine, Constraint, Curve, Form, Parameter, Program, Variable
+from dslc.program import Affine, Cone, Constraint, Curve, Form, Parameter, Program, Variable
 
 if TYPE_CHECKING:
     from dslc.compiler.lower import Trace
@@ -17,6 +19,12 @@ if TYPE_CHECKING:
 EXAMPLES = 3  # entries that are named where there are many
 NOUNS = ("rows", "columns", "bounds")
 KINDS = {"variable": "variable", "constraint": "constraint", "attribute": "bounds of", "atom": "function"}
+CONES = {
+    Cone.SECOND_ORDER: "second-order",
+    Cone.EXPONENTIAL: "exponential",
+    Cone.POWER: "power",
+    Cone.SEMIDEFINITE: "semidefinite",
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,9 @@ def problem_class(form: Form) -> str:
     kind = (
         "smooth convex" if (form.terms.curves != Curve.SQUARE).any() else "quadratic" if curved else "linear"
     )
+    if present := set(form.cones.kinds.tolist()):
+        kind = f"{CONES[Cone(*present)]} cone" if len(present) == 1 else "cone"
+        kind = "semidefinite" if Cone.SEMIDEFINITE in present else kind
     return f"{'mixed-integer ' * bool(form.integer.any())}{kind} program"
 
 
@@ -42,6 +53,9 @@ def sizes(form: Form) -> dict[str, int]:
         "slacks": form.slacks,
         "integers": integers,
         "nonzeros": len(form.A.rows),
+    } | {
+        f"{CONES[Cone(kind)]} cones": count
+        for kind, count in sorted(Counter(form.cones.kinds.tolist()).items())
     }
 
 
@@ -61,7 +75,29 @@ def standard_form(program: Program) -> str:
     quadratic = " + x'Qx/2" * bool(len(form.Q.rows))
     curves = "".join(f" + sum of {Curve(curve).name.lower()} terms" for curve in np.unique(form.terms.curves))
     negated = "  (the negative of the model's objective)" * program.maximise
-    return f"minimize    c'x{quadratic}{curves}{negated}\nsubject to  Ax = b,  lower <= x <= upper"
+    conic = f",  the last {form.cones.entries:,} entries of x in cones" * bool(form.cones.entries)
+    return f"minimize    c'x{quadratic}{curves}{negated}\nsubject to  Ax = b,  lower <= x <= upper{conic}"
+
+
+def cones(form: Form, columns: Origins | None) -> list[Section]:
+    """A line for each run of like cones, with its source if the `columns` are known. Without cones, no section."""
+    kinds, sizes, powers = form.cones.kinds, form.cones.sizes, form.cones.powers
+    if not len(kinds):
+        return []
+    starts = form.c.shape[0] - form.cones.entries + sizes.cumsum() - sizes
+    sources = columns.source[starts] if columns else np.zeros_like(kinds)
+    rows = []
+    for run in np.split(np.arange(len(kinds)), np.flatnonzero(np.diff([kinds, sizes, sources]).any(0)) + 1):
+        first, size = int(starts[run[0]]), int(sizes[run[0]])
+        kind = Cone(kinds[run[0]])
+        name = CONES[kind]
+        if kind == Cone.SEMIDEFINITE:
+            name += f", order {math.isqrt(2 * size)}"
+        elif kind == Cone.POWER and not np.ptp(powers[run]):
+            name += f", exponent {powers[run[0]]:.4g}"
+        source = f"{KINDS[columns[first].kind]} {columns[first].name}" if columns else "-"
+        rows.append((f"{first}-{first + size * len(run) - 1}", name, len(run), size, source))
+    return [Section("Cones", ("columns", "kind", "cones", "size", "from"), rows)]
 
 
 def parts(program: Program) -> Section:

@@ -45,7 +45,9 @@ def write_mps(
     if (form.terms.curves != Curve.SQUARE).any():
         raise ModelError("the objective has terms such as log or exp, which an MPS file cannot hold")
     if instance.cones.entries:
-        raise ModelError("the model has cones, from a norm or a curved constraint, which an MPS file cannot hold")
+        raise ModelError(
+            "the model has cones, from a norm or a curved constraint, which an MPS file cannot hold"
+        )
     if program.geometric:
         raise ModelError("the model is a geometric program, which an MPS file cannot hold")
     n, sign = len(instance.c) - form.slacks, -1.0 if program.maximise else 1.0

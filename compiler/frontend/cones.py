@@ -27,7 +27,9 @@ def check_order(order: int, name: Callable[[], str]) -> None:
         )
 
 
-def membership(g: Builder, constraint: Any, read: Callable[[Any], int], name: Callable[[], str]) -> Membership:
+def membership(
+    g: Builder, constraint: Any, read: Callable[[Any], int], name: Callable[[], str]
+) -> Membership:
     """The constraint's arguments are joined in order into one array, which has the shape of its dual."""
     if isinstance(constraint, PSD):
         check_order(constraint.args[0].shape[-1], name)
@@ -68,5 +70,7 @@ def _joined(g: Builder, parts: list[int], count: int, axis: int) -> int:
 
 def _exponents(g: Builder, constraint: Any, read: Callable[[Any], int]) -> Floats:
     if (alpha := g.value(read(constraint.alpha))) is None:
-        raise ModelError(f"the exponents of `{describe(constraint)}` must be numbers, not inputs of the layer")
+        raise ModelError(
+            f"the exponents of `{describe(constraint)}` must be numbers, not inputs of the layer"
+        )
     return dense(alpha)

@@ -50,7 +50,9 @@ class Logarithms:
         return logarithm - implied if isinstance(goal, cp.Maximize) else logarithm + implied
 
     def _variable(self, variable: cp.Variable) -> cp.Variable:
-        others = [name for name, value in variable.attributes.items() if value is not None and value is not False]
+        others = [
+            name for name, value in variable.attributes.items() if value is not None and value is not False
+        ]
         if not variable.is_pos() or set(others) - {"pos", "bounds", "symmetric"}:
             raise ModelError(
                 f"`{variable.name()}` cannot be in a geometric program: declare it with `pos=True`, and with "

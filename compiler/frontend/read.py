@@ -34,7 +34,9 @@ def read(model: Model) -> Problem:
             statement = reader.statement(logarithms.constraint(constraint) if logarithms else constraint)
         relations.append(_relation(model, reader, constraint, statement, f"constraint{k}"))
     with blame(goal):
-        objective = reader.graph.reshape(reader.read(logarithms.objective(goal) if logarithms else goal.expr), ())
+        objective = reader.graph.reshape(
+            reader.read(logarithms.objective(goal) if logarithms else goal.expr), ()
+        )
         written = reader.graph.reshape(reader.read(goal.expr), ())
     inner = tuple(_unknown(model, reader, v, v) for v in reader.variables[len(variables) :])
     return Problem(
@@ -56,7 +58,9 @@ def _unknown(model: Model, reader: Reader, variable: cp.Variable, solved: cp.Var
     )
 
 
-def _relation(model: Model, reader: Reader, constraint: cp.Constraint, statement: Statement, default_name: str) -> Relation:
+def _relation(
+    model: Model, reader: Reader, constraint: cp.Constraint, statement: Statement, default_name: str
+) -> Relation:
     name = model.constraint_names.get(constraint.id) or constraint.label or default_name
     labels = model.labels.get(constraint.id, ())
     if isinstance(statement, Membership):

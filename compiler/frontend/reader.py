@@ -57,14 +57,21 @@ def _pattern(leaf: Any) -> Flags:
 class Reader:
     """Translates expressions. Parameters other than those given are constants."""
 
-    def __init__(self, parameters: Sequence[cp.Parameter], variables: Sequence[cp.Variable], aliases: Sequence[cp.Variable]) -> None:
+    def __init__(
+        self,
+        parameters: Sequence[cp.Parameter],
+        variables: Sequence[cp.Variable],
+        aliases: Sequence[cp.Variable] = (),
+    ) -> None:
         """Each of `aliases` is read as the variable in its position."""
         self.graph = Builder()
         self.rules = Rules(self)
         self.variables = list(variables)  # which gains those that are met inside atoms
         self._inputs = parameters
         self._positions = {
-            leaf.id: position for group in (parameters, variables, aliases) for position, leaf in enumerate(group)
+            leaf.id: position
+            for group in (parameters, variables, aliases)
+            for position, leaf in enumerate(group)
         }
         self._leaves: dict[int, Leaf] = {}
         self._nodes: dict[int, int] = {}

@@ -30,7 +30,7 @@ from dslc.program import Floats, Shape
 if TYPE_CHECKING:
     from dslc.compiler.frontend.reader import Reader
 
-CONTEXT = SolverInfo("dslc", [Zero, NonNeg, *CONES])
+CONTEXT = SolverInfo("dslc", frozenset([Zero, NonNeg, *CONES]))
 # The atoms that the graph can evaluate but not lower, once this argument holds variables. None is any.
 DEFINED = {
     **dict.fromkeys(["GeoMean", "xexp", "log_det", "tr_inv", "sigma_max", "normNuc"]),
@@ -144,7 +144,9 @@ class Rules:
     def _defined(self, item: Any, value: int, rule: Rule) -> int:
         g = self._reader.graph
         g.text = partial(describe, item)
-        sign = EITHER & (POSITIVE if item.is_nonneg() else EITHER) & (NEGATIVE if item.is_nonpos() else EITHER)
+        sign = (
+            EITHER & (POSITIVE if item.is_nonneg() else EITHER) & (NEGATIVE if item.is_nonpos() else EITHER)
+        )
         node = g.add("defined", item.shape, [value], (len(self.nodes),), sign=sign)
         g.holds[node] |= VARIABLES  # an indicator's value has none
         self.nodes[node] = rule

@@ -46,15 +46,9 @@ def _holds_product(atom: Atom) -> bool:
 def of_constraint(excess: Vector, equality: bool) -> SourceError | None:
     """The first term to blame in `excess <= 0`, or `excess == 0`."""
     for atom in _used(excess):
-        for inner in _nested(atom):
-            if multiplies_variables(inner):
-                remedy = "only the objective may multiply variables; make one factor `data` or `param`"
-                return SourceError(
-                    "this constraint is not linear, since it multiplies variables", remedy, inner.span
-                )
-            if not inner.product and not inner.expression.is_pwl():
-                cause = f"this constraint is not linear, because of `{inner.span.text}`"
-                return SourceError(cause, "it can stand in the objective only", inner.span)
+        if equality and multiplies_variables(atom) and not atom.square:
+            cause = "this equality is not linear, since it multiplies variables"
+            return SourceError(cause, "make one factor `data` or `param`", atom.span)
         if equality and not atom.expression.is_affine():
             cause = f"this constraint is not linear, because of `{atom.span.text}`"
             side = "`>=`" if atom.expression.is_concave() else "`<=`"
@@ -66,7 +60,7 @@ def of_constraint(excess: Vector, equality: bool) -> SourceError | None:
             "concave": "it can only be bounded from below",
         }
         cause = f"this constraint is not convex, since `{atom.span.text}` is {shape}"
-        return SourceError(cause, remedies.get(shape, "use binary variables to model the cases"), atom.span)
+        return SourceError(cause, remedies.get(shape, _remedy_for_mixed_curvature(atom)), atom.span)
     return None
 
 
@@ -88,6 +82,10 @@ def _remedy_for_mixed_curvature(atom: Atom) -> str:
         return "products must be of linear factors; for `x * log(x)`, write `-entr(x)`"
     if atom.product:
         return "products must be of linear factors; for a square, write `e ** 2`"
+    if atom.span.text.startswith("sqrt") and any(multiplies_variables(inner) for inner in _nested(atom)):
+        return "for the root of a sum of squares, write `norm`"
+    if any(isinstance(expression, cp.exp) for expression in inner) and atom.span.text.startswith("log"):
+        return "for the logarithm of a sum of exponentials, write `logsumexp`"
     return "a function's argument should be linear"
 
 

@@ -197,7 +197,7 @@ class Builder:
         if isinstance(cost, Affine) and any(diagnosis.bends_wrongly(cost)):  # the sum may yet be convex
             from dslc.dsl.semantics import polynomial  # SymPy is slow to import
 
-            quadratic, cost = polynomial.expand(cost, node.maximise, node.body.span)
+            quadratic, cost = polynomial.expand(cost, diagnosis.not_convex(node.maximise), node.body.span)
         self.spans[OBJECTIVE] = node.body.span
         self.diagnoses[OBJECTIVE] = partial(diagnosis.of_objective, cost, node.maximise)
         expression = shaped(to_cvxpy(-cost if node.maximise else cost), ())
@@ -243,7 +243,15 @@ class Builder:
         if not isinstance(excess, Affine):
             _check_data_constraint(symbol, excess, np.abs(np.asarray(small)), axes)
             return
-        lhs, rhs = (shaped(to_cvxpy(side), shape_of(axes)) for side in (small, large))
+        products = excess.only(lambda atom: atom.product)
+        if symbol != "==" and any(diagnosis.bends_wrongly(products)):  # their sum may yet be convex
+            from dslc.dsl.semantics import polynomial
+
+            quadratic, excess = polynomial.expand(excess, "this constraint is not convex", span)
+            sides = quadratic + to_cvxpy(excess), cp.Constant(np.zeros(len(left)))
+        else:
+            sides = to_cvxpy(small), to_cvxpy(large)
+        lhs, rhs = (shaped(side, shape_of(axes)) for side in sides)
         constraint = (
             cp.constraints.Equality(lhs, rhs) if symbol == "==" else cp.constraints.Inequality(lhs, rhs)
         )

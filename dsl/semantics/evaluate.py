@@ -16,7 +16,7 @@ from dslc.dsl.semantics.loops import run_loops
 from dslc.dsl.semantics.values import as_array, as_domain, as_key, constant, list_of_labels
 from dslc.dsl.source import SourceError, located, plural
 from dslc.dsl.syntax import tree as s
-from dslc.dsl.syntax.signatures import CONSTANTS, REDUCTIONS, is_elementwise_extreme
+from dslc.dsl.syntax.signatures import CONSTANTS, REDUCTIONS, arguments_by_name, is_elementwise_extreme
 from dslc.program import Flags, Indices
 
 
@@ -242,6 +242,12 @@ class Evaluator:
         assert first is not None
         if name == "len":
             return self._len(first, frame)
+        if name == "norm":
+            given = arguments_by_name(node)
+            groups = self._groups(first, self._axis_number(given.get("axis"), frame), frame)
+            return functions.norm(
+                groups, self.numbers(given["p"], frame) if "p" in given else constant(2.0), span
+            )
         if name in REDUCTIONS:
             return functions.reduction(
                 name, self._groups(first, self._axis_number(second, frame), frame), span

@@ -17,6 +17,9 @@ from dslc.dsl.source import SourceError, Span
 from dslc.dsl.syntax.signatures import ROUNDING
 from dslc.program import Indices
 
+# The reductions that are not sums.
+BY_ROWS = {"min": cp.min, "max": cp.max, "norm_inf": cp.max, "logsumexp": cp.log_sum_exp}
+
 
 def _evaluate(
     function: Callable[..., cp.Expression], vectors: list[Vector], span: Span, run: int = 0
@@ -95,6 +98,10 @@ class Groups:
     def count(self) -> int:
         return self.rows * prod(shape_of(self.axes))
 
+    @property
+    def lengths(self) -> Indices:
+        return np.bincount(self.places, minlength=self.count)
+
 
 def reduction(name: str, groups: Groups, span: Span) -> Array:
     entries = groups.entries
@@ -102,20 +109,33 @@ def reduction(name: str, groups: Groups, span: Span) -> Array:
         entries = _evaluate(cp.abs, [entries], span)
     elif name == "sum_squares":
         entries = multiply(entries, entries, span)
-    if name in ("min", "max", "norm_inf"):
-        result = _extremes(name, replace(groups, entries=entries), span)
-    else:
-        result = total(entries, groups.places, groups.count)
-    return defined(Array(result, groups.axes, groups.rows))
-
-
-def _extremes(name: str, groups: Groups, span: Span) -> Vector:
-    """Groups of one length are reduced together, as the rows of a matrix."""
-    lengths = np.bincount(groups.places, minlength=groups.count)
-    if not lengths.all() and name != "norm_inf":
+    if name not in BY_ROWS:
+        return defined(Array(total(entries, groups.places, groups.count), groups.axes, groups.rows))
+    if name != "norm_inf" and not groups.lengths.all():
         raise SourceError(f"this is the `{name}` of nothing", "leave the empty case out with `if`")
+    return _by_rows(BY_ROWS[name], replace(groups, entries=entries), span)
+
+
+def norm(groups: Groups, order: Array, span: Span) -> Array:
+    values = order.known("the `p` of `norm`")
+    if len(values) != 1 or not values[0] >= 1:
+        raise SourceError("the `p` of `norm` must be one number, 1 or more", "for an axis, write `axis=`")
+    p = float(values[0])
+    if p in (1, np.inf):
+        return reduction("norm1" if p == 1 else "norm_inf", groups, span)
+
+    def function(x: Any, axis: int | None = None) -> cp.Expression:
+        if p == 2 or axis is None:
+            return cp.pnorm(x, p, axis, approx=False)
+        return cp.hstack([function(row) for row in x])  # CVXPY has an axis only for p = 2
+
+    return _by_rows(function, groups, span)
+
+
+def _by_rows(function: Callable[..., cp.Expression], groups: Groups, span: Span) -> Array:
+    """Groups of one length are reduced together, as the rows of a matrix. An empty one gives 0."""
+    lengths = groups.lengths
     order, starts = np.argsort(groups.places, kind="stable"), np.cumsum(lengths) - lengths
-    function = cp.min if name == "min" else cp.max
     parts: list[tuple[Indices, Vector]] = [(np.flatnonzero(lengths == 0), np.zeros((lengths == 0).sum()))]
     for length in np.unique(lengths[lengths > 0]).tolist():
         chosen = np.flatnonzero(lengths == length)
@@ -125,4 +145,4 @@ def _extremes(name: str, groups: Groups, span: Span) -> Vector:
             return function(cp.reshape(vector, (-1, length), order="C"), axis=1)
 
         parts.append((chosen, _evaluate(function if len(chosen) == 1 else along_rows, [entries], span)))
-    return merge(parts, groups.count)
+    return defined(Array(merge(parts, groups.count), groups.axes, groups.rows))

@@ -1,7 +1,8 @@
-"""Objectives that multiply variables, such as price times sales, rewritten as quadratic forms.
+"""Objectives and constraints that multiply variables, such as price times sales, rewritten as quadratic forms.
 
 SymPy expands each product once, as a formula whose symbols stand for whole vectors. The monomials of
-degree 2 then add up to one matrix Q, so that the compiler's test of definiteness sees their sum.
+degree 2 then add up to one matrix Q, so that the compiler's test of definiteness sees their sum. Each entry of a
+constraint has a block of Q to itself.
 """
 
 from __future__ import annotations
@@ -20,8 +21,7 @@ from dslc.compiler.definite import definiteness
 from dslc.compiler.frontend.building import assumed_symmetric, named
 from dslc.dsl import limits
 from dslc.dsl.data.domain import join, runs
-from dslc.dsl.semantics.affine import Affine, Atom, Vector, combine, decides, multiply, to_cvxpy, total
-from dslc.dsl.semantics.diagnosis import not_convex
+from dslc.dsl.semantics.affine import Affine, Atom, Vector, combine, decides, flat, multiply, to_cvxpy, total
 from dslc.dsl.source import SourceError, Span
 from dslc.program import Flags, Floats, Indices
 
@@ -102,9 +102,9 @@ def _monomials(piece: _Piece, span: Span) -> Iterator[tuple[Vector, list[Affine]
         yield coefficients, [f for f in factors if isinstance(f, Affine) and f.decides]
 
 
-def expand(objective: Affine, maximise: bool, span: Span) -> tuple[cp.Expression, Vector]:
-    """Split an objective's products into a quadratic form, and the rest."""
-    products = objective.only(is_quadratic)
+def expand(vector: Affine, verdict: str, span: Span) -> tuple[cp.Expression, Affine]:
+    """Split each entry into a convex quadratic form and the rest, or else raise an error with the `verdict`."""
+    products = vector.only(is_quadratic)
     for atom in products.terms:
         if _degree(atom) > 2:
             raise SourceError(f"this is a polynomial of degree {_degree(atom)}", "the limit is 2", atom.span)
@@ -114,14 +114,12 @@ def expand(objective: Affine, maximise: bool, span: Span) -> tuple[cp.Expression
     if form is None:
         form, rest = _split(_unfolded(products), span)
     if form is None:
-        cause = (
-            f"{not_convex(maximise)}, since its products of variables curve the wrong way in some direction"
-        )
+        cause = f"{verdict}, since its products of variables curve the wrong way in some direction"
         remedy = "check the signs in it and in its data; a product like `x * y` needs squares to outweigh it"
         raise SourceError(
             cause, remedy, next(iter(products.terms)).span if len(products.terms) == 1 else span
         )
-    return form, objective.only(lambda atom: atom not in products.terms) + objective.constant + rest
+    return form, vector.only(lambda atom: atom not in products.terms) + vector.constant + rest
 
 
 def _unfolded(vector: Affine) -> Affine:
@@ -143,35 +141,49 @@ def _unfolded(vector: Affine) -> Affine:
 
 def _split(products: Affine, span: Span) -> tuple[cp.Expression | None, Vector]:
     """The terms of degree 2, or None if they are not convex, and the others."""
-    rest: Vector = np.zeros(1)
+    rest: Vector = np.zeros(len(products))
     squares = []
     for piece in _pieces(products):
         for coefficients, factors in _monomials(piece, span) if len(piece.owners) else ():
             if len(factors) == 2:
-                squares.append((coefficients, factors[0], factors[1]))
+                squares.append((piece.owners, coefficients, factors[0], factors[1]))
             else:
                 entries = multiply(coefficients, factors[0], span) if factors else coefficients
-                rest = rest + total(entries, piece.owners, 1)
-    return _by_blocks(*_collect(squares)) if squares else cp.Constant(0.0), rest
+                rest = rest + total(entries, piece.owners, len(products))
+    return _by_blocks(*_collect(squares), len(products)) if squares else cp.Constant(0.0), rest
 
 
-def _collect(squares: list[tuple[Vector, Affine, Affine]]) -> tuple[Affine, Indices, Indices, Vector]:
-    """The sum of `coefficients * left * right` as z'Qz: z, and the rows, columns and values of Q."""
+def _collect(
+    squares: list[tuple[Indices, Vector, Affine, Affine]],
+) -> tuple[Affine, Indices, Indices, Indices, Vector]:
+    """Each owner's sum of `coefficients * left * right` as its part of z'Qz.
+
+    Returns z, the owner of each of its entries, and the rows, columns and values of Q.
+    """
     atoms = list(
-        dict.fromkeys(atom for _, *factors in squares for factor in factors for atom in factor.terms)
+        dict.fromkeys(atom for _, _, *factors in squares for factor in factors for atom in factor.terms)
     )
     sizes = [atom.expression.size for atom in atoms]
-    n = sum(sizes)
+    width = sum(sizes)
 
-    def matrix(factor: Affine) -> sp.csr_array:
+    def terms(owners: Indices, factor: Affine) -> tuple[Indices, Indices, Floats]:
+        """Each term's entry, a key for its owner and its unknown, and its value."""
         blocks = [
             factor.terms.get(atom, sp.csr_array((len(factor), size))) for atom, size in zip(atoms, sizes)
         ]
-        return sp.hstack(blocks, format="csr")
+        found = sp.hstack(blocks, format="coo")
+        return found.row, owners[found.row].astype(np.int64) * width + found.col, found.data
+
+    sides = [[terms(owners, factor) for factor in factors] for owners, _, *factors in squares]
+    unknowns = np.unique(np.concatenate([key for pair in sides for _, key, _ in pair]))
+    n = len(unknowns)
 
     parts, gross = [], sp.csr_array((n, n))
-    for coefficients, *factors in squares:
-        left, right = map(matrix, factors)
+    for (_, coefficients, _, _), pair in zip(squares, sides):
+        left, right = (
+            sp.csr_array((data, (entry, unknowns.searchsorted(key))), (len(coefficients), n))
+            for entry, key, data in pair
+        )
         parts.append(_entries(coefficients, left, right))
         gross += abs(left).T @ sp.diags_array(abs(_constant_part(coefficients)[0])) @ abs(right)
     keys = np.unique(np.concatenate([key for i, j, _ in parts for key in (i * n + j, j * n + i)]))
@@ -183,14 +195,14 @@ def _collect(squares: list[tuple[Vector, Affine, Affine]]) -> tuple[Affine, Indi
             )
     offsets = np.cumsum([0, *sizes])
     z = Affine(
-        {a: sp.eye_array(n, size, k=-o, format="csr") for a, size, o in zip(atoms, sizes, offsets)},
-        np.zeros(n),
+        {a: sp.eye_array(width, size, k=-o, format="csr") for a, size, o in zip(atoms, sizes, offsets)},
+        np.zeros(width),
     )
     rows, columns = np.divmod(keys, n)
     constant, varying = _constant_part(values)
     noise = ROUNDING * (gross + gross.T)[rows, columns] if len(keys) else 0.0
     kept = np.flatnonzero(varying | (abs(constant) > noise))
-    return z, rows[kept], columns[kept], values[kept]
+    return z[unknowns % width], unknowns // width, rows[kept], columns[kept], values[kept]
 
 
 def _constant_part(values: Vector) -> tuple[Floats, Flags]:
@@ -220,8 +232,11 @@ def _entries(
     return product.row.astype(np.int64), product.col.astype(np.int64), product.data
 
 
-def _by_blocks(z: Affine, rows: Indices, columns: Indices, values: Vector) -> cp.Expression | None:
-    """z'Qz as weighted squares, one sparse constant form, and a dense form for each block with parameters.
+def _by_blocks(
+    z: Affine, owners: Indices, rows: Indices, columns: Indices, values: Vector, count: int
+) -> cp.Expression | None:
+    """Each owner's part of z'Qz: weighted squares, a sparse constant form, and a dense one for each block
+    with parameters.
 
     There is none if the constant blocks are not convex. The others are checked at each call.
     """
@@ -235,26 +250,30 @@ def _by_blocks(z: Affine, rows: Indices, columns: Indices, values: Vector) -> cp
     )
     if definiteness(fixed) != 1 or (fixed.diagonal() < 0).any():
         return None
-    terms = []
+    squares, forms, targets = [], [], []
     for chosen in (np.flatnonzero(alone & varying), np.flatnonzero(alone & ~varying)):
         if len(chosen):
-            terms.append(to_cvxpy(values[chosen]) @ cp.square(to_cvxpy(z[rows[chosen]])))
-    for chosen in [
-        ~alone & ~parametric,
-        *(blocks == block for block in np.unique(blocks[~alone & parametric])),
-    ]:
-        at = np.flatnonzero(chosen)
-        if len(at):
-            members = np.unique(rows[at])
-            i, j, k = np.searchsorted(members, rows[at]), np.searchsorted(members, columns[at]), len(members)
-            if parametric[at[0]]:
-                limits.check_entries(k * k, "coefficients")
-                matrix = cp.reshape(to_cvxpy(total(values[at], i * k + j, k * k)), (k, k), order="C")
-                form = assumed_symmetric(named(matrix, _matrix_name(values[at])))
-            else:
-                form = cp.Constant(sp.csc_array((constant[at], (i, j)), shape=(k, k)))
-            terms.append(cp.quad_form(to_cvxpy(z[members]), form))
-    return sum(terms, cp.Constant(0.0))
+            squares.append((to_cvxpy(values[chosen]), cp.square(to_cvxpy(z[rows[chosen]]))))
+            targets.append(owners[rows[chosen]])
+    coupled = np.flatnonzero(~alone)
+    keys = np.where(parametric, count + blocks, owners[rows])[coupled]
+    order = keys.argsort(kind="stable")
+    for at in np.split(coupled[order], np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else ():
+        members = np.unique(rows[at])
+        i, j, k = np.searchsorted(members, rows[at]), np.searchsorted(members, columns[at]), len(members)
+        if parametric[at[0]]:
+            limits.check_entries(k * k, "coefficients")
+            matrix = cp.reshape(to_cvxpy(total(values[at], i * k + j, k * k)), (k, k), order="C")
+            form = assumed_symmetric(named(matrix, _matrix_name(values[at])))
+        else:
+            form = cp.Constant(sp.csc_array((constant[at], (i, j)), shape=(k, k)))
+        forms.append(cp.quad_form(to_cvxpy(z[members]), form))
+        targets.append(owners[members[:1]])
+    if count == 1 or not targets:  # plain sums are quicker to evaluate
+        return sum([*(weights @ entries for weights, entries in squares), *forms], cp.Constant(0.0))
+    places = np.concatenate(targets)
+    sums = sp.csr_array((np.ones(len(places)), (places, np.arange(len(places)))), (count, len(places)))
+    return cp.Constant(sums) @ cp.hstack([*(cp.multiply(*pair) for pair in squares), *map(flat, forms)])
 
 
 def _matrix_name(values: Vector) -> str:

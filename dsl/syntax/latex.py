@@ -8,6 +8,7 @@ import sympy
 from sympy.printing.latex import LatexPrinter, greek_letters_set
 
 from dslc.dsl.syntax import tree as s
+from dslc.dsl.syntax.signatures import arguments_by_name
 
 OPERATORS = {
     "==": "=",
@@ -216,6 +217,10 @@ class _Writer:
             return rf"\{name}_{{\substack{{{below}}}}} {body}"
         if name == "quad_form":
             return rf"{{{self.tight(first)}}}^{{\top}} {self.tight(arguments[1])} \, {self.tight(first)}"
+        if name == "norm" and "axis" not in (given := arguments_by_name(node)):
+            return (
+                rf"{{\left\| {self.tex(first)} \right\|_{{{self.tex(given['p']) if 'p' in given else 2}}}}}"
+            )
         if name in FENCES and len(arguments) == 1:
             return f"{{{FENCES[name][0]} {self.tex(first)} {FENCES[name][1]}}}"
         return rf"\operatorname{{{escape(name)}}}\left({self.listed(arguments)}\right)"

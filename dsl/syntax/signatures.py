@@ -8,12 +8,13 @@ from dslc.dsl.syntax import tree as s
 CONSTANTS = {"inf": inf, "True": True, "False": False}
 ELEMENTWISE = ("abs", "pos", "neg", "log", "exp", "entr", "sqrt")  # named as in CVXPY
 ROUNDING = ("floor", "ceil")  # named as in NumPy
-REDUCTIONS = ("sum", "min", "max", "norm1", "norm_inf", "sum_squares")
+REDUCTIONS = ("sum", "min", "max", "norm1", "norm_inf", "sum_squares", "logsumexp")
 
 # For each function, the names of its arguments and how many of them are required.
 SIGNATURES: dict[str, tuple[tuple[str, ...], int]] = {
     **dict.fromkeys([*ELEMENTWISE, *ROUNDING, "len"], (("x",), 1)),
     **dict.fromkeys([*REDUCTIONS, "cumsum"], (("x", "axis"), 1)),
+    "norm": (("x", "p", "axis"), 1),
     "huber": (("x", "M"), 1),
     "quad_form": (("x", "P"), 2),
     "range": (("start", "stop", "step"), 1),
@@ -21,8 +22,9 @@ SIGNATURES: dict[str, tuple[tuple[str, ...], int]] = {
 FOREIGN = {
     "maximum": "write `max(a, b)`",
     "minimum": "write `min(a, b)`",
-    "norm": "write `norm1`, `norm_inf` or `sum_squares`",
-    "norm2": "the 2-norm is not available; `sum_squares` is its square",
+    "norm2": "write `norm`",
+    "pnorm": "write `norm(x, p)`",
+    "log_sum_exp": "write `logsumexp`",
     "square": "write `x ** 2`",
     "dot": "write `a @ b`",
     "mean": "write `sum(x) / len(x)`",
@@ -33,6 +35,11 @@ FOREIGN = {
 
 def is_elementwise_extreme(call: s.Call) -> bool:
     return call.function in ("min", "max") and len(call.arguments) > 1
+
+
+def arguments_by_name(call: s.Call) -> dict[str, s.Node]:
+    given = dict(zip(SIGNATURES[call.function][0], call.arguments))
+    return given | {keyword.name: keyword.value for keyword in call.keywords}
 
 
 def check_call(call: s.Call, indexable: bool) -> None:

@@ -53,8 +53,8 @@ def test_the_problem_is_left_as_it_was():
     assert str(PROBLEM) == before and x.value is None and p.value is None
 
 
-@pytest.mark.parametrize("attribute", ["PSD", "NSD", "complex", "hermitian"])
-def test_a_conic_or_complex_variable_is_refused(attribute):
+@pytest.mark.parametrize("attribute", ["complex", "hermitian"])
+def test_a_complex_variable_is_refused(attribute):
     X = cp.Variable((2, 2), name="X", **{attribute: True})
     with pytest.raises(ModelError, match="`X` is"):
         compiled(cp.Minimize(cp.real(cp.trace(X))))

@@ -38,7 +38,7 @@ x, z, p = cp.Variable(2, name="x"), cp.Variable(name="z"), cp.Parameter(2, name=
     [
         (cp.sum(cp.Variable(2, integer=[(5,)])), "index tuples"),
         (cp.sum(cp.Variable((2, 2), boolean=[0, 1, 2])), "index tuples"),
-        (cp.suppfunc(x, [cp.abs(x) <= 1])(np.array([1.0, 2])), "not supported"),
+        (cp.suppfunc(x, [cp.abs(x) >= 1])(np.array([1.0, 2])), "must be convex"),
         (cp.normNuc(p), "takes a matrix"),
         (cp.CallbackParam(lambda: 1 / 0), "raised ZeroDivisionError"),
         (cp.CallbackParam(lambda: None), "gives no value"),

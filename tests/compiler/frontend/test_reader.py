@@ -6,12 +6,12 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.atom import Atom
 
-from dslc.compiler.frontend import atoms, reader, trees
+from dslc.compiler.frontend import atoms, reader, rules, trees
 
-# Base classes, what CVXPY makes only while solving, and atoms that hold whole problems.
+# Base classes, and what CVXPY makes only while solving.
 NOT_READ = {
     *("AffAtom", "AxisAtom", "BinaryOperator", "Elementwise", "UnaryOperator", "Wrap"),
-    *("LogicExpression", "_NaryLogicExpression", "SymbolicQuadForm", "PerspectiveAtom", "SuppFuncAtom"),
+    *("LogicExpression", "_NaryLogicExpression", "SymbolicQuadForm"),
 }
 
 
@@ -20,7 +20,7 @@ def subclasses(cls):
 
 
 def test_every_atom_is_known_by_name():
-    source = inspect.getsource(reader) + inspect.getsource(atoms)
+    source = inspect.getsource(reader) + inspect.getsource(atoms) + inspect.getsource(rules)
     names = {trees.kind_of(cls) for cls in subclasses(Atom) if cls.__module__.startswith("cvxpy.atoms")}
     assert {name for name in names if f'"{name}"' not in source} <= NOT_READ
 

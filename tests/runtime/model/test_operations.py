@@ -26,6 +26,7 @@ SPARSE = scipy.sparse.csr_array(np.triu(M))
 CASES = [
     ("constant", [], X, {"data": X}),
     ("reshape", [M], M.ravel(), {}),
+    ("defined", [X], X, {"options": (0,)}),
     ("gather", [X], X[[2, 2, 0]], {"data": np.array([2, 2, 0])}),
     ("concat", [X, M], np.append(X, M), {}),
     ("linear", [X], np.triu(M) @ X, {"data": SPARSE}),
@@ -78,6 +79,7 @@ CASES = [
     ("eigenvalue_moduli", [np.triu(M)], [2, 1, 3], {}),
     ("singular_values", [SKEW], scipy.linalg.svdvals(SKEW), {}),
     ("matrix_log", [M], scipy.linalg.logm(M), {}),
+    ("matrix_root", [M], scipy.linalg.sqrtm(M), {}),
     ("cholesky", [M], scipy.linalg.cholesky(M, lower=True), {}),
 ]
 each_case = pytest.mark.parametrize("case", CASES, ids=[case[0] for case in CASES])
