@@ -216,6 +216,12 @@ class Constraint:
     shape: Shape
     equality: bool
     labels: Labels = ()
+    conic: bool = False  # it puts its arguments in a cone, and `shape` is theirs once they are joined
+
+    @property
+    def inequality(self) -> bool:
+        """Whether its dual is never negative."""
+        return not (self.equality or self.conic)
 
 
 @dataclass(frozen=True)
@@ -242,6 +248,7 @@ class Program:
     form: Form
     primal: csr_array
     dual: csr_array
+    geometric: bool = False  # `primal` gives the variables' logarithms, and the form the objective's
 
     def parameters_in(self, *affines: Affine) -> list[int]:
         """The positions of the parameters that these parts of the form depend on."""

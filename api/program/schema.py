@@ -5,7 +5,7 @@ To add a field, name it in `LAYOUTS`, raise `VERSION`, and add a migration that 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from numpy.typing import NDArray
@@ -47,13 +47,13 @@ LAYOUTS = {
     "Program": Layout(
         program.Program,
         "name parameters variables constraints outputs bare maximise "
-        "graph inputs objective conditions form primal dual",
+        "graph inputs objective conditions form primal dual geometric",
     ),
     "Parameter": Layout(
         program.Parameter, "name shape labels default lower upper integer structure constrains"
     ),
     "Variable": Layout(program.Variable, "name shape labels"),
-    "Constraint": Layout(program.Constraint, "name shape equality labels"),
+    "Constraint": Layout(program.Constraint, "name shape equality labels conic"),
     "Node": Layout(program.Node, "operation shape arguments options data"),
     "Condition": Layout(program.Condition, "node requirement text"),
     "Form": Layout(program.Form, "offset c Q terms A b bounds integer slacks cones"),
@@ -65,10 +65,11 @@ LAYOUTS = {
 
 
 def _add_cones(saved: Record) -> None:
-    none = program.NO_CONES
-    saved["program"]["form"]["cones"] = Record(
-        "Cones", kinds=none.kinds, sizes=none.sizes, powers=none.powers
-    )
+    record = saved["program"]
+    record["geometric"] = False
+    record["form"]["cones"] = Record("Cones", **asdict(program.NO_CONES))
+    for constraint in record["constraints"]:
+        constraint["conic"] = False
 
 
 # For each earlier version, the function that changes its "Saved" record, in place, into the next version's.
