@@ -14,8 +14,8 @@ from cvxpy.reductions.cone2cone.approx import ApproxCone2Cone
 
 from dslc.compiler.frontend.atoms import translate
 from dslc.compiler.frontend.cones import CONES, check_order, membership
-from dslc.compiler.frontend.rules import Rules
 from dslc.compiler.frontend.products import kept_sparse, operands_of
+from dslc.compiler.frontend.rules import Rules
 from dslc.compiler.frontend.sparse import sparse_value
 from dslc.compiler.frontend.trees import describe, kind_of, stored_value
 from dslc.compiler.nodes import VARIABLES, Builder, dense, postorder

@@ -20,7 +20,7 @@ from dslc.runtime.cones import product as cones
 from dslc.runtime.ipm import conic
 from dslc.runtime.ipm.layout import Plan, Work
 from dslc.runtime.ipm.newton import advance, find_direction, solve_direction
-from dslc.runtime.ipm.objective import curve_blocking, is_curved
+from dslc.runtime.ipm.objective import curve_blocking, has_cones, is_curved
 from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.simd.memory import real
@@ -111,9 +111,9 @@ def improve_centrality(p: Plan, w: Work, direction: Direction, active: Mask, ref
     """Add Gondzio's correctors for as long as they lengthen a short step."""
     dtau, dkappa, share, primal, dual = direction
     step, trial = w.directions.step, w.directions.trial
-    for _ in range(CORRECTORS):
+    for _ in range(0 if has_cones(p) else CORRECTORS):  # they know only bounds, and save no steps here
         blocking = larger(primal, dual)
-        active &= (blocking - dtau > 1.0 / SHORT_STEP) & (p.cones.bounds > 0)
+        active &= blocking - dtau > 1.0 / SHORT_STEP
         if not some(active):
             break
         hoped = 1.5 / (blocking - dtau) + 0.2  # a somewhat longer step than is possible now

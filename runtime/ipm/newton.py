@@ -54,7 +54,7 @@ def linearise(p: Plan, w: Work) -> Real:
 def factor_newton_system(p: Plan, w: Work, costed: bool, active: Mask, wanted: Mask) -> Mask:
     """Tells whose solves to refine: those `wanted`, and those that regularisation could cost every digit."""
     regularised = kkt.factor(p.kkt, w.system, costed)
-    return active & (wanted | (regularised & (kkt.keeps_columns(w.system) or has_cones(p))))
+    return active & (wanted | (regularised & (kkt.keeps_columns(w.system) and not has_cones(p))))
 
 
 @kernel
