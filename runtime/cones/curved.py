@@ -1,7 +1,7 @@
 """The operations of `product.py` for the cones other than the orthant. A model without any compiles none.
 
 Each entry of such a cone has a slack column and a row of its own, Ax - s = b. The column stays equal to s
-and the row's multiplier to z, so neither has a residual. The Newton system holds the column still, and has
+and the row's multiplier to z, so neither has a residual. The Newton system leaves the column out, and has
 G = W^-1 on those rows instead. Near the boundary, a product with both W and G would lose every digit.
 """
 
@@ -16,7 +16,6 @@ from dslc.runtime.simd.lanes import Mask, Real, larger, nowhere, smaller, some, 
 from dslc.runtime.simd.memory import Vector, real
 
 SECOND_ORDER, SEMIDEFINITE = int(Cone.SECOND_ORDER), int(Cone.SEMIDEFINITE)
-RIGID = 1e100  # the diagonal of a column that is held still
 # The line search raises the blocking by the first, plus the second times its excess over the floor.
 SEARCH_START, SEARCH_GROWTH = 0.004, 0.3
 HOPELESS = 1e12
@@ -75,8 +74,6 @@ def tie_multipliers(cones: Curved | None, point: Point) -> None:
 def scale(cones: Curved | None, point: Point, scaling: Scaling, system: System) -> None:
     if cones is None:
         return
-    for j in range(cones.first_column, len(point.x)):
-        system.diagonal[j] = RIGID
     for number in range(len(cones.kinds)):
         cone, kind = _place(cones, number), cones.kinds[number]
         if kind == SECOND_ORDER:
@@ -92,6 +89,14 @@ def scale(cones: Curved | None, point: Point, scaling: Scaling, system: System) 
 @inline
 def degree(kind: int, size: int) -> int:
     return 1 if kind == SECOND_ORDER else semidefinite.order_of(size) if kind == SEMIDEFINITE else 3
+
+
+@inline
+def _gap(cone: Place, point: Point) -> Real:
+    total = real(point.s, 0.0)
+    for k in range(cone.first, cone.first + cone.size):
+        total += point.s[k] * point.z[k]
+    return total
 
 
 @inline
@@ -225,14 +230,13 @@ def judge(
         return undecided, eccentricity
     for number in range(len(cones.kinds)):
         cone = _place(cones, number)
-        gap = entries = real(point.s, 0.0)
+        entries = real(point.s, 0.0)
         for k in range(cone.first, cone.first + cone.size):
             unit = units[_column(cones, k)]
             s = abs(point.s[k]) / smaller(primal_scale * unit, 1.0)
             z = abs(point.z[k]) / smaller(dual_scale / unit, 1.0)
             entries = larger(entries, smaller(s, z))
-            gap += point.s[k] * point.z[k]
-        left = gap / scaling.terms[number]
+        left = _gap(cone, point) / scaling.terms[number]
         undecided = larger(undecided, smaller(0.1 * entries, left))
         touching = (left < TOUCHING) & (entries > VANISHED)
         eccentricity = larger(eccentricity, where(touching, scaling.eccentricities[number], 0.0))

@@ -15,13 +15,14 @@ from typing import NamedTuple, TypeAlias
 from dslc.runtime.cones.layout import Place, Point, Scaling
 from dslc.runtime.simd.elementary import exp, log
 from dslc.runtime.simd.kernels import inline, kernel
-from dslc.runtime.simd.lanes import Mask, Real, larger, smaller, where
+from dslc.runtime.simd.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.simd.memory import Vector
 
 Triple: TypeAlias = tuple[Real, Real, Real]
 
 EXPONENTIAL_UNIT = (-1.051383945322714, 0.556409619469370, 1.258967884768947)  # its own inverse
-NEWTON_STEPS = 4
+NEWTON_STEPS = 5
+SMALL = 3e-3  # a Newton step of this share, or a series cut off at this size, leaves about its square
 CENTRAL = 1e-5  # nearer the path than this, the second secant equation is mostly rounding, and is left out
 
 
@@ -150,9 +151,14 @@ def _conjugate(power: float, s: Triple) -> Triple:
     x, y, z = s
     if not power:  # t + log(1 + t) = room
         room = larger(log(z / y) - x / y, 1e-300)
-        t = 0.5 * room
+        t, moving = 0.5 * room + room * room / (16.0 + 4.0 * room), room > 0.0
         for _ in range(NEWTON_STEPS):
-            t = larger(t - (t + log(1.0 + t) - room) * (1.0 + t) / (2.0 + t), 0.5 * room)
+            moving &= t > SMALL
+            if not some(moving):
+                break
+            change = where(moving, (room - t - log(1.0 + t)) * (1.0 + t) / (2.0 + t), 0.0)
+            t += change
+            moving &= abs(change) > SMALL * t
         p = 1.0 / (t * y)
         return p, (1.0 + 1.0 / t) / z, -p * (x / y + t) - 1.0 / y
 
@@ -160,13 +166,18 @@ def _conjugate(power: float, s: Triple) -> Triple:
     a, b, phi = (1.0 - power) / power, power / (1.0 - power), _height(power, x, y)
     share = (z / phi) * (z / phi)
     least = larger((1.0 - share) / (2.0 + 2.0 * share), 1e-300)
-    t = mean = least
+    t, mean = least, 1.0 + least
+    moving = least * (a + b) > 0.01 * SMALL
     for _ in range(NEWTON_STEPS):
-        mean = _height(power, 1.0 + a * t, 1.0 + b * t)
+        if not some(moving):
+            break
+        exact = _height(power, 1.0 + a * t, 1.0 + b * t)
         growth = (1.0 - power) / (1.0 + a * t) + power / (1.0 + b * t)
-        squared = share * mean * mean
+        squared = share * exact * exact
         change = (1.0 - 2.0 * t - squared) / (2.0 + 2.0 * squared * growth)
-        t, mean = smaller(larger(t + change, 0.5 * least), 0.5), mean * (1.0 + growth * change)
+        t = where(moving, smaller(larger(t + change, 0.5 * least), 0.5), t)
+        mean = where(moving, exact * (1.0 + growth * change), mean)
+        moving &= abs(change) > SMALL * t
     return (1.0 / t + a) / x, (1.0 / t + b) / y, -z * (mean / phi) * (mean / phi) / t
 
 

@@ -23,7 +23,7 @@ def plan_cones(form: Form, coupling: Coupling | None) -> Cones:
         bounds=len(bounds.columns),
         starts=starts_of(np.bincount(bounds.columns, minlength=columns)),
         degree=len(bounds.columns) + sum(map(degree, form.cones.kinds.tolist(), form.cones.sizes.tolist())),
-        curved=coupling and _curved(form, coupling),
+        curved=_curved(form, coupling) if coupling else None,
     )
 
 

@@ -19,8 +19,12 @@ LANDING = 1e-5  # from this gap on, steps aim no lower than the floors
 CENTRED = 1e-8  # the eccentricity that ends a solve. The derivative's error is about its root.
 ECCENTRIC = 1e-6  # a solve that ends beyond this is repeated in extended precision
 OFF_PATH = 1e-7  # times the root of the eccentricity, it counts towards a point's error
+CENTRING_PATIENCE = 6.0  # iterations without progress after an acceptable point
 BLOCKED = 0.5  # after a shorter step, the next one centres more and trusts the predictor less
-CONIC_FRACTIONS = 0.9, 0.99  # of the way to the boundary, for a predictor that is blocked and one that is not
+CONIC_FRACTIONS = (
+    0.9,
+    0.995,
+)  # of the way to the boundary, for a predictor that is blocked and one that is not
 # Regularisation caps a certificate's strength, and a curve can mimic one until the iterate is as large as
 # its exponential. So the proof is that mu goes on growing, by this factor, with a certificate this strong.
 DIVERGED, SUGGESTIVE = 1e20, 1e6

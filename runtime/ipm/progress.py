@@ -88,7 +88,8 @@ def judge(p: Plan, w: Work, costed: bool, active: Mask, iteration: int) -> Mask:
 
     conic.watch(w, p.cones.curved, diverging)
     _note_fall_of_mu(p, w, close, feasible)
-    patience = where(progress.best_error[0] < ACCEPTABLE, FINAL_PATIENCE, PATIENCE)
+    final_patience = conic.CENTRING_PATIENCE if has_cones(p) else FINAL_PATIENCE
+    patience = where(progress.best_error[0] < ACCEPTABLE, final_patience, PATIENCE)
     active &= (progress.best_proof[0] < PROVEN) & (progress.idle[0] < patience) & (mu > 0.0)
     scalars.iterations[0] += where(active, 1.0, 0.0)
     return active

@@ -63,11 +63,17 @@ def start_embedding(p: Plan, w: Work, costed: bool) -> None:
 
     # What the rows leave of the gradient, times the distance to the nearest bound, is what mu must match.
     squares = real(w.state, 0.0)
-    for j in range(len(point.x)):
+    for j in range(p.kkt.columns):
         reach = scalars.primal_scale[0] * w.units.columns[j] + abs(point.x[j])
         for k in range(p.cones.starts[j], p.cones.starts[j + 1]):
             reach = smaller(reach, point.s[k])
         product = step.x[j] / w.system.inverse[j] * reach
+        squares += product * product
+    for k in range(p.cones.bounds, len(point.s)):  # a curved cone's y is what its z should be
+        j = p.cones.columns[k]
+        product = point.y[p.rows[p.column_starts[j]]] * (
+            scalars.primal_scale[0] * w.units.columns[j] + abs(point.x[j])
+        )
         squares += product * product
     least = 0.1 * scalars.dual_scale[0] * scalars.primal_scale[0]
     mu = scalars.kappa[0] = larger(OVERSHOOT * math.sqrt(squares / max(len(point.x), 1)), least)

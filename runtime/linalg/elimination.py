@@ -50,7 +50,7 @@ class Reduced:
 
     @cached_property
     def eliminated(self) -> Index:
-        return index(np.flatnonzero(~self.kept))
+        return index(np.flatnonzero(~self.kept[: len(self.kept) - self.form.cones.entries]))
 
     def exposure(self) -> Index:
         """How many kept columns each row meets."""
@@ -135,7 +135,7 @@ def _sides(form: Form, coupled: Flags) -> list[_Side]:
     normal = _Side(Reduced(form, A, few, blocks), _ordered, 1.0)
     if rows <= SHORT_COLUMN or (most == few).all():
         return [normal]
-    free = _Side(Reduced(form, A, most, blocks), _ordered_freely, REFINING)
+    free = _Side(Reduced(form, A, most, blocks), _ordered_freely, 1.0 if form.cones.entries else REFINING)
     return [free, normal] if rows > TALL * np.count_nonzero(most) else [normal, free]
 
 

@@ -38,6 +38,7 @@ FINER = 1e-12  # multiplies REGULARISATION, ROUNDING and REFINED in extended pre
 class Structure(Block):
     """The patterns, which all instances share."""
 
+    columns: int  # any later ones belong to cones, and G stands for them. Their dx is 0.
     column_starts: Index  # A by columns
     rows: Index
     q_starts: Index  # the upper triangle of Q by columns
@@ -149,7 +150,7 @@ def _assemble_columns(structure: Structure, system: System) -> Mask:
     least = _least_diagonal(system)
     per_least = 1.0 / dual / least
     raised, slot = False, 0
-    for j in range(len(diagonal)):
+    for j in range(structure.columns):
         unit, unknown = sizes.column_units[j], structure.unknowns[j]
         if unknown < 0:  # the cap grows with x, so that it does not hold back a ray
             cap = unit * (fineness(system) * abs(sizes.x[j]) + primal * unit) * per_least
@@ -205,7 +206,7 @@ def solve_regularised(structure: Structure, system: System, right: Pair, dx: Vec
     copy(right.y, reduced)
     for unknown in range(structure.extras, len(reduced)):
         reduced[unknown] = 0.0
-    for j in range(len(dx)):
+    for j in range(structure.columns):
         if structure.unknowns[j] < 0:
             scaled = system.inverse[j] * right.x[j]
             for e in range(starts[j], starts[j + 1]):
@@ -215,7 +216,9 @@ def solve_regularised(structure: Structure, system: System, right: Pair, dx: Vec
     substitute(structure.pattern, system.factor, reduced)
     for i in range(len(dy)):
         dy[i] = reduced[i]
-    for j in range(len(dx)):
+    for j in range(structure.columns, len(dx)):
+        dx[j] = 0.0
+    for j in range(structure.columns):
         if structure.unknowns[j] < 0:
             total = right.x[j]
             for e in range(starts[j], starts[j + 1]):
@@ -228,7 +231,7 @@ def solve_regularised(structure: Structure, system: System, right: Pair, dx: Vec
 @kernel
 def refine(structure: Structure, system: System, wanted: Mask, dx: Vector, dy: Vector) -> None:
     """Iterative refinement against the unregularised system, for as long as it halves the error."""
-    goal = REFINED * fineness(system) * _magnitude(system, system.right)
+    goal = REFINED * fineness(system) * _magnitude(system, system.right, structure.columns)
     error = measure_error(structure, system, dx, dy)
     trial = system.trial
     for _ in range(MAX_REFINEMENTS):
@@ -252,7 +255,7 @@ def measure_error(structure: Structure, system: System, dx: Vector, dy: Vector) 
     """Set `system.error` to what a solution leaves of the right-hand side, and return its size."""
     error, A, rows = system.error, system.A, structure.rows
     copy(system.right.y, error.y)
-    for j in range(len(dx)):
+    for j in range(structure.columns):
         total = system.right.x[j] - system.diagonal[j] * dx[j]
         for e in range(structure.column_starts[j], structure.column_starts[j + 1]):
             total += A[e] * dy[rows[e]]
@@ -261,16 +264,16 @@ def measure_error(structure: Structure, system: System, dx: Vector, dy: Vector) 
     coupling.add_product(structure.coupling, system.G, real(dx, -1.0), dy, error.y)
     if some(system.with_q[0] > 0.0):
         add_q_product(structure, system.Q, dx, real(dx, -1.0), error.x, with_diagonal=False)
-    return _magnitude(system, error)
+    return _magnitude(system, error, structure.columns)
 
 
 @kernel
-def _magnitude(system: System, side: Pair) -> Real:
+def _magnitude(system: System, side: Pair, columns: int) -> Real:
     """The largest entry, without unit. A stiff column's counts by how far it would move x."""
     sizes = system.sizes
     per_primal, per_dual = 1.0 / _primal_size(sizes), 1.0 / _dual_size(sizes)
     largest = nan_if_any = real(side.x, 0.0)
-    for j in range(len(side.x)):
+    for j in range(columns):
         unit = sizes.column_units[j]
         weight = smaller(unit * per_dual, system.inverse[j] * (per_primal / unit))
         largest = larger(largest, abs(side.x[j]) * weight)

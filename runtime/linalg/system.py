@@ -22,6 +22,7 @@ def make_structure(form: Form) -> tuple[Structure, Indices]:
     q_slots = np.full(len(Q.rows), -1, dtype=np.int32)
     q_slots[Q.rows != Q.columns] = analysis.slots(reduced.q_edges())
     structure = Structure(
+        columns=form.c.shape[0] - form.cones.entries,
         column_starts=reduced.A.starts,
         rows=rows,
         q_starts=starts_of(np.bincount(Q.columns)),

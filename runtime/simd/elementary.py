@@ -2,13 +2,24 @@
 
 import math
 
-from dslc.runtime.simd.kernels import kernel
+from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Real, larger, nearest_whole, rough_exp, rough_log, smaller, where
 
 LN2, LN2_REST = 0.6931471803691238, 1.9082149292705877e-10  # the first times a whole number is exact
 LARGEST = 700.0  # exp takes an argument beyond this for this
-_ATANH = tuple(2.0 / (2 * k + 1) for k in reversed(range(12)))
-_EXP = tuple(1.0 / math.factorial(k) for k in reversed(range(14)))
+_ATANH = tuple(2.0 / (2 * k + 1) for k in range(12))
+_EXP = tuple(1.0 / math.factorial(k) for k in range(2, 14))
+
+
+@inline
+def _polynomial(c: tuple[float, ...], t: Real) -> Real:
+    """With 12 coefficients from the constant on, by Estrin's scheme, whose parts need not wait for each other."""
+    square = t * t
+    fourth = square * square
+    low = (c[0] + c[1] * t) + (c[2] + c[3] * t) * square
+    middle = (c[4] + c[5] * t) + (c[6] + c[7] * t) * square
+    high = (c[8] + c[9] * t) + (c[10] + c[11] * t) * square
+    return low + (middle + high * fourth) * fourth
 
 
 @kernel
@@ -19,9 +30,7 @@ def log(value: Real) -> Real:
     exponent = nearest_whole(rough_log(value))
     mantissa = value * rough_exp(-exponent)
     t = (mantissa - 1.0) / (mantissa + 1.0)
-    square, series = t * t, 0.0 * t
-    for coefficient in _ATANH:
-        series = series * square + coefficient
+    series = _polynomial(_ATANH, t * t)
     return where(valid, exponent * LN2 + (t * series + exponent * LN2_REST), math.nan)
 
 
@@ -29,7 +38,6 @@ def log(value: Real) -> Real:
 def exp(value: Real) -> Real:
     clipped = smaller(larger(where(value == value, value, 0.0), -LARGEST), LARGEST)
     exponent = nearest_whole(clipped * (1.0 / LN2))
-    rest, series = (clipped - exponent * LN2) - exponent * LN2_REST, 0.0 * clipped
-    for coefficient in _EXP:
-        series = series * rest + coefficient
+    rest = (clipped - exponent * LN2) - exponent * LN2_REST
+    series = 1.0 + rest + rest * rest * _polynomial(_EXP, rest)
     return where(value == value, series * rough_exp(exponent), value)
