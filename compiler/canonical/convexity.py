@@ -47,11 +47,11 @@ def towards_zero(sign: int) -> Pressure:
 
 def check_use(
     vector: Biaffine, roles: Indices, origins: Origins, pressure: Pressure, in_objective: bool, theta: Theta
-) -> Indices:
+) -> tuple[Indices, Indices]:
     """Refuse a placeholder that would be pushed up. `roles` and `origins` describe each term's column.
 
     Where that depends on the sign of a parameter, each call of the layer is made to check it. Returns the
-    columns of the quadratic forms that this use needs to be concave.
+    placeholders that this use needs to be convex, and the quadratic forms that it needs to be concave.
     """
     # In the objective a quadratic form is judged together with its weight, when it is defined.
     convex = np.flatnonzero((roles != Role.PLAIN) & ((roles != Role.QUADRATIC) | (not in_objective)))
@@ -78,7 +78,7 @@ def check_use(
     for of_one_atom in np.split(doubtful, np.flatnonzero(np.diff(origins.source[doubtful])) + 1):
         if len(of_one_atom):
             theta.require_weights(weights.take(of_one_atom), origins[of_one_atom[0]].name)
-    return terms.column[first[concave]]
+    return terms.column[first[~concave]], terms.column[first[concave]]
 
 
 def fixed_argument(g: Builder, node: Node) -> int:

@@ -191,12 +191,14 @@ class Draft:
         roles = self.roles[vector.column]
         if roles.any():
             origins = Origins(self.sources, self.source_of[vector.column], self.entry_of[vector.column])
-            concave = check_use(vector, roles, origins, pressure, in_objective, self.theta)
+            convex, concave = check_use(vector, roles, origins, pressure, in_objective, self.theta)
             used = vector.column[roles > 0]
             self._users[used] = self._culprit
-            convex = np.setdiff1d(used, concave) if len(concave) else used
-            self._uses[convex] |= Use.OBJECTIVE if in_objective else Use.ROW
-            self._uses[concave] |= Use.CONCAVE_IN_ROW
+            if in_objective:
+                self._uses[used] |= Use.OBJECTIVE
+            else:
+                self._uses[convex] |= Use.ROW
+                self._uses[concave] |= Use.CONCAVE_IN_ROW
 
     def name_entries(self, vector: Biaffine, chosen: Flags, source: int) -> Biaffine:
         """The same vector, with a new column tied by an equality in place of each chosen entry."""

@@ -22,7 +22,7 @@ LARGEST_ORDER = 80
 def check_order(order: int, name: Callable[[], str]) -> None:
     if order > LARGEST_ORDER:
         raise ModelError(
-            f"`{name()}` needs a semidefinite block of order {order}, and the limit is {LARGEST_ORDER}: "
+            f"`{name()}` needs a semidefinite block of order {order} or more, and the limit is {LARGEST_ORDER}: "
             "split the matrix into smaller blocks, or use a solver for large semidefinite programs"
         )
 

@@ -19,7 +19,7 @@ from cvxpy.constraints import NonNeg, Zero
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 from cvxpy.utilities.solver_context import SolverInfo
 
-from dslc.compiler.frontend.cones import CONES
+from dslc.compiler.frontend.cones import CONES, check_order
 from dslc.compiler.frontend.trees import describe
 from dslc.compiler.nodes import VARIABLES
 from dslc.compiler.problem import Argument, Definition, Rule
@@ -31,10 +31,13 @@ if TYPE_CHECKING:
     from dslc.compiler.frontend.reader import Reader
 
 CONTEXT = SolverInfo("dslc", frozenset([Zero, NonNeg, *CONES]))
+SEMIDEFINITE = {
+    *("log_det", "tr_inv", "sigma_max", "normNuc", "lambda_max", "lambda_sum_largest"),
+    *("von_neumann_entr", "quantum_rel_entr"),
+}
 # The atoms that the graph can evaluate but not lower, once this argument holds variables. None is any.
 DEFINED = {
-    **dict.fromkeys(["GeoMean", "xexp", "log_det", "tr_inv", "sigma_max", "normNuc"]),
-    **dict.fromkeys(["lambda_max", "lambda_sum_largest", "von_neumann_entr", "quantum_rel_entr"]),
+    **dict.fromkeys(["GeoMean", "xexp", *SEMIDEFINITE]),
     **dict.fromkeys(["quad_over_lin", "MatrixFrac", "HuberPerspectiveAtom"], 1),
 }
 # The arguments that an atom's domain makes symmetric.
@@ -91,6 +94,10 @@ class Rules:
         which = DEFINED[kind]
         if not any(g.holds[k] & VARIABLES for k in (own if which is None else [own[which]])):
             return value
+        if atom.is_atom_convex() and atom.is_atom_concave():  # a geometric mean of one entry
+            return self._reader.read(CANON_METHODS[type(atom)](atom, atom.args, CONTEXT)[0])
+        if kind in SEMIDEFINITE:  # the rule itself is slow for a large matrix
+            check_order(max(g.shape(own[0])[-2:]), g.text)
         uses = tuple(
             Argument(node, _monotonicity(atom, k), k in SYMMETRIC.get(kind, ())) for k, node in enumerate(own)
         )
@@ -115,7 +122,7 @@ class Rules:
             case "SuppFuncAtom":
                 try:
                     value, constraints = CANON_METHODS[type(item)](item.copy(), item.args, CONTEXT)
-                except (cp.SolverError, cp.DCPError) as error:
+                except (cp.SolverError, cp.DCPError, ValueError) as error:
                     raise ModelError(f"the set of `{describe(item)}` must be convex: {error}") from None
                 return self._optimum(item, 1, value, constraints)
             case "PerspectiveAtom":

@@ -265,6 +265,17 @@ def test_explain_traces_rows_slacks_and_presolve(run):
     assert "flow[bridge, station]" in run(f"explain {ROUTE} --all").stdout
 
 
+def test_cones_are_counted_and_traced_but_not_exported(run):
+    Path("ball.dsl").write_text("var x[3]\nmaximize sum(x)\nsubject to\n  norm(x) <= 1\n  exp(x[1:]) <= 2")
+    assert "second-order cones 1, exponential cones 2" in run("check ball.dsl").stdout
+    assert json.loads(run("explain ball.dsl --json").stdout)["tables"]["cones"] == [
+        {"columns": "6-11", "kind": "exponential", "cones": 2, "size": 3, "from": "function exp(x[1:])"},
+        {"columns": "12-15", "kind": "second-order", "cones": 1, "size": 4, "from": "function norm(x)"},
+    ]
+    assert "an MPS file cannot hold" in run("export ball.dsl -o ball.mps", 1).stderr
+    assert not Path("ball.mps").exists()
+
+
 def test_latex_needs_no_data(run):
     latex = run("explain route.dsl --latex").stdout
     assert r"\textit{cost}^{\top} \, \textit{flow}" in latex

@@ -9,7 +9,7 @@ from cvxpy.transforms.partial_optimize import partial_optimize
 
 from dslc.errors import ModelError
 from dslc.program import Cone, Curve
-from tests.compiler.reference import agree, compiled, covariance, parameter, size
+from tests.compiler.reference import agree, compiled, covariance, parameter, size, solve_form
 
 x, y, t = cp.Variable(3, name="x"), cp.Variable(3, name="y"), cp.Variable(name="t")
 s = cp.Variable(nonneg=True, name="s")
@@ -94,6 +94,7 @@ CONVEX = {
     "log_normcdf": -cp.log_normcdf(x),
     "loggamma": cp.loggamma(x),
     "geo_mean": -cp.geo_mean(x),
+    "geo_mean of one": cp.geo_mean(x[0]) - 2 * cp.geo_mean(x, [0, 1, 0]),
     "geo_mean of two": -cp.geo_mean(x[:2]),
     "weighted geo_mean": -cp.geo_mean(cp.hstack([x, cp.sqrt(y)]), [1, 2, 0, 3, 1, 1]),
     "geo_mean of columns": -cp.geo_mean(X, [1, 2, 3], axis=0, keepdims=True),
@@ -232,6 +233,12 @@ def test_presolve_keeps_every_row_of_a_cone():
     assert program.form.cones.sizes.tolist() == [7] and size(program)[:2] == (8, 12)
 
 
+def test_quantum_relative_entropy_is_least_at_a_multiple_of_its_second_argument():
+    Z, second = cp.Variable((2, 2), symmetric=True), covariance(2)
+    answer = solve_form(compiled(cp.Minimize(cp.quantum_rel_entr(Z, second))), [])
+    np.testing.assert_allclose(answer.values, second.ravel() / np.e, atol=1e-3)
+
+
 def test_a_partial_optimum_is_an_atom():
     nearest = partial_optimize(cp.Problem(cp.Minimize(cp.norm(inner)), [inner >= x - p]), [inner])
     agree(cp.Minimize(nearest + pull(x)), like=cp.Minimize(cp.norm(cp.pos(x - p)) + pull(x)))
@@ -253,5 +260,5 @@ def test_a_perspective_takes_parameters():
     ids=["variable", "constraint", "log_det", "sigma_max"],
 )
 def test_a_large_semidefinite_block_is_refused(term):
-    with pytest.raises(ModelError, match=r"semidefinite block of order (81|82|2000), and the limit is 80"):
+    with pytest.raises(ModelError, match=r"semidefinite block of order (81|82|2000) or more, and the limit is 80"):
         compiled(cp.Minimize(term))

@@ -60,7 +60,7 @@ def test_a_constraint_that_is_not_convex_is_the_culprit(constraint, message):
         (cp.geo_mean(x), "(?i)geo_?mean"),
         (-cp.lambda_max(cp.diag(x)), "lambda_max"),
         (cp.quad_over_lin(x, cp.abs(y[0])), "bends the wrong way"),
-        (cp.kl_div(cp.abs(x[0]), y[0]), "is not linear"),
+        (cp.kl_div(cp.abs(x[0]), y[0]), r"`abs\(x\[0\]\)`"),
         (cp.prod(x), "not known to be convex"),
         (cp.power(x[0], cp.Parameter()), "exponent"),
         (cp.matrix_frac(x, cp.Constant(np.ones((3, 3)))), "singular"),
