@@ -61,7 +61,7 @@ class Trace:
 
 
 def lower(model: Model) -> Program:
-    """Rewrite a model as min c'x + x'Qx/2 + terms, subject to Ax = b, bounds and cones, all affine in theta."""
+    """Rewrite a model as min c'x + x'Qx/2 + terms, subject to Ax = b, bounds and cones."""
     return _lower(model)[0]
 
 

@@ -30,7 +30,7 @@ FEW_TERMS, FEW_CONSTANT_TERMS = 10_000, 4_000_000
 
 @dataclass(frozen=True)
 class Rows:
-    """`vector == 0`, `vector <= 0`, or `vector` in some cones. Row i comes from entry `entries[i]` of a source."""
+    """`vector` is 0, at most 0, or in some cones. Row i comes from entry `entries[i]` of a source."""
 
     vector: Biaffine
     equality: bool

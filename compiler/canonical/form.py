@@ -132,7 +132,7 @@ def _cones(parts: Sequence[Cones]) -> Cones:
 def _dual_map(
     blocks: Sequence[Rows], rows: Origins, equality: Flags, conic: Flags, lengths: list[int]
 ) -> Biaffine:
-    """The dual of an equality is -y, and that of an inequality the sum of its pieces' z. Cones say what theirs is."""
+    """An equality's dual is -y, an inequality's the sum of its pieces' z, and a cone's its `duals` of y."""
     is_constraint = np.array([source.kind == "constraint" for source in rows.sources], bool)
     starts = np.zeros(len(rows.sources), np.int64)
     starts[is_constraint] = np.cumsum([0, *lengths])[:-1]

@@ -6,7 +6,6 @@ In the objective they are the form's own terms. Where a row holds one, cones def
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,12 +13,10 @@ from dslc.compiler.biaffine import ONE, Biaffine
 from dslc.compiler.canonical import statements
 from dslc.compiler.canonical.convexity import CurvatureError, Pressure, Role, form_curvature
 from dslc.compiler.canonical.draft import Draft, Squares, Use
+from dslc.compiler.canonical.statements import Expanding
 from dslc.compiler.signs import NEGATIVE, POSITIVE
 from dslc.compiler.stage import Curves
 from dslc.program import Curve, Flags
-
-if TYPE_CHECKING:
-    from dslc.compiler.canonical.expand import Expander
 
 # The operation whose rule defines each curve, and the factor that turns the curve into that operation.
 OPERATIONS = {
@@ -31,7 +28,7 @@ OPERATIONS = {
 
 
 def curve(
-    expander: Expander, source: int, kind: Curve, argument: Biaffine, pressure: Pressure, power: float = 0.0
+    expander: Expanding, source: int, kind: Curve, argument: Biaffine, pressure: Pressure, power: float = 0.0
 ) -> Biaffine:
     """Placeholders for `kind` of each entry. `pressure` is the curve's monotonicity in its argument."""
     draft = expander.draft
@@ -70,7 +67,7 @@ def _add_terms(draft: Draft, kind: Curve, power: float, vector: Biaffine, weight
 
 
 def _add_cones(
-    expander: Expander, source: int, kind: Curve, power: float, vector: Biaffine, placeholders: Biaffine
+    expander: Expanding, source: int, kind: Curve, power: float, vector: Biaffine, placeholders: Biaffine
 ) -> None:
     n = vector.size
     if kind == Curve.SQUARE:
@@ -85,7 +82,7 @@ def _add_cones(
 
 
 def quadratic(
-    expander: Expander, source: int, argument: Biaffine, matrix: int, pressure: Pressure
+    expander: Expanding, source: int, argument: Biaffine, matrix: int, pressure: Pressure
 ) -> Biaffine:
     """A placeholder for v'Pv, given the node of P."""
     draft, g = expander.draft, expander.graph
@@ -116,7 +113,7 @@ def quadratic(
     return draft.placeholders(source, np.zeros(1, np.int64), role, define) * float(definite or 1)
 
 
-def _times_root(expander: Expander, matrix: int, sign: float, vector: Biaffine, check: bool) -> Biaffine:
+def _times_root(expander: Expanding, matrix: int, sign: float, vector: Biaffine, check: bool) -> Biaffine:
     """Rv, where R'R is the symmetric part of `sign` times a matrix. With `check`, each call tests that."""
     draft, g, n = expander.draft, expander.graph, vector.size
     if (constant := g.value(matrix)) is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -13,19 +13,34 @@ from dslc.compiler.canonical import cones
 from dslc.compiler.canonical.convexity import Pressure
 from dslc.compiler.canonical.draft import FEW_TERMS, Draft
 from dslc.compiler.canonical.squares import define_squares
+from dslc.compiler.nodes import Builder
 from dslc.compiler.origins import Source
-from dslc.compiler.problem import Definition, Leaf, Membership, Statement
+from dslc.compiler.problem import Definition, Leaf, Membership, Rulebook, Statement
 from dslc.compiler.stage import marked
 from dslc.program import Indices
-
-if TYPE_CHECKING:
-    from dslc.compiler.canonical.expand import Expander
 
 # Mirrored coefficients that differ by less than this share of the largest were meant to be equal.
 SYMMETRY = 1e-10
 
 
-def declare(expander: Expander, leaf: Leaf, source: Source) -> Indices:
+class Expanding(Protocol):
+    """What statements need of the `Expander`. It needs them in turn, for the atoms that they define."""
+
+    graph: Builder
+    rules: Rulebook
+    draft: Draft
+    variables: dict[int, Biaffine]
+
+    def fresh(self) -> Expanding: ...
+
+    def expand(self, root: int) -> Biaffine: ...
+
+    def pieces(self, position: int, entries: Indices) -> tuple[Biaffine, Indices]: ...
+
+    def is_maximum(self, position: int) -> bool: ...
+
+
+def declare(expander: Expanding, leaf: Leaf, source: Source) -> Indices:
     """Give a variable its columns and limits, and return the columns that are integer."""
     g, draft = expander.graph, expander.draft
     entry, present = g.positions(g.shape(leaf.node)), np.flatnonzero(leaf.pattern)
@@ -47,7 +62,7 @@ def declare(expander: Expander, leaf: Leaf, source: Source) -> Indices:
     return columns.column[leaf.integer.ravel()[present]]
 
 
-def impose(expander: Expander, statement: Statement, source: int) -> None:
+def impose(expander: Expanding, statement: Statement, source: int) -> None:
     """Add a constraint's rows. `max(a, b) <= r` needs no column: it is `a <= r` and `b <= r`."""
     g, draft = expander.graph, expander.draft
     if isinstance(statement, Membership):
@@ -70,7 +85,7 @@ def impose(expander: Expander, statement: Statement, source: int) -> None:
 
 
 def define(
-    expander: Expander,
+    expander: Expanding,
     definition: Definition,
     arguments: Sequence[Biaffine],
     result: Biaffine,
@@ -111,7 +126,7 @@ def define(
 
 
 def define_perspective(
-    expander: Expander,
+    expander: Expanding,
     definition: Definition,
     scale: Biaffine,
     result: Biaffine,

@@ -80,7 +80,7 @@ def standard_form(program: Program) -> str:
 
 
 def cones(form: Form, columns: Origins | None) -> list[Section]:
-    """A line for each run of like cones, with its source if the `columns` are known. Without cones, no section."""
+    """A section, if there are cones, with a line for each run of like ones from one source."""
     kinds, sizes, powers = form.cones.kinds, form.cones.sizes, form.cones.powers
     if not len(kinds):
         return []

@@ -22,8 +22,8 @@ LARGEST_ORDER = 80
 def check_order(order: int, name: Callable[[], str]) -> None:
     if order > LARGEST_ORDER:
         raise ModelError(
-            f"`{name()}` needs a semidefinite block of order {order} or more, and the limit is {LARGEST_ORDER}: "
-            "split the matrix into smaller blocks, or use a solver for large semidefinite programs"
+            f"`{name()}` needs a semidefinite block of order {order} or more, and the limit is "
+            f"{LARGEST_ORDER}: split the matrix into smaller blocks, or use a solver for large ones"
         )
 
 

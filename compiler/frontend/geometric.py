@@ -1,4 +1,4 @@
-"""A geometric program as a convex one: the logarithm of each expression, in the logarithms of the variables."""
+"""A geometric program as a convex one: each expression's logarithm, in the variables' logarithms."""
 
 from __future__ import annotations
 
@@ -78,9 +78,9 @@ class Logarithms:
         return done[id(root)]
 
     def _atom(self, atom: Any, arguments: list[Any]) -> cp.Expression:
-        """CVXPY's rules write sums entry by entry, which is slow, and give a maximum rows that it may not need."""
+        """Sums and maxima are written here: CVXPY's rules go entry by entry, or add needless rows."""
         x, y = arguments[0], arguments[-1]
-        match kind_of(type(atom)):
+        match kind_of(atom.__class__):
             case "AddExpression":
                 return cp.log_sum_exp(cp.stack([cp.broadcast_to(a, atom.shape) for a in arguments]), axis=0)
             case "Sum" | "norm1":

@@ -14,8 +14,8 @@ from cvxpy.reductions.cone2cone.approx import ApproxCone2Cone
 
 from dslc.compiler.frontend.atoms import translate
 from dslc.compiler.frontend.cones import CONES, check_order, membership
-from dslc.compiler.frontend.rules import Rules
 from dslc.compiler.frontend.products import kept_sparse, operands_of
+from dslc.compiler.frontend.rules import Rules
 from dslc.compiler.frontend.sparse import sparse_value
 from dslc.compiler.frontend.trees import describe, kind_of, stored_value
 from dslc.compiler.nodes import VARIABLES, Builder, dense, postorder
@@ -83,7 +83,7 @@ class Reader:
         if isinstance(constraint, CONES):
             return membership(self.graph, constraint, self.read, name or partial(describe, constraint))
         if rule := ApproxCone2Cone.CANON_METHODS.get(type(constraint)):
-            # A quadrature of the relative entropy's cone has no dual, so it becomes a comparison of no entries.
+            # A quadrature of the relative entropy's cone has no dual, so it compares no entries.
             first, others = rule(constraint, constraint.args)
             nothing = self.graph.gather(self.read(cp.transforms.indicator([first, *others])), [])
             return Comparison(nothing, nothing, True)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import cvxpy as cp
 import numpy as np
@@ -21,14 +21,11 @@ from cvxpy.utilities.solver_context import SolverInfo
 
 from dslc.compiler.frontend.cones import CONES, check_order
 from dslc.compiler.frontend.trees import describe
-from dslc.compiler.nodes import VARIABLES
-from dslc.compiler.problem import Argument, Definition, Rule
+from dslc.compiler.nodes import VARIABLES, Builder
+from dslc.compiler.problem import Argument, Definition, Leaf, Rule, Statement
 from dslc.compiler.signs import EITHER, NEGATIVE, POSITIVE
 from dslc.errors import ModelError
 from dslc.program import Floats, Shape
-
-if TYPE_CHECKING:
-    from dslc.compiler.frontend.reader import Reader
 
 CONTEXT = SolverInfo("dslc", frozenset([Zero, NonNeg, *CONES]))
 SEMIDEFINITE = {
@@ -61,10 +58,23 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 TINY_SCALE = 1e-30
 
 
+class Reading(Protocol):
+    """What the rules need of the `Reader`, which needs them in turn."""
+
+    graph: Builder
+    variables: list[cp.Variable]
+
+    def read(self, expression: cp.Expression) -> int: ...
+
+    def leaf(self, leaf: cp.Variable) -> Leaf: ...
+
+    def statement(self, constraint: Any, name: Callable[[], str] | None = None) -> Statement: ...
+
+
 class Rules:
     """Applies CVXPY's rules, and reads what they give into the reader's graph."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reading) -> None:
         self.nodes: dict[int, Rule] = {}
         self._reader = reader
         self._operations: dict[object, Definition] = {}
@@ -135,7 +145,7 @@ class Rules:
         return self._defined(item, definition.value, Rule(curvature, (), lambda: definition))
 
     def _perspective(self, atom: Any) -> int:
-        """s f(x / s). CVXPY's rule would freeze the parameters of f, so the compiler scales f's rows itself."""
+        """s f(x / s). CVXPY's rule would freeze the parameters of f, so the compiler scales f's rows."""
         reader, (scale, *arguments) = self._reader, atom.args
         if not all(isinstance(argument, cp.Variable) for argument in atom.args):
             raise ModelError(f"the arguments of `{describe(atom)}` must be variables")

@@ -1,8 +1,8 @@
-"""Objectives and constraints that multiply variables, such as price times sales, rewritten as quadratic forms.
+"""Products of variables, such as price times sales, rewritten as quadratic forms.
 
 SymPy expands each product once, as a formula whose symbols stand for whole vectors. The monomials of
-degree 2 then add up to one matrix Q, so that the compiler's test of definiteness sees their sum. Each entry of a
-constraint has a block of Q to itself.
+degree 2 then add up to one matrix Q, so that the compiler's test of definiteness sees their sum. Each entry
+of a constraint has a block of Q to itself.
 """
 
 from __future__ import annotations
@@ -103,7 +103,7 @@ def _monomials(piece: _Piece, span: Span) -> Iterator[tuple[Vector, list[Affine]
 
 
 def expand(vector: Affine, verdict: str, span: Span) -> tuple[cp.Expression, Affine]:
-    """Split each entry into a convex quadratic form and the rest, or else raise an error with the `verdict`."""
+    """Split each entry into a convex quadratic form and the rest, or raise an error with the `verdict`."""
     products = vector.only(is_quadratic)
     for atom in products.terms:
         if _degree(atom) > 2:

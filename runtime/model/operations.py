@@ -15,8 +15,10 @@ DOMAIN_SLACK = 1e-6
 # CVXPY rounds to this many decimals before `ceil` and `floor`, and counts what is smaller as zero.
 DECIMALS = 4
 STEEP = 1e100  # stands for an infinite slope, which would turn a zero cotangent into NaN
-# A root has no derivative at a singular matrix, so eigenvalues are raised to this share of the largest.
-LEAST_EIGENVALUE = 1e-12
+# A root has no derivative at a singular matrix. So an eigenvalue that is 0 but for rounding is raised, and
+# a gradient's error grows as one over the root of its new value. Both are shares of the largest eigenvalue.
+ZERO_EIGENVALUE = 1e-14
+RAISED_EIGENVALUE = 1e-9
 LARGEST_EXPONENT = math.log(np.finfo(float).max)
 
 Operation: TypeAlias = Callable[..., Array]
@@ -113,14 +115,14 @@ def _matrix_log(xp: Namespace, matrix: Array) -> Array:
 
 
 def _matrix_root(xp: Namespace, matrix: Array) -> Array:
-    """The symmetric root R of a semidefinite matrix P, with the first derivative that solves R dR + dR R = dP.
+    """The symmetric root R of a semidefinite matrix P, whose first derivative solves R dR + dR R = dP.
 
     The derivative of `eigh` itself is infinite where eigenvalues repeat.
     """
     fixed = xp.stop_gradient(matrix)
     values, vectors = xp.linalg.eigh(fixed)
-    largest = values[..., -1:]
-    roots = xp.maximum(values, LEAST_EIGENVALUE * xp.where(largest > 0, largest, 1.0)) ** 0.5
+    largest = xp.where(values[..., -1:] > 0, values[..., -1:], 1.0)
+    roots = xp.where(values > ZERO_EIGENVALUE * largest, values, RAISED_EIGENVALUE * largest) ** 0.5
     change = vectors.mT @ (matrix - fixed) @ vectors / (roots[..., None] + roots[..., None, :])
     return (vectors * roots[..., None, :] + vectors @ change) @ vectors.mT
 

@@ -117,7 +117,7 @@ def require_costs(program: Program, method: str) -> None:
 
 
 def _has_costs(program: Program) -> bool:
-    """Whether a parameter is a linear cost of the variables. A geometric program's are of their logarithms."""
+    """Whether a parameter is a linear cost of the variables, and not only of their logarithms."""
     return varies(program.form.c) and not program.geometric
 
 

@@ -260,5 +260,5 @@ def test_a_perspective_takes_parameters():
     ids=["variable", "constraint", "log_det", "sigma_max"],
 )
 def test_a_large_semidefinite_block_is_refused(term):
-    with pytest.raises(ModelError, match=r"semidefinite block of order (81|82|2000) or more, and the limit is 80"):
+    with pytest.raises(ModelError, match=r"block of order (81|82|2000) or more, and the limit is 80"):
         compiled(cp.Minimize(term))

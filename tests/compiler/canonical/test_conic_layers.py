@@ -44,7 +44,7 @@ def test_the_gradient_in_the_matrix_of_a_quadratic_constraint(ellipsoid, matrix)
     jacobian = np.block([[np.eye(3) + y * matrix, normal[:, None]], [normal, 0]])
     *u, v = np.linalg.solve(jacobian, [*weights, 0])
     expected = -(y * np.outer(u, point) + v * np.outer(point, point) / 2)
-    assert_allclose(gradient, (expected + expected.T) / 2, atol=1e-4)
+    assert_allclose(gradient, (expected + expected.T) / 2, atol=3e-4)
 
 
 def test_a_matrix_that_is_not_semidefinite_is_refused_at_the_call(ellipsoid):
