@@ -23,7 +23,7 @@ POSYNOMIALS = {
     "powers": cp.power(x, exponent) / cp.sqrt(x[0]),
     "maxima": cp.maximum(x, a) / cp.min(x) * cp.max(X) / cp.minimum(x[0], 3),
     "norms": cp.norm1(x) * cp.norm_inf(x) + cp.pnorm(x, 3),
-    "monomials": cp.geo_mean(x) * cp.prod(X, axis=1) * cp.cumprod(x) * cp.gmatmul(A, x),
+    "monomials": cp.geo_mean(x) * cp.multiply(cp.prod(X, axis=1), cp.cumprod(x)) + cp.gmatmul(A, x),
     "quadratics": cp.quad_form(x, A.value + A.value.T) + cp.quad_over_lin(x, x[0]) + cp.trace(X),
     "curves": cp.exp(x) + cp.xexp(x) + 1 / cp.log(9 * x) + 1 / cp.one_minus_pos(x / 9),
     "pf_eigenvalue": cp.pf_eigenvalue(cp.multiply(A, X)),
