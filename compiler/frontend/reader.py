@@ -83,7 +83,7 @@ class Reader:
         if isinstance(constraint, CONES):
             return membership(self.graph, constraint, self.read, name or partial(describe, constraint))
         if rule := ApproxCone2Cone.CANON_METHODS.get(type(constraint)):
-            # A quadrature of the relative entropy's cone has no dual, so it becomes a comparison of no entries.
+            # A quadrature of the relative entropy's cone has no dual, so it compares no entries.
             first, others = rule(constraint, constraint.args)
             nothing = self.graph.gather(self.read(cp.transforms.indicator([first, *others])), [])
             return Comparison(nothing, nothing, True)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import cvxpy as cp
 import numpy as np
@@ -19,22 +19,22 @@ from cvxpy.constraints import NonNeg, Zero
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 from cvxpy.utilities.solver_context import SolverInfo
 
-from dslc.compiler.frontend.cones import CONES
+from dslc.compiler.frontend.cones import CONES, check_order
 from dslc.compiler.frontend.trees import describe
-from dslc.compiler.nodes import VARIABLES
-from dslc.compiler.problem import Argument, Definition, Rule
+from dslc.compiler.nodes import VARIABLES, Builder
+from dslc.compiler.problem import Argument, Definition, Leaf, Rule, Statement
 from dslc.compiler.signs import EITHER, NEGATIVE, POSITIVE
 from dslc.errors import ModelError
 from dslc.program import Floats, Shape
 
-if TYPE_CHECKING:
-    from dslc.compiler.frontend.reader import Reader
-
 CONTEXT = SolverInfo("dslc", frozenset([Zero, NonNeg, *CONES]))
+SEMIDEFINITE = {
+    *("log_det", "tr_inv", "sigma_max", "normNuc", "lambda_max", "lambda_sum_largest"),
+    *("von_neumann_entr", "quantum_rel_entr"),
+}
 # The atoms that the graph can evaluate but not lower, once this argument holds variables. None is any.
 DEFINED = {
-    **dict.fromkeys(["GeoMean", "xexp", "log_det", "tr_inv", "sigma_max", "normNuc"]),
-    **dict.fromkeys(["lambda_max", "lambda_sum_largest", "von_neumann_entr", "quantum_rel_entr"]),
+    **dict.fromkeys(["GeoMean", "xexp", *SEMIDEFINITE]),
     **dict.fromkeys(["quad_over_lin", "MatrixFrac", "HuberPerspectiveAtom"], 1),
 }
 # The arguments that an atom's domain makes symmetric.
@@ -58,10 +58,23 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 TINY_SCALE = 1e-30
 
 
+class Reading(Protocol):
+    """What the rules need of the `Reader`, which needs them in turn."""
+
+    graph: Builder
+    variables: list[cp.Variable]
+
+    def read(self, expression: cp.Expression) -> int: ...
+
+    def leaf(self, leaf: cp.Variable) -> Leaf: ...
+
+    def statement(self, constraint: Any, name: Callable[[], str] | None = None) -> Statement: ...
+
+
 class Rules:
     """Applies CVXPY's rules, and reads what they give into the reader's graph."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reading) -> None:
         self.nodes: dict[int, Rule] = {}
         self._reader = reader
         self._operations: dict[object, Definition] = {}
@@ -91,6 +104,10 @@ class Rules:
         which = DEFINED[kind]
         if not any(g.holds[k] & VARIABLES for k in (own if which is None else [own[which]])):
             return value
+        if atom.is_atom_convex() and atom.is_atom_concave():  # a geometric mean of one entry
+            return self._reader.read(CANON_METHODS[type(atom)](atom, atom.args, CONTEXT)[0])
+        if kind in SEMIDEFINITE:  # the rule itself is slow for a large matrix
+            check_order(max(g.shape(own[0])[-2:]), g.text)
         uses = tuple(
             Argument(node, _monotonicity(atom, k), k in SYMMETRIC.get(kind, ())) for k, node in enumerate(own)
         )
@@ -115,7 +132,7 @@ class Rules:
             case "SuppFuncAtom":
                 try:
                     value, constraints = CANON_METHODS[type(item)](item.copy(), item.args, CONTEXT)
-                except (cp.SolverError, cp.DCPError) as error:
+                except (cp.SolverError, cp.DCPError, ValueError) as error:
                     raise ModelError(f"the set of `{describe(item)}` must be convex: {error}") from None
                 return self._optimum(item, 1, value, constraints)
             case "PerspectiveAtom":
@@ -128,7 +145,7 @@ class Rules:
         return self._defined(item, definition.value, Rule(curvature, (), lambda: definition))
 
     def _perspective(self, atom: Any) -> int:
-        """s f(x / s). CVXPY's rule would freeze the parameters of f, so the compiler scales f's rows itself."""
+        """s f(x / s). CVXPY's rule would freeze the parameters of f, so the compiler scales f's rows."""
         reader, (scale, *arguments) = self._reader, atom.args
         if not all(isinstance(argument, cp.Variable) for argument in atom.args):
             raise ModelError(f"the arguments of `{describe(atom)}` must be variables")
