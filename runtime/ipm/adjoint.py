@@ -14,6 +14,7 @@ from dslc.runtime.ipm.centre import (
     weighted_limit,
     weighted_side,
 )
+from dslc.runtime.ipm.conic import verify_derivative
 from dslc.runtime.ipm.layout import STIFF, WITH_COST, Plan, Work
 from dslc.runtime.ipm.level import along_path
 from dslc.runtime.ipm.newton import factor_for_derivatives, find_direction, linearise
@@ -42,6 +43,7 @@ def differentiate_optimum(p: Plan, w: Work, active: Mask, vertex: bool) -> None:
     linearise(p, w)
     factor_for_derivatives(p, w, active)
     _solve_adjoint(p, w, active)
+    verify_derivative(p, w, p.cones.curved, active)
     _add_limits(p, w)
     if vertex:
         fill(adjoint.x, 0.0)

@@ -7,14 +7,16 @@ for a derivative. So each cone lands on a floor of mu, and the last steps centre
 
 from dslc.runtime.cones import product as cones
 from dslc.runtime.cones.layout import Curved
-from dslc.runtime.ipm.layout import Plan, Work
-from dslc.runtime.ipm.termination import NOT_CONVERGED, PROVEN, TOLERANCE
+from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
+from dslc.runtime.ipm.termination import NOT_CONVERGED, PROVEN
+from dslc.runtime.linalg import kkt
 from dslc.runtime.simd.kernels import kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.simd.memory import real
 from dslc.runtime.simd.vectors import copy_where, total
 
 FLOOR = 1e-9  # a cone's least s'z, as a share of the terms that cancel in it, unless the gap needs less
+GAP = 1e-7  # the relative gap that ends a solve. The floors take up half of it at most.
 LANDING = 1e-5  # from this gap on, steps aim no lower than the floors
 CENTRED = 1e-8  # the eccentricity that ends a solve. The derivative's error is about its root.
 ECCENTRIC = 1e-6  # a solve that ends beyond this is repeated in extended precision
@@ -25,6 +27,8 @@ CONIC_FRACTIONS = (
     0.9,
     0.995,
 )  # of the way to the boundary, for a predictor that is blocked and one that is not
+VERIFIED = 1e-5  # a derivative's solve with a larger relative residual is tried again
+LIGHTER = 1e-2  # with this share of the regularisation, and then in extended precision
 # Regularisation caps a certificate's strength, and a curve can mimic one until the iterate is as large as
 # its exponential. So the proof is that mu goes on growing, by this factor, with a certificate this strong.
 DIVERGED, SUGGESTIVE = 1e20, 1e6
@@ -50,7 +54,7 @@ def watch(w: Work, curved: Curved | None, diverging: Mask) -> None:
     if curved is None:
         return
     progress, mu, scale = w.progress, w.progress.mu[0], w.progress.objective_scale[0]
-    floor = smaller(0.5 * TOLERANCE * scale / total(w.scaling.terms), FLOOR)
+    floor = smaller(0.5 * GAP * scale / total(w.scaling.terms), FLOOR)
     progress.floor[0] = where(progress.gap[0] < LANDING * scale, floor, 0.0)
     diverged = diverging & (progress.best_proof[0] > SUGGESTIVE) & (mu > DIVERGED * progress.least_mu[0])
     progress.best_proof[0] = where(diverged, PROVEN, progress.best_proof[0])
@@ -87,3 +91,22 @@ def temper(w: Work, curved: Curved | None, sigma: Real, weight: Real) -> tuple[R
     return where(blocked, larger(sigma, 0.5 * (1.0 - length)), sigma), where(
         blocked, smaller(weight, length), weight
     )
+
+
+@kernel
+def verify_derivative(p: Plan, w: Work, curved: Curved | None, active: Mask) -> None:
+    """If the solve for a derivative is off, try less regularisation. If it still is, set `unresolved`."""
+    if curved is None:
+        return
+    system, step, trial = w.system, w.directions.step, w.directions.trial
+    error = kkt.relative_error(p.kkt, system, step.x, step.y)
+    doubtful = active & ~(error < VERIFIED) & (not system.extended)
+    if some(doubtful):
+        system.column_regularisation[0] = system.row_regularisation[0] = LIGHTER
+        kkt.factor(p.kkt, system, WITH_COST)
+        kkt.solve(p.kkt, system, doubtful, trial.x, trial.y)
+        system.column_regularisation[0] = system.row_regularisation[0] = 1.0
+        copy_where(doubtful, trial.x, step.x)
+        copy_where(doubtful, trial.y, step.y)
+        doubtful &= ~(kkt.relative_error(p.kkt, system, step.x, step.y) < VERIFIED)
+    w.scalars.unresolved[0] = where(doubtful, 1.0, 0.0)

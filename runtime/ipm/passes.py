@@ -88,7 +88,7 @@ def forward(
         w.scalars.status[0] = status
         w.scalars.extended[0] = w.system.extended
         apply(recovery, w.best.x, w.scratch.outputs)
-        _store(w.scratch.outputs, status == OPTIMAL, math.nan, rows(outputs, row, w.theta))
+        _store(w.scratch.outputs, status == OPTIMAL, real(w.state, math.nan), rows(outputs, row, w.theta))
         _store_state(w, rows(states, row, w.theta))
 
 
@@ -133,7 +133,7 @@ def backward(
         else:
             differentiate_optimum(p, w, active, vertex=is_polyhedral(p) and not len(cotangent))
         pull_back(data, w.derivative.data.everything, w.theta)
-        _store(w.theta, active, 0.0, rows(gradients, row, w.theta))
+        _store_derivative(w, w.theta, active, rows(gradients, row, w.theta))
 
 
 def tangent(
@@ -162,7 +162,7 @@ def tangent(
         else:
             move_optimum(p, w, active)
         apply(linear_recovery, w.directions.step.x, w.scratch.outputs)
-        _store(w.scratch.outputs, active, 0.0, rows(changes, row, w.theta))
+        _store_derivative(w, w.scratch.outputs, active, rows(changes, row, w.theta))
 
 
 def surrogate(
@@ -192,6 +192,7 @@ def _resume(p: Plan, w: Work, theta: Vector, state: Vector) -> Mask:
     """Return to where the forward pass ended. Tells whether it found an optimum."""
     load(p, w, theta)
     copy(state, w.state)
+    w.scalars.unresolved[0] = 0.0
     copy(w.best.everything, w.point.everything)
     return w.scalars.status[0] == OPTIMAL
 
@@ -216,9 +217,16 @@ def _solve(p: Plan, w: Work, centre: Numbers, smoothing: float | None, centre_on
 
 
 @kernel
-def _store(source: Vector, valid: Mask, otherwise: float, row: Vector) -> None:
+def _store(source: Vector, valid: Mask, otherwise: Real, row: Vector) -> None:
     for i in range(len(row)):
         row[i] = where(valid, source[i], otherwise)
+
+
+@kernel
+def _store_derivative(w: Work, source: Vector, active: Mask, row: Vector) -> None:
+    """It is 0 for an instance that failed, and NaN where it needs extended precision."""
+    unresolved = active & (w.scalars.unresolved[0] > 0.0)
+    _store(source, active & ~unresolved, where(unresolved, math.nan, 0.0), row)
 
 
 @kernel

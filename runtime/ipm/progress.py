@@ -117,7 +117,7 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
     resolved = is_resolved(p, w, softness)
     gain = where(resolved, softness * (1.0 / FIRM), 1.0)
     residuals, undecided = gain * residuals, larger(gain * undecided, open_cones)
-    error = larger(larger(residuals, LENIENCE * undecided), gap)
+    error = larger(larger(residuals, LENIENCE * undecided), gap * (0.1 if has_cones(p) else 1.0))
     error += LENIENCE * open_cones + conic.OFF_PATH * math.sqrt(smaller(eccentricity, 1.0))
     trusted = resolved & (eccentricity < conic.ECCENTRIC) & (open_cones < ACCEPTABLE)
 
@@ -131,7 +131,7 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
     lagging = close & (residuals > larger(TOLERANCE, 100.0 * gap))
     progress.refining[0] = where(lagging, 1.0, progress.refining[0])
     steady = ~resolved | (softness < 2.0 * known_softness)
-    sharp = (gap < (TOLERANCE if has_cones(p) else SHARP)) & (eccentricity < conic.CENTRED)
+    sharp = (gap < (conic.GAP if has_cones(p) else SHARP)) & (eccentricity < conic.CENTRED)
     return feasible, close & steady & (larger(residuals, undecided) < TOLERANCE) & sharp
 
 

@@ -210,7 +210,10 @@ class Solver:
         """Fill the last table, in the precision of each instance's solve. The second is the states."""
         effort, results = 2 * self._effort, tables[-1]
         self._runner.run(kernel, len(results), effort, *fixed, *tables)
-        if len(rows := rows_where(tables[1][:, EXTENDED])):
+        extended = tables[1][:, EXTENDED]
+        if self.plan.cones.curved and results.shape[1]:  # a NaN asks for it too
+            extended = (extended > 0) | (results[:, 0] != results[:, 0])
+        if len(rows := rows_where(extended)):
             put_rows(results, rows, self._run_extended(kernel, effort, fixed, tables, rows)[-1])
         return results
 

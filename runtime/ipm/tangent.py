@@ -12,6 +12,7 @@ from dslc.runtime.ipm.centre import (
     radius_product,
     restore_pins,
 )
+from dslc.runtime.ipm.conic import verify_derivative
 from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
 from dslc.runtime.ipm.level import along_path
 from dslc.runtime.ipm.newton import factor_for_derivatives, linearise
@@ -44,6 +45,7 @@ def move_optimum(p: Plan, w: Work, active: Mask) -> None:
     if not is_polyhedral(p):
         _gradient_change(p, w, w.system.right.x)
     _move(p, w, active, zero, zero)
+    verify_derivative(p, w, p.cones.curved, active)
 
 
 @kernel

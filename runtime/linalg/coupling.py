@@ -26,7 +26,8 @@ class Coupling(Block):
 
 
 @kernel
-def assemble(coupling: Coupling | None, G: Vector, factor: Factor, fineness: float) -> None:
+def assemble(coupling: Coupling | None, G: Vector, factor: Factor, weight: Real) -> None:
+    """`weight` multiplies the padding."""
     if coupling is None:
         return
     for e in range(len(G)):
@@ -34,11 +35,11 @@ def assemble(coupling: Coupling | None, G: Vector, factor: Factor, fineness: flo
         if slot >= 0:
             factor.lower[slot] = G[e]
         else:
-            factor.diagonal[-1 - slot] += G[e] + (PADDING * fineness) * G[e]
+            factor.diagonal[-1 - slot] += G[e] + (PADDING * weight) * G[e]
     first = len(factor.diagonal) - 2 * coupling.extras
     for unknown in range(first, len(factor.diagonal)):
         factor.diagonal[unknown] = -1.0 if unknown < first + coupling.extras else 1.0
-        factor.floor[unknown] = PADDING * fineness
+        factor.floor[unknown] = PADDING * weight
 
 
 @kernel

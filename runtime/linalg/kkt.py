@@ -134,7 +134,9 @@ def factor(structure: Structure, system: System, with_q: bool) -> Mask:
             if structure.q_slots[e] >= 0:
                 system.factor.lower[structure.q_slots[e]] = -system.Q[e]
     _assemble_rows(structure, system)
-    coupling.assemble(structure.coupling, system.G, system.factor, fineness(system))
+    coupling.assemble(
+        structure.coupling, system.G, system.factor, fineness(system) * system.row_regularisation[0]
+    )
     rounding = (
         ROUNDING
         * fineness(system)
@@ -265,6 +267,12 @@ def measure_error(structure: Structure, system: System, dx: Vector, dy: Vector) 
     if some(system.with_q[0] > 0.0):
         add_q_product(structure, system.Q, dx, real(dx, -1.0), error.x, with_diagonal=False)
     return _magnitude(system, error, structure.columns)
+
+
+@kernel
+def relative_error(structure: Structure, system: System, dx: Vector, dy: Vector) -> Real:
+    size = _magnitude(system, system.right, structure.columns)
+    return measure_error(structure, system, dx, dy) / larger(size, 1e-300)
 
 
 @kernel
