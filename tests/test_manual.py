@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["tutorial", "api", "smoothing", "failures", "saving", "frameworks", "migrating"]
+PAGES = ["tutorial", "api", "smoothing", "failures", "saving", "frameworks", "migrating", "architecture"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])

@@ -88,7 +88,7 @@ def test_a_linear_cost_over_a_ball_keeps_its_exact_gradient():
 
 
 def test_a_gradient_through_many_weakly_held_cones_matches_finite_differences():
-    """The squares are small beside the 1 in their cones, which leaves float64 too few digits to differentiate."""
+    """The squares are small beside the 1 in their cones, so float64 has too few digits to differentiate."""
     rng = np.random.default_rng(0)
     share, worst, gain = cp.Variable(12, nonneg=True), cp.Variable(), cp.Parameter(12)
     risks = cp.square(0.1 * rng.normal(size=(60, 12)) @ share)
