@@ -84,6 +84,10 @@ class Cone(IntEnum):
     POWER = 2  # (x, y, z) with |z| <= x^power y^(1 - power), x >= 0, y >= 0 and 0 < power < 1
     SEMIDEFINITE = 3  # a matrix's upper triangle by columns, with the entries off the diagonal times sqrt(2)
 
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", "-")
+
 
 @dataclass(frozen=True)
 class Cones:

@@ -1,4 +1,4 @@
-"""Integer models with a curved objective, which HiGHS does not take. Their nodes are solved in batches."""
+"""Integer models with a curved objective or cones, which HiGHS does not take. Nodes are solved in batches."""
 
 from dataclasses import replace
 
@@ -6,7 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from dslc.program import Bounds, Curve, Flags, Floats, Form, Matrix
+from dslc.program.parts import without_cones
 from dslc.runtime.integer.branching import Tree
+from dslc.runtime.integer.cones import ConeRows
 from dslc.runtime.integer.nodes import EMPTY, UNKNOWN, Relaxed, Unbounded, is_doubtful, solve_tightened
 from dslc.runtime.integer.region import OUTWARD, Region
 from dslc.runtime.integer.search import Search
@@ -26,7 +28,10 @@ class CurvedSearch:
     """`region` is any of the form's regions, which all have one pattern."""
 
     def __init__(self, form: Form, region: Region) -> None:
-        wider = _over_any_region(form, region)
+        wider = _over_any_region(without_cones(form), region)
+        self._cones = ConeRows(form) if form.cones.entries else None
+        if self._cones:
+            wider = self._cones.added_to(wider)
         self._relaxation = Relaxation(wider)
         for nodes in (1, 2):  # one node and several have a kernel each: compile both before the clock starts
             self._relaxation(np.zeros((nodes, wider.c.shape[1] - 1)))
@@ -38,18 +43,37 @@ class CurvedSearch:
         box = region.box.copy()
         box[0] = np.maximum(box[0], np.where(self._steep & region.integer, 1.0, -np.inf))
         region = replace(region, box=box)
-        objective = _CurvedObjective(self._relaxation, self._steep, region, cost, theta, search.constant)
+        objective = self._objective(region, cost, theta, search.constant)
         tree = Tree(search, region, objective, objective.relax, NODES_AT_A_TIME)
         while tree.can_grow:
             tree.grow(STEPS_BETWEEN_GUESSES)
             if not search.finished:
                 tree.guess()
 
+    def has_ray_from(self, x: Floats, region: Region, cost: Floats, theta: Floats) -> bool:
+        """Whether a model with cones, in which x is feasible, is known to be unbounded.
+
+        A cone's ray may pass no other integer point. So a ray counts only if it moves no integer, or
+        moves nothing in a cone and is thus a polyhedron's.
+        """
+        assert self._cones
+        objective = self._objective(region, cost, theta, 0.0)
+        try:
+            for held in (region.integer, self._cones.columns):
+                objective.minimise(replace(region, box=np.where(held, x, region.box)))
+        except Unbounded:
+            return True
+        return False
+
+    def _objective(self, region: Region, cost: Floats, theta: Floats, constant: float) -> "_CurvedObjective":
+        return _CurvedObjective(self._relaxation, self._cones, self._steep, region, cost, theta, constant)
+
 
 class _CurvedObjective:
     def __init__(
         self,
         relaxation: Relaxation,
+        cones: ConeRows | None,
         steep: Flags,
         region: Region,
         cost: Floats,
@@ -57,6 +81,7 @@ class _CurvedObjective:
         constant: float,
     ) -> None:
         self._relaxation = relaxation
+        self._cones = cones
         self._steep = steep
         self._region = region
         self._cost = cost
@@ -82,7 +107,8 @@ class _CurvedObjective:
         return self._minimise_roughly(region) if relaxed is UNKNOWN else relaxed
 
     def value(self, relaxed: Relaxed, x: Floats) -> float | None:
-        if relaxed.x is None or abs(x - relaxed.x).max() > UNMOVED:
+        """With cones there is none, so that a point is taken only from a solve with its integers fixed."""
+        if self._cones or relaxed.x is None or abs(x - relaxed.x).max() > UNMOVED:
             return None
         return relaxed.bound + float(self._cost @ (x - relaxed.x))
 
@@ -107,14 +133,20 @@ class _CurvedObjective:
         return np.concatenate([self._theta, region.values, region.limits.ravel(), region.box.ravel()])
 
     def _solve(self, inputs: Floats) -> list[Relaxed]:
-        points, states = self._relaxation(inputs)
+        size = len(self._steep)
+        if self._cones:
+            of_cones, broken = self._cones.inputs(self._theta, inputs[:, -2 * size :].reshape(-1, 2, size))
+            points, states = self._relaxation(np.hstack([inputs, of_cones]))
+            states[broken, STATUS] = Status.INFEASIBLE
+        else:
+            points, states = self._relaxation(inputs)
         if (states[:, STATUS] == Status.UNBOUNDED).any():
             raise Unbounded
         statuses, values = states[:, STATUS].tolist(), states[:, OBJECTIVE].tolist()
         failures = {float(Status.INFEASIBLE): EMPTY}
         return [
             Relaxed(value, x) if status == Status.OPTIMAL else failures.get(status, UNKNOWN)
-            for status, value, x in zip(statuses, values, points[:, : len(self._steep)])
+            for status, value, x in zip(statuses, values, points[:, :size])
         ]
 
 

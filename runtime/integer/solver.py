@@ -10,6 +10,7 @@ import numpy as np
 
 from dslc.program import Flags, Floats, Form, is_linear, set_varies
 from dslc.program.instance import with_one
+from dslc.program.parts import constraints_of, without_cones
 from dslc.runtime.integer.nodes import Unbounded
 from dslc.runtime.integer.nonlinear import CurvedSearch
 from dslc.runtime.integer.region import ACCURACY, Region
@@ -35,7 +36,7 @@ class IntegerSolver:
         self._solver = solver
         self._size = len(form.integer) - form.slacks
         self._relaxation = Relaxation(form, solver)
-        self._regions = Regions(form)
+        self._regions = Regions(without_cones(form))
         nothing = np.zeros(form.c.shape[1] - 1)
         self._sample = self._regions(nothing, nothing)
         self._set_varies = set_varies(form)
@@ -54,6 +55,10 @@ class IntegerSolver:
         return CurvedSearch(self._form, self._sample)
 
     @cached_property
+    def _feasibility(self) -> CurvedSearch:
+        return CurvedSearch(constraints_of(self._form), self._sample)
+
+    @cached_property
     def _shared_root(self) -> Region | None:
         return _root(self._sample)
 
@@ -69,7 +74,7 @@ class IntegerSolver:
         rows = np.flatnonzero(~self._round(x[:, : self._size], thetas, errors)).tolist()
         interrupted = Event()
         latest = [Search(math.inf, gap, Event())]
-        linear = is_linear(self._form)
+        linear = is_linear(self._form) and not self._form.cones.entries
         constants = (self._form.offset @ with_one(thetas))[0]
 
         def finish(row: int) -> None:
@@ -91,6 +96,8 @@ class IntegerSolver:
         """Round, in place, the relaxations' optima that are integer optima too, and tell which they are."""
         integer = self._sample.integer
         settled = np.zeros(len(x), dtype=bool)
+        if self._form.cones.entries:  # only a search checks a rounded point against those
+            return settled
         near = np.flatnonzero((abs(x - np.rint(x))[:, integer] <= ACCURACY).all(axis=1))
         if len(near):
             region = self._regions(thetas[near], errors[near]) if self._set_varies else self._sample
@@ -111,10 +118,15 @@ class IntegerSolver:
             else:
                 searcher.solve(search, region, cost)
         except Unbounded:
-            # With rational data, a ray of the relaxation leads from any integer point to others.
             search.x = None
             search = Search(search.deadline, 0.0, search.interrupted)
-            self._milp.solve(search, region, np.zeros(self._size))
+            no_cost = np.zeros(self._size)
+            if self._form.cones.entries:
+                self._feasibility.solve(search, region, no_cost, theta)
+                if search.x is not None and not self._curved.has_ray_from(search.x, region, cost, theta):
+                    return Status.NOT_CONVERGED
+            else:  # with rational data, a ray of the relaxation leads from any integer point to others
+                self._milp.solve(search, region, no_cost)
             if search.x is not None:
                 return Status.UNBOUNDED
         if search.finished:

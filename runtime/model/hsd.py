@@ -17,6 +17,28 @@ PAPER_CUTOFF = 0.1
 PAPER_DAMPING = 1e-3
 
 
+def require_path(program: Program, option: str) -> None:
+    """Refuse an option that stops on the central path, if the model has cones."""
+    if program.form.cones.entries:
+        raise InputError(
+            f"{option} stops on the central path, which is not available for a model with cones: "
+            "leave it out, to get the optimum"
+        )
+
+
+class _OnPath(Number):
+    """A setting that selects the central path, unless its value is one of `exact`."""
+
+    def __init__(self, exact: tuple[float | None, ...] = (None,), positive: bool = False) -> None:
+        super().__init__(optional=True, positive=positive)
+        self._exact = exact
+
+    def __set__(self, layer: Any, value: Any) -> None:
+        if self.check(value) not in self._exact:
+            require_path(layer.program, f"`{self.name}={value}`")
+        super().__set__(layer, value)
+
+
 class BaseHSDLayer(BaseLayer):
     """A call returns the optimum. In training, a cost in which that jumps gets a smoothed gradient.
 
@@ -28,6 +50,8 @@ class BaseHSDLayer(BaseLayer):
             optimum with its exact derivative. Either always relaxes integers.
         cutoff: Selects Mandi and Guns' Algorithm 3, which stops once mu is below this.
         damping: Selects it too, and is added to the diagonal of its backward pass.
+
+    A model with cones takes no `cutoff`, `damping` or positive `smoothing`.
     """
 
     target = "hsd"
@@ -39,10 +63,10 @@ class BaseHSDLayer(BaseLayer):
         *BaseLayer.settings,
     )
 
-    smoothing = Number(optional=True)
+    smoothing = _OnPath(exact=(None, 0.0))
     gradient_smoothing = Number()
-    cutoff = Number(optional=True, positive=True)
-    damping = Number(optional=True)
+    cutoff = _OnPath(positive=True)
+    damping = _OnPath()
 
     def __init__(
         self,

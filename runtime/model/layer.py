@@ -1,11 +1,12 @@
 """What the layers of every framework and target share: settings, the call, exact solves and saving."""
 
 import os
+from collections import Counter
 from typing import Any, ClassVar, Literal, Self
 
 from numpy.typing import NDArray
 
-from dslc.program import Program, storage
+from dslc.program import Cone, Program, storage
 from dslc.program.schema import Saved
 from dslc.runtime.ipm.rounding import Rounding
 from dslc.runtime.ipm.solver import STATUS
@@ -86,9 +87,16 @@ class BaseLayer:
             ", ".join(f"{item.name}{list(item.shape)}" for item in side)
             for side in (self.program.parameters, self.pipeline.results.outputs)
         )
-        sizes = {"rows": form.b.shape[0], "columns": form.c.shape[0], "nonzeros": len(form.A.rows)}
+        sizes: dict[str, object] = {
+            "rows": form.b.shape[0],
+            "columns": form.c.shape[0],
+            "nonzeros": len(form.A.rows),
+        }
         if self.model.has_integers:
             sizes["integers"] = form.integer.sum()
+        if form.cones.entries:
+            kinds = Counter(Cone(kind).label for kind in form.cones.kinds.tolist())
+            sizes["cones"] = f"({', '.join(f'{count} {kind}' for kind, count in kinds.items())})"
         return ", ".join([f"({inputs}) -> ({outputs})", *(f"{name}={size}" for name, size in sizes.items())])
 
     def _batch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:

@@ -34,9 +34,9 @@ def standard_form(form: Form, theta: Floats, recover: Callable[[Floats], Any]) -
         raise ModelError(
             "the objective has terms such as log or exp, so it has no linear or quadratic standard form"
         )
-    instance = Instance.of(form, theta)
-    if instance.cones.entries:
+    if form.cones.entries:
         raise ModelError("the model has cones, so it has no linear or quadratic standard form")
+    instance = Instance.of(form, theta)
     lower = instance.lower
     upper = instance.upper
     count = len(instance.c)

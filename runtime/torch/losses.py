@@ -16,6 +16,7 @@ from dslc.errors import InputError, ModelError
 from dslc.program import Program, is_linear, varies
 from dslc.runtime.ipm.solver import RISE, STATUS, Mode
 from dslc.runtime.model.compiled import Task
+from dslc.runtime.model.hsd import require_path
 from dslc.runtime.model.inputs import flatten, match
 from dslc.runtime.model.layer import BaseLayer
 from dslc.runtime.model.settings import Number
@@ -87,6 +88,7 @@ def fenchel_young(
     costs. So the size of the predictions says how sure they are. `true` may be left out if `optimum` is
     given, to learn from decisions alone, and the predictions' own size then sets the weight. `smoothing`
     defaults to the layer's, or where that has none, to 0.3 for a linear model and 0 for any other.
+    With cones it can only be 0.
     """
     if true is None and optimum is None:
         raise InputError("fenchel_young needs the `true` parameters, or their `optimum`")
@@ -94,12 +96,14 @@ def fenchel_young(
     form = layer.program.form
     pair.require_costs("fenchel_young")
     if smoothing is None:
-        smoothing = getattr(layer, "smoothing", 0.0) or (FENCHEL_YOUNG_SMOOTHING if is_linear(form) else 0.0)
+        usual = getattr(layer, "smoothing", 0.0) or (FENCHEL_YOUNG_SMOOTHING if is_linear(form) else 0.0)
+        smoothing = 0.0 if form.cones.entries else usual
+    if smoothing := Number().named("smoothing").check(smoothing):
+        require_path(layer.program, f"fenchel_young's `smoothing={smoothing:g}`")
     bounds = len(form.bounds.columns)
-    smoothing = Number().named("smoothing").check(smoothing) if bounds else 0.0
     best = pair.optimum(relax=False, detached=True)
     theta = pair.theta(pair.predicted).detach()
-    if smoothing:
+    if smoothing and bounds:
         rival, mu, rise = pair.smooth(theta, smoothing)
         barrier_gap = mu * (bounds * AT_A_VERTEX - rise)
     else:
@@ -117,7 +121,7 @@ def require_costs(program: Program, method: str) -> None:
 
 
 def _has_costs(program: Program) -> bool:
-    """Whether a parameter is a linear cost of the variables. A geometric program's are of their logarithms."""
+    """Whether a parameter is a linear cost of the variables. In a geometric program none is."""
     return varies(program.form.c) and not program.geometric
 
 
