@@ -9,6 +9,7 @@ from scipy import sparse
 from torch import Tensor
 
 from dslc.program import Curve, Flags, Floats, set_varies, varies
+from dslc.program.parts import constraints_of
 from dslc.runtime.ipm.layout import FAR
 from dslc.runtime.ipm.relaxation import every_column
 from dslc.runtime.ipm.rounding import Rounding
@@ -19,7 +20,7 @@ from dslc.runtime.simd.vectors import Map
 from dslc.runtime.torch.adapters import SOLVE
 from dslc.runtime.torch.autograd import define
 from dslc.runtime.torch.external import Call, Outline, Routine
-from dslc.runtime.torch.projectnet.forms import constraints_of, recession_cone
+from dslc.runtime.torch.projectnet.forms import recession_cone
 from dslc.runtime.torch.tensors import as_array, as_table, as_tensor
 from dslc.status import Status
 

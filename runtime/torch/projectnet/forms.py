@@ -5,22 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from dslc.program import Affine, Curve, Form, Matrix, Terms, constant_part
+from dslc.program import Affine, Curve, Form, Terms, constant_part
+from dslc.program.parts import constraints_of
 from dslc.runtime.ipm.relaxation import with_more_inputs
-
-
-def constraints_of(form: Form) -> Form:
-    """The same constraints with no objective."""
-    n, width = form.c.shape
-    none = np.zeros(0, np.int64)
-    empty = sparse.csr_array((0, width))
-    return replace(
-        form,
-        offset=sparse.csr_array((1, width)),
-        c=sparse.csr_array((n, width)),
-        Q=Matrix(none, none, empty),
-        terms=Terms(none, none, np.zeros(0), empty, empty),
-    )
 
 
 def nearest_point(form: Form) -> Form:
@@ -36,13 +23,14 @@ def nearest_point(form: Form) -> Form:
 def recession_cone(form: Form) -> Form:
     """min c'x over the directions in which the set has no end, for a constant A. Theta is c."""
     n = form.c.shape[0]
+    costed = np.arange(n - form.cones.entries)
 
     def constants(values: np.ndarray) -> Affine:
         return sparse.hstack([sparse.csr_array((len(values), n)), sparse.csr_array(values[:, None])], "csr")
 
     cone = replace(
         form,
-        c=sparse.eye_array(n, n + 1, format="csr"),
+        c=sparse.csr_array((np.ones(len(costed)), (costed, costed)), (n, n + 1)),
         A=replace(form.A, values=constants(constant_part(form.A.values))),
         b=constants(np.zeros(form.b.shape[0])),
         bounds=replace(form.bounds, limits=constants(np.zeros(len(form.bounds.signs)))),

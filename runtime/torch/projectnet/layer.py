@@ -9,8 +9,8 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from dslc.errors import InputError
-from dslc.program import Program, is_linear, set_varies, varies
+from dslc.errors import InputError, ModelError
+from dslc.program import Cone, Program, is_linear, set_varies, varies
 from dslc.runtime.ipm.rounding import Rounding
 from dslc.runtime.ipm.termination import NOT_CONVERGED
 from dslc.runtime.model.checks import Finiteness
@@ -59,13 +59,15 @@ class ProjectNetLayer(Layer):
         smoothing: float | None = None,
         **options: Any,
     ) -> None:
+        _require_projection(program)
         super().__init__(program, **options)
         self.steps = steps
         self.projections = projections
         self.columns = program.form.c.shape[0]
         self.smoothing = smoothing
         # An LP's optimum has no slope in its cost, so only that is smoothed.
-        has_flat_optimum = is_linear(program.form) and varies(program.form.c)
+        form = program.form
+        has_flat_optimum = is_linear(form) and not form.cones.entries and varies(form.c)
         self._default_smoothing = DEFAULT_SMOOTHING if has_flat_optimum else 0.0
         self.rule = make_rule(rule, self.columns)
         self.schedule = Schedule()
@@ -225,3 +227,14 @@ class ProjectNetLayer(Layer):
 
     def _options(self) -> dict[str, Any]:
         return {**super()._options(), "rule": name_of(self.rule)}
+
+
+def _require_projection(program: Program) -> None:
+    if program.geometric:
+        raise ModelError("ProjectNet does not take a geometric program: use target='hsd'")
+    kinds = sorted(set(program.form.cones.kinds.tolist()) - {Cone.SECOND_ORDER})
+    if kinds:
+        raise ModelError(
+            "ProjectNet projects onto linear constraints and second-order cones, and this model needs "
+            f"{' and '.join(Cone(kind).label for kind in kinds)} cones: use target='hsd'"
+        )

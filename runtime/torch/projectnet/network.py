@@ -12,14 +12,15 @@ from torch import Tensor, nn
 
 from dslc.errors import InputError
 from dslc.program import NO_LIMIT, Curve, Flags, is_linear, set_varies
+from dslc.program.parts import constraints_of
 from dslc.runtime.ipm.rounding import Rounding, largest_share
 from dslc.runtime.ipm.solver import STATUS, Mode, Solver
 from dslc.runtime.ipm.termination import NOT_CONVERGED
 from dslc.runtime.torch.autograd import run
 from dslc.runtime.torch.constants import Constants
 from dslc.runtime.torch.projectnet.exact import Chosen, Verdict
-from dslc.runtime.torch.projectnet.forms import constraints_of, nearest_point
-from dslc.runtime.torch.projectnet.geometry import Geometry
+from dslc.runtime.torch.projectnet.forms import nearest_point
+from dslc.runtime.torch.projectnet.geometry import Geometry, balanced_units
 from dslc.runtime.torch.projectnet.kernels.layout import COEFFICIENTS, ERROR, ITERATIONS, RENEWAL, STEP
 from dslc.runtime.torch.projectnet.linear import geometric_mean
 from dslc.runtime.torch.projectnet.objective import Objective
@@ -60,7 +61,7 @@ class Network(Constants):
         self._projector = Projector(f"{key}/{'dykstra' if plain else 'admm'}", constraints_of(form))
         self._verdict = Verdict(f"{key}/verdict", solver)
         self._nearest = Chosen(f"{key}/nearest", Solver(nearest_point(form), form.c.shape[0]))
-        self._geometry = Geometry(form, None if plain else self._projector.plan.column_units)
+        self._geometry = Geometry(form, None if plain else balanced_units(form, self._projector.plan))
         self._objective = Objective(form)
         self.scaling = Scaling(f"{key}/optimum", solver, self._geometry, self._objective)
         self._yields = torch.from_numpy(np.where(auxiliary, YIELD, 1.0))

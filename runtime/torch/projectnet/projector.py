@@ -1,6 +1,7 @@
 """The projection's iterations as a routine. See kernels/layout.py for the method and its symbols."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from math import isqrt
 from typing import NamedTuple
@@ -9,10 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dslc.program import Form
+from dslc.program import NO_CONES, Form
 from dslc.runtime.ipm.planning import make_plan
 from dslc.runtime.ipm.workspace import make_work
 from dslc.runtime.linalg.ldl import Factor
+from dslc.runtime.linalg.patterns import starts_of
 from dslc.runtime.simd import jit
 from dslc.runtime.simd.batching import Runner
 from dslc.runtime.simd.memory import Table, Vector, vector
@@ -25,6 +27,7 @@ from dslc.runtime.torch.projectnet.kernels.layout import (
     COEFFICIENTS,
     ITERATIONS,
     REPORTED,
+    SecondOrder,
     Shape,
     Space,
     State,
@@ -57,16 +60,20 @@ class Settings(NamedTuple):
 
 
 class Projector(Routine):
-    """Its outputs are the last w, e and a. It keeps two bits for each column and iteration, at most."""
+    """Its outputs are the last w, e and a.
+
+    For each iteration it keeps at most two bits for each column, and a number for each entry of a cone.
+    """
 
     operators = define("project", len(Inputs._fields))
 
     def __init__(self, key: str, constraints: Form) -> None:
         super().__init__(key)
-        plan = self.plan = make_plan(constraints)
+        plan = self.plan = make_plan(replace(constraints, cones=NO_CONES))  # no cone enters A D A'
         self.shared = (SCHEDULE,) if plan.varying_matrix else (METRICS, SCHEDULE)
         self._form, self._columns = constraints, len(plan.column_units)
-        self._words = 2 * -(-self._columns // BITS)
+        self._bits = 2 * -(-self._columns // BITS)
+        self._words = self._bits + constraints.cones.entries
         entries = len(plan.kkt.pattern.lower.unknowns) + len(plan.rows)
         self._effort = 2 * entries + 4 * self._columns + 1  # of an iteration
         self._factor: Factor | None = None
@@ -132,6 +139,9 @@ class Projector(Routine):
             whole = new(count * n)
             return [whole, *np.split(whole, count)]
 
+        cones = self._form.cones
+        sides = new(self._words)
+        bits, z = np.split(sides, [self._bits])
         return Space(
             width=width,
             stop=work.stop,
@@ -145,7 +155,9 @@ class Projector(Routine):
             damping=new(n),
             damped_step=new(1),
             scratch=new(n),
-            sides=new(self._words),
+            sides=sides,
+            bits=bits,
+            cones=SecondOrder(starts_of(cones.sizes), z) if cones.entries else None,
             state_gradient=State(*views(3)),
             shape_gradient=Shape(*views(4)),
             anchor_gradient=new(n),

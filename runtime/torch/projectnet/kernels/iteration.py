@@ -6,6 +6,7 @@ from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Real, larger, smaller, some, where
 from dslc.runtime.simd.memory import Table, Vector, real
 from dslc.runtime.simd.vectors import fill
+from dslc.runtime.torch.projectnet.kernels import second_order
 from dslc.runtime.torch.projectnet.kernels.layout import (
     BITS,
     COEFFICIENTS,
@@ -74,7 +75,7 @@ def iterate(p: Plan, s: Space, schedule: Table, k: int, curved: bool) -> None:
     if curved:
         update_damping(s, step)
     find_multipliers(p, s)
-    for word in range(len(s.sides) // 2):
+    for word in range(len(s.bits) // 2):
         below = above = real(w, 0.0)
         bit = TOP_BIT
         for j in range(word * BITS, min((word + 1) * BITS, len(w))):
@@ -90,7 +91,8 @@ def iterate(p: Plan, s: Space, schedule: Table, k: int, curved: bool) -> None:
             bit *= 0.5
             w[j] = clipped = smaller(larger(z, lower), upper)
             scatter(p, A, j, clipped, s.residual)
-        s.sides[2 * word], s.sides[2 * word + 1] = below, above
+        s.bits[2 * word], s.bits[2 * word + 1] = below, above
+    second_order.project(s.cones, p, w, s.residual)
 
 
 @kernel
@@ -103,6 +105,7 @@ def violation(p: Plan, s: Space) -> Real:
         i = p.rows[p.column_starts[j]]
         value = s.residual[i] + w[j]
         excess[i] = larger(s.shape.lower[j] - value, value - s.shape.upper[j])
+    second_order.measure_excess(s.cones, p, w, s.residual, excess)
     for j in range(len(w) - p.slacks):
         for k in range(p.column_starts[j], p.column_starts[j + 1]):
             excess[p.rows[k]] -= ROUNDING * abs(s.work.data.A[k] * w[j])
@@ -135,8 +138,9 @@ def pull_back_iteration(p: Plan, s: Space, schedule: Table, k: int, curved: bool
     if curved:
         update_damping(s, step)
     fill(s.adjoint, 0.0)
-    for word in range(len(s.sides) // 2):
-        below, above, bit = s.sides[2 * word], s.sides[2 * word + 1], TOP_BIT
+    second_order.pull_back(s.cones, by.w)
+    for word in range(len(s.bits) // 2):
+        below, above, bit = s.bits[2 * word], s.bits[2 * word + 1], TOP_BIT
         for j in range(word * BITS, min((word + 1) * BITS, len(by.w))):
             is_below, is_above = below >= bit, above >= bit
             below, above = where(is_below, below - bit, below), where(is_above, above - bit, above)

@@ -1,13 +1,13 @@
 """What the projection reads and writes. The symbols hold in every file of this folder.
 
-The set is Aw = b with lower <= w <= upper, and D is the diagonal of the columns' squared units. One
-iteration moves the point w, its anchor a and the reduced direction e:
+The set is Aw = b with lower <= w <= upper and the last columns in any second-order cones. D is the diagonal
+of the columns' squared units. One iteration moves the point w, its anchor a and the reduced direction e:
 
     r = D A' (A D A')^-1 (Aw - b)                       the way back to the rows
     a = a + renewal (w - a)
     e = e + gain r
     z = (a + inertia (w - r - a) - step e) / (1 + step h)
-    w = clip(z)
+    w = clip(z)                                         or for a cone, the projection of z
 
 The first e is D times the gradient at 0 of a separable quadratic, and h is D times its curvature. With no
 inertia, no h and gain = 1 / step, this is Dykstra's projection of a - step e. With gain = inertia / step it
@@ -48,6 +48,14 @@ class Shape(Block):
 
 
 @dataclass(frozen=True)
+class SecondOrder(Block):
+    """The cones, which hold the last columns."""
+
+    starts: Index  # where each begins in z, and where the last ends
+    z: Vector  # their part of the latest iteration's
+
+
+@dataclass(frozen=True)
 class Space(Block):
     """The memory in which one thread projects one instance or lane group after another."""
 
@@ -63,7 +71,9 @@ class Space(Block):
     damping: Vector  # 1 / (1 + step h)
     damped_step: Vector  # the one step for which that holds
     scratch: Vector  # a number for each column
-    sides: Vector  # for each BITS columns, two numbers whose bits tell where z was below and above its limits
+    sides: Vector  # all that an iteration's adjoint needs to know of z: `bits`, and then `cones.z`
+    bits: Vector  # for each BITS columns, two numbers whose bits tell where z was below and above its limits
+    cones: SecondOrder | None
 
     state_gradient: State
     shape_gradient: Shape

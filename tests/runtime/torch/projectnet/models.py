@@ -57,6 +57,47 @@ def _dense_column() -> Workload:
     )
 
 
+def risk(unit: float = 1.0, known: bool = True) -> Workload:
+    """Unless the root of the covariance is `known`, a parameter scales it."""
+    x, gain, limit = cp.Variable(6, name="x"), cp.Parameter(6, name="gain"), cp.Parameter(name="limit")
+    root = np.random.default_rng(0).normal(size=(4, 6)) * [[0.3], [0.1], [0.05], [0.02]]
+    ranges = {gain: (1, 2), limit: (0.04 * unit, 0.08 * unit)}
+    scale = unit if known else cp.Parameter(name="scale")
+    if not known:
+        ranges[scale] = (0.9 * unit, unit)
+    constraints = [cp.sum(x) == 1, x >= 0, cp.norm(scale * root @ x) <= limit]
+    return Workload(cp.Problem(cp.Maximize(gain @ x), constraints), ranges, [x])
+
+
+def _friction() -> Workload:
+    """Several cones whose heads are variables, so that a projection may be inside, on a side or at a tip."""
+    force, pull = cp.Variable((4, 3), name="force"), cp.Parameter((4, 3), name="pull")
+    constraints = [cp.SOC(0.8 * force[:, 0], force[:, 1:], axis=1), cp.sum(force[:, 0]) <= 2]
+    objective = cp.Minimize(cp.sum_squares(force - pull) + 1)
+    return Workload(cp.Problem(objective, constraints), {pull: (-1, 2)}, [force])
+
+
+def _ellipsoid() -> Workload:
+    """Parameters in a cone's A and b, and a quadratic constraint."""
+    x, shape, centre = cp.Variable(3, name="x"), cp.Parameter((3, 3), name="shape"), cp.Parameter(3, name="c")
+    constraints = [cp.norm(shape @ x - centre) <= 1, cp.sum_squares(x) <= 2]
+    ranges = {shape: (-2, 2), centre: (-0.5, 0.5)}
+    return Workload(cp.Problem(cp.Maximize(np.arange(1, 4) @ x), constraints), ranges, [x])
+
+
+def _sum_of_norms() -> Workload:
+    """The compiler adds the heads of these cones, in the objective and in a constraint."""
+    x, wish = cp.Variable(4, name="x"), cp.Parameter(4, name="wish")
+    problem = cp.Problem(cp.Minimize(cp.norm(x - wish)), [cp.norm(x[:2]) + cp.norm(3 * x[2:]) <= 1])
+    return Workload(problem, {wish: (-2, 2)}, [x])
+
+
+CONES: dict[str, Callable[[], Workload]] = {
+    "risk": risk,
+    "friction": _friction,
+    "ellipsoid": _ellipsoid,
+    "sum of norms": _sum_of_norms,
+}
 SETS: dict[str, Callable[[], Workload]] = {
     "redundant row": lambda: grid(3),
     "slacks": lambda: matching(3),

@@ -1,0 +1,85 @@
+"""ProjectNet with second-order cones."""
+
+import cvxpy as cp
+import pytest
+import torch
+from torch.autograd import gradcheck
+from torch.testing import assert_close
+
+import dslc
+from dslc.runtime.torch.projectnet import network
+from tests.runtime.torch.projectnet.models import CONES, Model, joined, risk, tracked
+
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")  # Clarabel is asked for 1e-12
+
+
+@pytest.fixture(params=CONES)
+def model(request):
+    return Model(CONES[request.param]())
+
+
+@pytest.fixture
+def iterations_alone(monkeypatch):
+    monkeypatch.setattr(network.Network, "_solve", lambda *_: pytest.fail("the iterations did not converge"))
+
+
+def test_the_iterations_reach_the_nearest_point(model, iterations_alone):
+    values, points = model.sample(4), model.points(4)
+    nearest = joined(model.layer().project(points, *values))
+    assert_close(nearest, model.projections(points, values), atol=2e-6, rtol=0)
+
+
+def test_the_exact_solver_finishes_what_they_leave(model, monkeypatch):
+    monkeypatch.setattr(network, "MOST_ITERATIONS", 3)
+    values, points = model.sample(4), model.points(4)
+    nearest = joined(model.layer().project(points, *values))
+    assert_close(nearest, model.projections(points, values), atol=2e-6, rtol=0)
+
+
+def test_the_projections_gradient_matches_finite_differences(model):
+    layer, count = model.layer(), len(model.variables)
+    inputs = tracked(model.points(2) + model.sample(2))
+    assert gradcheck(lambda *x: layer.project(x[:count], *x[count:]), inputs, eps=1e-5, atol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["admm", "dykstra"])
+def test_a_calls_gradient_matches_finite_differences(model, method):
+    assert gradcheck(model.layer(method=method, steps=3, projections=4), tracked(model.sample(2)))
+
+
+def test_eval_is_feasible_after_few_steps_and_nearly_optimal_after_many(model, iterations_alone):
+    values = model.sample(8)
+    assert model.violation(model.layer(steps=1, projections=2).eval()(*values), values) <= 1e-6
+    assert model.regret(model.layer(steps=60), values) < 2e-3
+
+
+@pytest.mark.parametrize("known", [True, False])
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_the_unit_of_a_cone_does_not_matter(unit, known, iterations_alone):
+    model = Model(risk(unit, known))
+    assert model.regret(model.layer(), model.sample(8)) < 0.01
+
+
+def test_fitting_lowers_the_regret():
+    model = Model(CONES["risk"]())
+    layer, unseen = model.layer(steps=3, projections=4), model.sample(16, seed=1)
+    before = model.regret(layer, unseen)
+    assert model.regret(layer.fit(*model.sample(64), updates=20), unseen) < before
+
+
+def test_an_empty_or_unbounded_set_is_reported():
+    x, cost, radius = cp.Variable(3), cp.Parameter(3), cp.Parameter()
+    problem = cp.Problem(cp.Minimize(cost @ x), [cp.norm(x[1:]) <= x[0], cp.norm(x[1:] - 1) <= radius])
+    layer = dslc.compile(problem, target="projectnet")
+    with pytest.raises(dslc.SolveError) as caught:
+        layer(torch.tensor([[1.0, 0, 0], [-1, 0, 0], [1, 0, 0]]), torch.tensor([1.0, 1, -1]))
+    assert caught.value.failures == {(1,): dslc.Status.UNBOUNDED, (2,): dslc.Status.INFEASIBLE}
+
+
+def test_other_cones_are_refused():
+    x = cp.Variable(2, pos=True)
+    for limited, kind in (cp.log_sum_exp(x), "exponential"), (cp.lambda_max(cp.diag(x) + 1), "semidefinite"):
+        with pytest.raises(dslc.ModelError, match=f"needs {kind} cones: use target='hsd'"):
+            dslc.compile(cp.Problem(cp.Maximize(cp.sum(x)), [limited <= 3]), target="projectnet")
+    with pytest.raises(dslc.ModelError, match="geometric program"):
+        dslc.compile(cp.Problem(cp.Maximize(x[0] * x[1]), [x <= 2]), gp=True, target="projectnet")
