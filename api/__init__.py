@@ -91,6 +91,6 @@ def compile(
 def __getattr__(name: str) -> Any:
     if name in ("Layer", "Solution", "load"):
         return getattr(import_module("dslc.runtime"), name)
-    if name == "losses":
-        return import_module("dslc.losses")
+    if name in ("compat", "losses"):
+        return import_module(f"dslc.{name}")
     raise AttributeError(f"module 'dslc' has no attribute {name!r}")
