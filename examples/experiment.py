@@ -30,6 +30,13 @@ def progress(items: Iterable[Any], description: str) -> Iterable[Any]:
     return track(list(items), description, transient=True)
 
 
+def least_squares(features: torch.Tensor, targets: torch.Tensor) -> torch.nn.Linear:
+    model = torch.nn.Linear(features.shape[1], targets.shape[1], dtype=features.dtype)
+    weights = torch.linalg.lstsq(torch.nn.functional.pad(features, (0, 1), value=1.0), targets).solution
+    model.load_state_dict({"weight": weights[:-1].T, "bias": weights[-1]})
+    return model
+
+
 def train(model: torch.nn.Module, features: torch.Tensor, loss: Loss, rate: float, epochs: int) -> float:
     """Adam on batches of 32, with a learning rate that falls linearly to 0. Returns the CPU seconds taken."""
     optimiser, started = torch.optim.Adam(model.train().parameters()), time.process_time()

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 import torch
-from experiment import Results, parser, progress, show, train
+from experiment import Results, least_squares, parser, progress, show, train
 from torch import Tensor
 
 import dslc
@@ -83,9 +83,7 @@ def compare(products: int, samples: int, epochs: int, updates: int) -> Results:
             policy, seen, lambda stock, batch: shop.cost(stock, history[batch]), rate, epochs
         )
 
-    forecaster, exact = torch.nn.Linear(FEATURES, products).double(), dslc.compile(shop.problem())
-    weights = torch.linalg.lstsq(torch.nn.functional.pad(seen, (0, 1), value=1.0), history).solution
-    forecaster.load_state_dict({"weight": weights[:-1].T, "bias": weights[-1]})
+    forecaster, exact = least_squares(seen, history), dslc.compile(shop.problem())
     record("two-stage", [(lambda x: exact(forecaster(x)), 0.0)])
     record("SAA", [(lambda x: shop.saa(history), 0.0)])
     record("KNN-SAA", [nearest(count) for count in NEIGHBOURS])

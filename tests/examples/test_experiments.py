@@ -6,6 +6,7 @@ import matching
 import newsvendor
 import numpy as np
 import polytope
+import portfolio
 import pytest
 import synthetic
 import torch
@@ -90,6 +91,15 @@ def test_newsvendor():
     cost = {name: row["cost"] for name, row in tables[10].items()}
     assert max(cost["HSD"], cost["ProjectNet"]) < min(cost["two-stage"], cost["SAA"])
     assert -1e-4 <= gaps[20]["gap, %"] <= 0.1
+
+
+def test_portfolio_keeps_to_its_limit_and_beats_least_squares_at_a_high_degree():
+    root, _, returns = portfolio.generate(6, 16, seed=0)
+    weights = dslc.compile(portfolio.portfolio(root))(returns).numpy()
+    risks = np.linalg.norm(weights @ root.T, axis=1) / np.linalg.norm(root.mean(1))
+    np.testing.assert_allclose(risks, portfolio.ALLOWANCE, rtol=1e-6)
+    regrets = portfolio.main(["--quick"])[6]
+    assert 0 < regrets["through the layer"] < 0.9 * regrets["least squares"]
 
 
 def test_warcraft_maps_hold_shortest_paths(tmp_path):
