@@ -121,7 +121,7 @@ def require_costs(program: Program, method: str) -> None:
 
 
 def _has_costs(program: Program) -> bool:
-    """Whether a parameter is a linear cost of the variables. In a geometric program none is."""
+    """Whether a parameter is a linear cost of the variables, and not only of their logarithms."""
     return varies(program.form.c) and not program.geometric
 
 
