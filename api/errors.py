@@ -1,6 +1,7 @@
 """The errors that dslc raises."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from dslc.status import Status
 
@@ -22,11 +23,24 @@ class InputError(Error, ValueError):
 
 
 class SolveError(Error):
-    """Some instances have no optimum. `failures` gives the status of each by its index in the batch."""
+    """Some instances have no optimum. `failures` gives the status of each by its index in the batch.
+
+    The cause is looked for only when the message is read, so that to catch the error costs nothing.
+    """
 
     def __init__(self, message: str, failures: Mapping[tuple[int, ...], Status] | None = None) -> None:
         super().__init__(message)
         self.failures = dict(failures or {})
+        self.find_cause: Callable[[], str] | None = None
+
+    def __str__(self) -> str:
+        if self.find_cause is not None:
+            find, self.find_cause = self.find_cause, None
+            self.args = (f"{self.args[0]}\n{find()}",)
+        return super().__str__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SolveError, (str(self), self.failures)
 
 
 class NotOptimalWarning(RuntimeWarning):

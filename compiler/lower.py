@@ -14,7 +14,7 @@ from dslc.compiler.frontend.model import Model
 from dslc.compiler.frontend.read import read
 from dslc.compiler.origins import Origins, Provenance
 from dslc.compiler.presolve.dependent import drop_dependent_rows
-from dslc.compiler.presolve.package import package, survivors
+from dslc.compiler.presolve.package import needed_inputs, package, survivors
 from dslc.compiler.presolve.reductions import (
     drop_empty_rows,
     drop_fixed_columns,
@@ -23,7 +23,8 @@ from dslc.compiler.presolve.reductions import (
     share_slacks,
 )
 from dslc.compiler.stage import Stage
-from dslc.program import Flags, Program
+from dslc.compiler.stated import as_stated, ownership, slack_nodes
+from dslc.program import Flags, Program, Stated
 
 PRESOLVE = (rows_to_bounds, share_slacks, drop_loose_bounds, drop_fixed_columns, drop_empty_rows)
 # Fixing a column can give every pass more to do, so the passes repeat, at most this many times.
@@ -80,18 +81,26 @@ def trace(model: Model) -> Trace:
 def _lower(model: Model) -> tuple[Program, Provenance, list[Step], Stage]:
     problem = read(model)
     stage, theta, origins = canonicalise(problem)
+    inputs, slots = needed_inputs(stage, theta)
+    slacks = {} if model.geometric else slack_nodes(problem, stage, origins)
+    unreduced = as_stated(stage, origins)
+    stated = (*package(unreduced, slots)[:2], *ownership(unreduced, origins))
     steps: list[Step] = [(canonicalise, stage.present())]
     for rewrite, stage in _presolve(stage):  # noqa: B020
         steps.append((rewrite, stage.present()))
-    form, primal, dual, inputs = package(stage, theta)
+    form, primal, dual = package(stage, slots)
 
     conditions, objective = theta.conditions(), problem.objective
-    graph, position = problem.graph.extract([*inputs, *(c.node for c in conditions), objective.written])
+    nodes = [*inputs, *(c.node for c in conditions), objective.written, *slacks.values()]
+    graph, position = problem.graph.extract(nodes)
+    constraints = [relation.declaration for relation in problem.relations]
+    for k, node in slacks.items():
+        constraints[k] = replace(constraints[k], slack=position[node])
     program = Program(
         name=model.name,
         parameters=problem.parameters,
         variables=tuple(unknown.declaration for unknown in problem.unknowns),
-        constraints=tuple(relation.declaration for relation in problem.relations),
+        constraints=tuple(constraints),
         outputs=problem.outputs,
         bare=model.bare,
         maximise=objective.maximise,
@@ -101,8 +110,9 @@ def _lower(model: Model) -> tuple[Program, Provenance, list[Step], Stage]:
         conditions=tuple(replace(c, node=position[c.node]) for c in conditions),
         form=form,
         primal=primal,
-        dual=dual,
+        dual=dual[: stage.constraints],
         geometric=model.geometric,
+        stated=Stated(*stated, dual[stage.constraints :]),
     )
     return program, origins, steps, stage
 

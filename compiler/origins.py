@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import prod
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from dslc.errors import ModelError
-from dslc.program import Indices, Labels, Shape
+from dslc.program import Flags, Indices, Labels, Shape
+from dslc.program.names import entry_name
 
 # An "attribute" is a limit declared on a variable. An "atom" is a function, such as `abs`, that added rows.
 Kind: TypeAlias = Literal["variable", "constraint", "attribute", "atom"]
@@ -36,10 +38,7 @@ class Origin:
     labels: Labels = ()
 
     def __str__(self) -> str:
-        axes = self.labels or (None,) * len(self.index)
-        keys = [i if labels is None else labels[i] for i, labels in zip(self.index, axes)]
-        parts = [part for key in keys for part in (key if isinstance(key, tuple) else (key,))]
-        return f"{self.name}[{', '.join(map(str, parts))}]" if parts else self.name
+        return entry_name(self.name, self.index, self.labels)
 
 
 @dataclass(frozen=True)
@@ -66,6 +65,20 @@ class Origins:
 
     def take(self, positions: Indices) -> Origins:
         return Origins(self.sources, self.source[positions], self.entry[positions])
+
+    def are(self, kind: Kind) -> Flags:
+        return np.array([source.kind == kind for source in self.sources], bool)[self.source]
+
+    def joined(self, kind: Kind) -> Indices:
+        """For the origins of one kind, their positions once the entries of all such sources are joined."""
+        return self._starts(kind)[self.source] + self.entry
+
+    def total(self, kind: Kind) -> int:
+        """How many entries the sources of one kind have."""
+        return int(self._starts(kind)[-1])
+
+    def _starts(self, kind: Kind) -> Indices:
+        return np.cumsum([0, *(prod(source.shape) * (source.kind == kind) for source in self.sources)])
 
 
 Provenance: TypeAlias = tuple[Origins, Origins, Origins]  # of the rows, the columns and the bounds

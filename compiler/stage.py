@@ -59,7 +59,8 @@ class Stage:
     has_bound: Flags
     fixed: Floats  # the value of each column that was fixed, and otherwise 0
     primal: Biaffine  # the model's variables, in terms of the columns
-    dual: Biaffine  # the constraints' duals, in terms of the multipliers: y of the rows, then z of the bounds
+    dual: Biaffine  # in terms of the multipliers: y of the rows, then z of the bounds
+    constraints: int  # `dual` has so many entries for the constraints, and then `Stated.bound_duals`
     clipped: Flags  # the entries of `dual` that belong to inequalities, and so are clipped at 0
 
     @cached_property

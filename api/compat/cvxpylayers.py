@@ -79,7 +79,7 @@ class CvxpyLayer(torch.nn.Module):
 
         pipeline = self.layer.pipeline
         batch = pipeline.batch(values, {}, stay=False)
-        solution = pipeline.solution(batch, None, 0.0)
+        solution = pipeline.solution(batch, None, 0.0)[0]
         status = solution.status.flatten().double()
         results = (
             output.take(solution.duals, batch.shape) if isinstance(output, _Dual) else solution.values[output]

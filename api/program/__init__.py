@@ -221,11 +221,29 @@ class Constraint:
     equality: bool
     labels: Labels = ()
     conic: bool = False  # it puts its arguments in a cone, and `shape` is theirs once they are joined
+    slack: int | None = None  # for an inequality that holds a function, the node of its slack
 
     @property
     def inequality(self) -> bool:
         """Whether its dual is never negative."""
         return not (self.equality or self.conic)
+
+
+@dataclass(frozen=True)
+class Stated:
+    """The model before presolve, in which each constraint still has rows of its own, in its own units.
+
+    `owners` says whom each row, and then each bound, belongs to. It counts through the constraints' entries,
+    then the variables' entries for their declared limits, and then the `functions` that add rows.
+
+    `bound_duals` is like `Program.dual`, for the lower and the upper limit of each variable's entry in turn.
+    """
+
+    form: Form
+    primal: csr_array
+    owners: Indices
+    functions: tuple[str, ...]
+    bound_duals: csr_array
 
 
 @dataclass(frozen=True)
@@ -253,6 +271,7 @@ class Program:
     primal: csr_array
     dual: csr_array
     geometric: bool = False  # `primal` gives the variables' logarithms, and the form the objective's
+    stated: Stated | None = None  # a file of format version 1 has none
 
     def parameters_in(self, *affines: Affine) -> list[int]:
         """The positions of the parameters that these parts of the form depend on."""

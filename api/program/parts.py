@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from dslc.program import NO_CONES, Form, Indices, Matrix, Terms
+from dslc.program import NO_CONES, Bounds, Cones, Flags, Form, Indices, Matrix, Terms
 
 
 def constraints_of(form: Form) -> Form:
@@ -25,6 +25,38 @@ def constraints_of(form: Form) -> Form:
 def cone_rows(form: Form) -> Indices:
     """The row of each entry of the cones."""
     return form.A.rows[len(form.A.rows) - form.cones.entries :]
+
+
+def slack_rows(form: Form) -> Indices:
+    """For each column, the row whose slack it is, or -1."""
+    others = np.full(form.c.shape[0] - form.slacks, -1)
+    return np.concatenate([others, form.A.rows[len(form.A.rows) - form.slacks :]])
+
+
+def some_constraints(form: Form, rows: Flags, bounds: Flags) -> Form:
+    """These rows and bounds, the columns that they hold, and no objective. A cone's rows go together."""
+    A, cones = form.A, form.cones
+    entries = np.flatnonzero(rows[A.rows])
+    limits = np.flatnonzero(bounds)
+    columns = np.zeros(form.c.shape[0], bool)
+    columns[A.columns[entries]] = True
+    columns[form.bounds.columns[limits]] = True
+    new_row = rows.cumsum() - 1
+    new_column = columns.cumsum() - 1
+    kept = rows[cone_rows(form)[cones.sizes.cumsum() - 1]]
+    part = replace(
+        form,
+        c=form.c[np.flatnonzero(columns)],
+        A=Matrix(new_row[A.rows[entries]], new_column[A.columns[entries]], A.values[entries]),
+        b=form.b[np.flatnonzero(rows)],
+        bounds=Bounds(
+            new_column[form.bounds.columns[limits]], form.bounds.signs[limits], form.bounds.limits[limits]
+        ),
+        integer=form.integer[columns],
+        slacks=int(columns[len(columns) - form.slacks :].sum()),
+        cones=Cones(cones.kinds[kept], cones.sizes[kept], cones.powers[kept]),
+    )
+    return constraints_of(part)
 
 
 def without_cones(form: Form) -> Form:

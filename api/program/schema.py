@@ -47,13 +47,14 @@ LAYOUTS = {
     "Program": Layout(
         program.Program,
         "name parameters variables constraints outputs bare maximise "
-        "graph inputs objective conditions form primal dual geometric",
+        "graph inputs objective conditions form primal dual geometric stated",
     ),
     "Parameter": Layout(
         program.Parameter, "name shape labels default lower upper integer structure constrains"
     ),
     "Variable": Layout(program.Variable, "name shape labels"),
-    "Constraint": Layout(program.Constraint, "name shape equality labels conic"),
+    "Constraint": Layout(program.Constraint, "name shape equality labels conic slack"),
+    "Stated": Layout(program.Stated, "form primal owners functions bound_duals"),
     "Node": Layout(program.Node, "operation shape arguments options data"),
     "Condition": Layout(program.Condition, "node requirement text"),
     "Form": Layout(program.Form, "offset c Q terms A b bounds integer slacks cones"),
@@ -64,16 +65,18 @@ LAYOUTS = {
 }
 
 
-def _add_cones(saved: Record) -> None:
+def _add_cones_and_stated(saved: Record) -> None:
     record = saved["program"]
     record["geometric"] = False
+    record["stated"] = None
     record["form"]["cones"] = Record("Cones", **asdict(program.NO_CONES))
     for constraint in record["constraints"]:
         constraint["conic"] = False
+        constraint["slack"] = None
 
 
 # For each earlier version, the function that changes its "Saved" record, in place, into the next version's.
-MIGRATIONS: dict[int, Callable[[Record], None]] = {1: _add_cones}
+MIGRATIONS: dict[int, Callable[[Record], None]] = {1: _add_cones_and_stated}
 
 
 def migrate(saved: Record, version: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from dslc.program import Cone, Curve, Form, Matrix, Program
+from dslc.program import Cone, Curve, Form, Matrix, Program, Stated
 
 
 def validate(program: Program) -> None:
@@ -14,6 +14,7 @@ def validate(program: Program) -> None:
     graph = program.graph
     form = program.form
     nodes = [*program.inputs, program.objective, *(condition.node for condition in program.conditions)]
+    nodes += [constraint.slack for constraint in program.constraints if constraint.slack is not None]
     _indices(np.array(nodes), len(graph), "the graph")
     _indices(np.array(program.outputs, dtype=int), len(program.variables), "the outputs")
     _require(not program.bare or len(program.outputs) == 1, "the outputs")
@@ -27,10 +28,26 @@ def validate(program: Program) -> None:
     )
     _sparse(program.primal, (values, columns + 1), "the map to the variables")
     _sparse(program.dual, (duals, multipliers + inputs + 1), "the map to the duals")
+    for constraint in program.constraints:
+        _require(constraint.slack is None or graph[constraint.slack].shape == constraint.shape, "the slacks")
+    if program.stated is not None:
+        _validate_stated(program.stated, program, inputs + 1)
     for parameter in program.parameters:
         for array in (parameter.default, parameter.lower, parameter.upper, parameter.integer):
             if array is not None:
                 np.broadcast_to(array, parameter.shape)
+
+
+def _validate_stated(stated: Stated, program: Program, width: int) -> None:
+    form = stated.form
+    values = program.primal.shape[0]
+    what = "the model as stated"
+    _validate_form(form, width)
+    _sparse(stated.primal, (values, form.c.shape[0] + 1), what)
+    _sparse(stated.bound_duals, (2 * values, program.dual.shape[1]), what)
+    _indices(stated.owners, program.dual.shape[0] + values + len(stated.functions), what)
+    _require(len(stated.owners) == form.b.shape[0] + len(form.bounds.columns), what)
+    _require(all(isinstance(name, str) for name in stated.functions), what)
 
 
 def _validate_form(form: Form, width: int) -> None:

@@ -81,6 +81,9 @@ def _assemble(
     held = marked(n + 1, values.column, rows.column, cost.column, slacks)[:-1]
     curved = marked(n, hessian.entry, hessian.column, curves.columns)
     lengths = [math.prod(constraint.shape) for constraint in constraints]
+    A = rows.where(rows.column != ONE)
+    bound_duals = _bound_duals(A, row_origins, inequalities)
+    clipped = np.array([constraint.inequality for constraint in constraints], bool).repeat(lengths)
     stage = Stage(
         offset=cost.shift(),
         c=cost.coefficients(n),
@@ -88,7 +91,7 @@ def _assemble(
         curves=curves,
         curved=curved,
         integer=marked(n, integer),
-        A=rows.where(rows.column != ONE),
+        A=A,
         slack=slack,
         conic=conic,
         cones=_cones([block.cones for block in draft.rows if block.cones]),
@@ -102,8 +105,9 @@ def _assemble(
         has_bound=np.ones(k, bool),
         fixed=np.zeros(n),
         primal=values,
-        dual=_dual_map(draft.rows, row_origins, equality, conic, lengths),
-        clipped=np.array([constraint.inequality for constraint in constraints], bool).repeat(lengths),
+        dual=Biaffine.join([_dual_map(draft.rows, row_origins, equality, conic, lengths), bound_duals]),
+        constraints=len(clipped),
+        clipped=np.append(clipped, np.ones(bound_duals.size, bool)),
     )
     bound_origins, columns = row_origins.take(inequalities), np.arange(own)
     column_origins = Origins(draft.sources, draft.source_of[columns], draft.entry_of[columns])
@@ -127,6 +131,15 @@ def _cones(parts: Sequence[Cones]) -> Cones:
         _joined([part.sizes for part in parts]),
         np.concatenate([part.powers for part in parts]),
     )
+
+
+def _bound_duals(A: Biaffine, rows: Origins, inequalities: Indices) -> Biaffine:
+    """The z of the lower and of the upper limit that each entry of a variable is declared with."""
+    bounds = np.flatnonzero(rows.are("attribute")[inequalities])
+    at = inequalities[bounds]
+    upper = A.count(A.value > 0)[at] > 0
+    sides = 2 * rows.joined("attribute")[at] + upper
+    return Biaffine.simple(len(at), len(rows) + bounds).sum_into(sides, 2 * rows.total("attribute"))
 
 
 def _dual_map(

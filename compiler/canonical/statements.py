@@ -50,7 +50,7 @@ def declare(expander: Expanding, leaf: Leaf, source: Source) -> Indices:
     else:
         columns = draft.columns(draft.source(source), present)
     expander.variables[leaf.node] = values = columns.sum_into(present, entry.size)
-    attribute = draft.source(replace(source, kind="attribute"))
+    attribute = draft.source(replace(source, kind="attribute") if source.kind == "variable" else source)
     for side, limits in ((1.0, leaf.lower), (-1.0, leaf.upper)):
         for limit in limits:
             draft.constrain(

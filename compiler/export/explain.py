@@ -19,12 +19,6 @@ if TYPE_CHECKING:
 EXAMPLES = 3  # entries that are named where there are many
 NOUNS = ("rows", "columns", "bounds")
 KINDS = {"variable": "variable", "constraint": "constraint", "attribute": "bounds of", "atom": "function"}
-CONES = {
-    Cone.SECOND_ORDER: "second-order",
-    Cone.EXPONENTIAL: "exponential",
-    Cone.POWER: "power",
-    Cone.SEMIDEFINITE: "semidefinite",
-}
 
 
 @dataclass(frozen=True)
@@ -40,7 +34,7 @@ def problem_class(form: Form) -> str:
         "smooth convex" if (form.terms.curves != Curve.SQUARE).any() else "quadratic" if curved else "linear"
     )
     if present := set(form.cones.kinds.tolist()):
-        kind = f"{CONES[Cone(*present)]} cone" if len(present) == 1 else "cone"
+        kind = f"{Cone(*present).label} cone" if len(present) == 1 else "cone"
         kind = "semidefinite" if Cone.SEMIDEFINITE in present else kind
     return f"{'mixed-integer ' * bool(form.integer.any())}{kind} program"
 
@@ -54,7 +48,7 @@ def sizes(form: Form) -> dict[str, int]:
         "integers": integers,
         "nonzeros": len(form.A.rows),
     } | {
-        f"{CONES[Cone(kind)]} cones": count
+        f"{Cone(kind).label} cones": count
         for kind, count in sorted(Counter(form.cones.kinds.tolist()).items())
     }
 
@@ -90,7 +84,7 @@ def cones(form: Form, columns: Origins | None) -> list[Section]:
     for run in np.split(np.arange(len(kinds)), np.flatnonzero(np.diff([kinds, sizes, sources]).any(0)) + 1):
         first, size = int(starts[run[0]]), int(sizes[run[0]])
         kind = Cone(kinds[run[0]])
-        name = CONES[kind]
+        name = kind.label
         if kind == Cone.SEMIDEFINITE:
             name += f", order {math.isqrt(2 * size)}"
         elif kind == Cone.POWER and not np.ptp(powers[run]):

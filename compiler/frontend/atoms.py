@@ -20,6 +20,8 @@ from dslc.compiler.signs import NEGATIVE, POSITIVE
 from dslc.errors import ModelError
 from dslc.program import Shape
 
+TINY_SCALE = 1e-30  # a perspective at s = 0 is evaluated here instead
+
 # Atoms by class name. These only move entries, so running them on positions shows where each goes.
 MOVES = {
     *("index", "special_index", "transpose", "reshape", "Promote", "broadcast_to", "diag_mat", "upper_tri"),
@@ -111,7 +113,8 @@ def _elementwise(g: Builder, atom: Any, kind: str, x: int, y: int, arguments: Se
         case "xexp":
             return g.each("mul", x, g.each("exp", x))
         case "HuberPerspectiveAtom":
-            return g.each("mul", arguments[1], g.each("huber", g.divide(x, arguments[1]), y))
+            x, scale = away_from_apex(g, x, arguments[1])
+            return g.each("mul", scale, g.each("huber", g.divide(x, scale), y))
         case "Not" | "one_minus_pos":
             return negation(x)
         case "Or":
@@ -119,6 +122,13 @@ def _elementwise(g: Builder, atom: Any, kind: str, x: int, y: int, arguments: Se
         case "Xor":
             return reduce(lambda a, b: g.each("add", a, b, *[g.neg(g.each("and", a, b))] * 2), arguments)
     return None
+
+
+def away_from_apex(g: Builder, x: int, scale: int) -> tuple[int, int]:
+    """The x and s with which s f(x / s) gives its limit where a variable s is 0."""
+    if not g.holds[scale] & VARIABLES:
+        return x, scale
+    return g.each("vanishing", x, scale), g.each("maximum", scale, g.constant(TINY_SCALE))
 
 
 def _power_atom(g: Builder, atom: Any, base: int, exponent: float) -> int:
@@ -162,8 +172,9 @@ def _along_axis(g: Builder, atom: Any, kind: str, x: int, y: int, arguments: Seq
         case "sum_largest":
             return g.reduce("sum_largest", x, atom.axis, (_count(atom),))
         case "quad_over_lin":
+            x, scale = away_from_apex(g, x, g.reshape(y, ()))
             squares = g.reshape(_power(g, x, 2.0), g.shape(x))
-            return g.divide(g.reduce("sum", squares, atom.axis), g.reshape(y, ()))
+            return g.divide(g.reduce("sum", squares, atom.axis), scale)
         case "cumsum" | "cummax" | "cumprod":
             return g.scan(kind, x, atom.axis)
         case "dotsort":

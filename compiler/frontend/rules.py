@@ -19,6 +19,7 @@ from cvxpy.constraints import NonNeg, Zero
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 from cvxpy.utilities.solver_context import SolverInfo
 
+from dslc.compiler.frontend.atoms import away_from_apex
 from dslc.compiler.frontend.cones import CONES, check_order
 from dslc.compiler.frontend.trees import describe
 from dslc.compiler.nodes import VARIABLES, Builder
@@ -54,8 +55,6 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "logsumexp": partial(cp.log_sum_exp, axis=1),
     "norm": lambda x, p: cp.pnorm(x, p, axis=1 if p == 2 else None, approx=False),
 }
-# A perspective at s = 0 is evaluated here instead, which gives its limit.
-TINY_SCALE = 1e-30
 
 
 class Reading(Protocol):
@@ -150,10 +149,10 @@ class Rules:
         if not all(isinstance(argument, cp.Variable) for argument in atom.args):
             raise ModelError(f"the arguments of `{describe(atom)}` must be variables")
         pairs = list(zip(map(id, atom.f.variables()), arguments))
-        safe = cp.maximum(cp.reshape(scale, (), order="C"), TINY_SCALE)
         g, inner = reader.graph, reader.read(atom.f.tree_copy(dict(pairs)))
-        divided = {reader.read(x): reader.read(x / safe) for x in arguments}
-        value = g.each("mul", reader.read(safe), g.substitute(inner, divided))
+        s = g.reshape(reader.read(scale), ())
+        divided = {x: g.divide(*away_from_apex(g, x, s)) for x in map(reader.read, arguments)}
+        value = g.each("mul", away_from_apex(g, s, s)[1], g.substitute(inner, divided))
         curvature = -1 if atom.f.is_concave() and not atom.f.is_convex() else 1
         rule = Rule(curvature, (), lambda: Definition((), (), (), inner), scale=reader.read(scale))
         return self._defined(atom, value, rule)

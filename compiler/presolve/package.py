@@ -19,8 +19,18 @@ def survivors(stage: Stage) -> tuple[Indices, Indices, Indices]:
     return rows, columns, bounds[stage.bounded[bounds].argsort(kind="stable")]
 
 
-def package(stage: Stage, theta: Theta) -> tuple[Form, csr_array, csr_array, list[int]]:
-    """The form, the maps `primal` and `dual` of a `Program`, and the inputs of theta that they need."""
+def needed_inputs(first: Stage, theta: Theta) -> tuple[list[int], Indices]:
+    """The inputs of theta that the first stage uses, and each slot's place among theirs. No pass adds one."""
+    curves = first.curves
+    numbers = first.offset, first.c, first.Q, curves.weights, curves.shifts, first.A, first.b, first.limits
+    input_of = theta.input_of[np.arange(theta.size)]
+    used = marked(len(theta.inputs), input_of[marked(theta.size + 1, *(part.slot for part in numbers))[:-1]])
+    inputs = [node for node, needed in zip(theta.inputs, used) if needed]
+    return inputs, _numbers(theta.size, np.flatnonzero(used[input_of]))
+
+
+def package(stage: Stage, new_slot: Indices) -> tuple[Form, csr_array, csr_array]:
+    """The form, and the stage's maps `primal` and `dual` as a `Program` holds them."""
     m, n = stage.A.size, stage.c.size
     rows, columns, bounds = survivors(stage)
     new_row, new_column = _numbers(m, rows), _numbers(n, columns)
@@ -33,10 +43,6 @@ def package(stage: Stage, theta: Theta) -> tuple[Form, csr_array, csr_array, lis
     c, b, limits = stage.c.take(columns), stage.b.take(rows), stage.limits.take(bounds)
     offset = stage.offset + (stage.c * stage.fixed).total() if stage.fixed.any() else stage.offset
 
-    numbers = offset, c, Q, curves.weights, curves.shifts, A, b, limits, stage.dual
-    input_of = theta.input_of[np.arange(theta.size)]
-    used = marked(len(theta.inputs), input_of[marked(theta.size + 1, *(part.slot for part in numbers))[:-1]])
-    new_slot = _numbers(theta.size, np.flatnonzero(used[input_of]))
     width = new_slot[ONE] + 1
 
     def affine(vector: Biaffine) -> Affine:
@@ -75,7 +81,6 @@ def package(stage: Stage, theta: Theta) -> tuple[Form, csr_array, csr_array, lis
         form,
         _csr(primal, new_column[primal.column], len(columns) + 1),
         _csr(dual, places, len(multipliers) + width),
-        [node for node, needed in zip(theta.inputs, used) if needed],
     )
 
 

@@ -18,7 +18,12 @@ MIXER = 0x2545F4914F6CDD1D  # the multiplier of a hash: any large odd number
 
 def rows_to_bounds(stage: Stage) -> Stage | None:
     """An inequality on one column becomes a bound."""
-    single = np.flatnonzero(stage.inequality & stage.constant & (stage.counts == 1))
+    return bound_columns(stage, stage.has_row)
+
+
+def bound_columns(stage: Stage, rows: Flags) -> Stage | None:
+    """`rows_to_bounds`, for these rows only."""
+    single = np.flatnonzero(rows & stage.inequality & stage.constant & (stage.counts == 1))
     return _replace_slacks(stage, single, *stage.first(single)) if len(single) else None
 
 
@@ -86,7 +91,7 @@ def drop_loose_bounds(stage: Stage) -> Stage | None:
         return None
     at, limits, side, m = at[rival], limits[rival], side[rival], stage.A.size
     # Of equally tight bounds, one that gives a constraint its dual stays.
-    seen = marked(m + len(stage.signs) + 1, stage.dual.column)[m + at]
+    seen = marked(m + len(stage.signs) + 1, stage.dual.column[stage.dual.entry < stage.constraints])[m + at]
     order = np.lexsort((~seen, -limits, side))
     return stage.without(bounds=at[order[1:][np.diff(side[order]) == 0]])
 

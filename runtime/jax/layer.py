@@ -6,12 +6,14 @@ from typing import Any, Self
 
 import jax
 
-from dslc.errors import InputError
+from dslc.errors import InputError, SolveError
 from dslc.program import Program
 from dslc.program.schema import Saved
 from dslc.runtime.jax.float64 import call_in_float64
 from dslc.runtime.jax.namespace import JAX
+from dslc.runtime.model.diagnosis import Diagnosis
 from dslc.runtime.model.hsd import BaseHSDLayer
+from dslc.runtime.model.pipeline import Workings
 from dslc.runtime.model.solution import Solution
 from dslc.runtime.model.standard_form import StandardForm
 
@@ -47,12 +49,22 @@ class JaxLayer(BaseHSDLayer):
         return layer
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _in_float64(super().forward, args, kwargs)
+        try:
+            return _in_float64(super().forward, args, kwargs)
+        except SolveError as error:  # it arose inside a primitive, where theta was not at hand
+            with jax.enable_x64(True):
+                batch = self._batch(args, kwargs)
+                self.pipeline.add_cause(error, self.pipeline.theta(batch), batch)
+            raise
 
     __call__ = forward
 
-    def solve(self, /, *args: Any, **kwargs: Any) -> Solution:
-        return _in_float64(super().solve, args, kwargs)
+    def _solve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Solution, Workings]:
+        return _in_float64(super()._solve, (args, kwargs), {})
+
+    def diagnose(self, /, *args: Any, **kwargs: Any) -> Diagnosis:
+        with jax.enable_x64(True):
+            return super().diagnose(*args, **kwargs)
 
     def objective(self, decision: Any, /, *args: Any, **kwargs: Any) -> jax.Array:
         return _in_float64(super().objective, (decision, *args), kwargs)

@@ -1,11 +1,16 @@
 """The compiled model: solves and their derivatives on plain arrays, which every framework calls."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from dslc.program import Program, storage
+import numpy as np
+
+from dslc.program import Indices, Program, storage
 from dslc.runtime.ipm.solver import Solver
+from dslc.runtime.model.nearest import Nearest
 from dslc.runtime.model.solution_maps import (
     AtTrueMu,
     Continuous,
@@ -18,9 +23,12 @@ from dslc.runtime.model.surrogate import Regret, Surrogate
 from dslc.runtime.simd.memory import Table
 from dslc.runtime.simd.vectors import Map
 
+if TYPE_CHECKING:
+    from dslc.runtime.model.least_violation import LeastViolation
+
 
 class Task(StrEnum):
-    """What a solve gives, and which derivative it has. All but INTEGER relax integers and take a `Mode`."""
+    """What a solve gives, and which derivative it has. All but a search take a `Mode`, and relax."""
 
     DECISION = "decision"  # the variables that a call returns, with their own derivative
     SURROGATE = "surrogate"  # the same optimum, with a smoothed derivative in the costs that make it jump
@@ -29,6 +37,11 @@ class Task(StrEnum):
     INTEGER = "integer"  # every variable at the integer optimum, for a model that has integers
     REGRET = "regret"  # every variable, and then a 0 that has the smoothed derivative of the regret
     AT_TRUE_MU = "at true mu"  # every variable on the central path, and then its mu
+    # These give an infeasible instance its nearest decision. The last two end in the violation.
+    NEAREST_DECISION = "nearest decision"
+    NEAREST_SURROGATE = "nearest surrogate"
+    NEAREST_MULTIPLIERS = "nearest multipliers"
+    NEAREST_INTEGER = "nearest integer"
 
 
 NEED_TRUE_THETA = (Task.REGRET, Task.AT_TRUE_MU)  # as their second table
@@ -63,14 +76,31 @@ class CompiledModel:
             Task.REGRET: self._regret,
             Task.AT_TRUE_MU: AtTrueMu(solver, to_variables),
         }
+        self._elastic: LeastViolation | None = None
+        every, returned = np.arange(variables.shape[0]), program.output_entries()
+
+        def nearest(task: Task, entries: Indices, **kind: bool) -> Nearest:
+            return Nearest(self._maps[task], self._least_violation, entries, **kind)
+
+        self._maps[Task.NEAREST_DECISION] = nearest(Task.DECISION, returned)
+        self._maps[Task.NEAREST_SURROGATE] = nearest(Task.SURROGATE, returned, smoothed=True)
+        self._maps[Task.NEAREST_MULTIPLIERS] = nearest(Task.MULTIPLIERS, every, with_violation=True)
         if self.has_integers:
             from dslc.runtime.model.integer_optimum import IntegerOptimum  # other models start faster without
 
             self._maps[Task.INTEGER] = IntegerOptimum(program, solver)
+            self._maps[Task.NEAREST_INTEGER] = nearest(Task.INTEGER, every, integer=True, with_violation=True)
         self.tasks = tuple(self._maps)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
+
+    def _least_violation(self) -> LeastViolation:
+        """It is built when an instance first needs it."""
+        from dslc.runtime.model.least_violation import LeastViolation
+
+        self._elastic = self._elastic or LeastViolation(self.program)
+        return self._elastic
 
     def solve(
         self, task: Task, settings: Settings, tables: Sequence[Table], keep: bool = True

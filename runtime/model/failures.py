@@ -11,10 +11,11 @@ from dslc.runtime.model.namespace import Array
 from dslc.status import Status, out_of_time
 
 NAMED_FAILURES = 8
+NEAREST = max(Status) + 1  # inside a layer, the code of an infeasible instance that has its nearest decision
 
 
 def has_no_point(codes: Array) -> Array:
-    return (codes != Status.OPTIMAL.value) & (abs(codes) != Status.FEASIBLE.value)
+    return (codes != Status.OPTIMAL.value) & (abs(codes) != Status.FEASIBLE.value) & (abs(codes) != NEAREST)
 
 
 _NEEDS_OPTIMUM = "before it had proved its point the optimum, which is needed here"
@@ -47,7 +48,7 @@ class _Statuses(Check):
             codes = [int(code) for code in values.tolist()]
             if failed := {row: code for row, code in enumerate(codes) if abs(code) in self._refused}:
                 raise _describe(failed, batch)
-            if Status.FEASIBLE in map(abs, codes):
+            if Status.FEASIBLE in map(abs, codes) or -NEAREST in codes:
                 warnings.warn(_STOPPED, NotOptimalWarning, stacklevel=1)
         return True
 
@@ -72,6 +73,11 @@ def _describe(failed: dict[int, int], batch: Shape) -> SolveError:
             names += f" and {len(rows) - NAMED_FAILURES} more" if len(rows) > NAMED_FAILURES else ""
             lines.append(f"  {f'instance {names}: ' if batch else ''}{Status(abs(code)).name} ({advice})")
     lines.append('With on_failure="nan", such instances give NaN and zero gradient instead.')
+    if Status.INFEASIBLE in failed.values():
+        lines.append(
+            'With on_failure="nearest", an infeasible one gives the decision that violates the constraints '
+            "least, if the variables' own limits leave any."
+        )
     failures = {
         tuple(int(i) for i in np.unravel_index(row, batch)): Status(abs(code)) for row, code in failed.items()
     }

@@ -107,7 +107,11 @@ class BaseHSDLayer(BaseLayer):
 
     def _relaxed_decision(self, theta: Array, rounding: Rounding) -> tuple[Array, Array]:
         mode = self._training_mode(rounding) if self.training else Mode(rounding=rounding)
-        task = Task.SURROGATE if self._smoothed and mode.gradient_smoothing > 0 else Task.DECISION
+        nearest = self.on_failure == "nearest"
+        if self._smoothed and mode.gradient_smoothing > 0:
+            task = Task.NEAREST_SURROGATE if nearest else Task.SURROGATE
+        else:
+            task = Task.NEAREST_DECISION if nearest else Task.DECISION
         outputs, states = self.pipeline.solvers[task](mode.settings(), theta)
         return outputs, self.xp.column(states, STATUS)
 

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 from numpy.typing import NDArray
@@ -11,9 +12,10 @@ from dslc.program.schema import Saved
 from dslc.runtime.ipm.rounding import Rounding
 from dslc.runtime.ipm.solver import STATUS
 from dslc.runtime.model.compiled import CompiledModel
+from dslc.runtime.model.diagnosis import Diagnosis
 from dslc.runtime.model.inputs import Batch
 from dslc.runtime.model.namespace import Array, Namespace
-from dslc.runtime.model.pipeline import Pipeline
+from dslc.runtime.model.pipeline import Pipeline, Workings
 from dslc.runtime.model.settings import Choice, Number
 from dslc.runtime.model.solution import Solution
 from dslc.runtime.model.standard_form import StandardForm
@@ -27,14 +29,14 @@ class BaseLayer:
     settings: ClassVar[tuple[str, ...]] = ("on_failure", "time_limit", "gap")  # the options that `save` keeps
     training: bool
 
-    on_failure = Choice("raise", "nan")
+    on_failure = Choice("raise", "nan", "nearest")
     time_limit = Number(optional=True, positive=True)
     gap = Number()
 
     def __init__(
         self,
         program: Program,
-        on_failure: Literal["raise", "nan"] = "raise",
+        on_failure: Literal["raise", "nan", "nearest"] = "raise",
         time_limit: float | None = None,
         gap: float = 0.0,
     ) -> None:
@@ -58,13 +60,20 @@ class BaseLayer:
         """The decision for the parameters' values, which are given by position or by name."""
         pipeline = self.pipeline
         batch = self._batch(args, kwargs)
-        outputs, status = self._decide(pipeline.theta(batch), pipeline.theta.rounding(batch))
-        outputs = pipeline.require_decisions(outputs, status, batch, self.on_failure)
+        theta = pipeline.theta(batch)
+        outputs, status = self._decide(theta, pipeline.theta.rounding(batch))
+        outputs = pipeline.require_decisions(outputs, status, batch, self.on_failure, theta)
         return pipeline.results.decision(outputs, batch)
 
     def solve(self, /, *args: Any, **kwargs: Any) -> Solution:
         """Solve exactly, whatever the mode and the target. A failure shows only in the status."""
-        return self.pipeline.solution(self._batch(args, kwargs), self.time_limit, self.gap)
+        solution, workings = self._solve(args, kwargs)
+        solution.tabulate = partial(self.pipeline.table, workings)
+        return solution
+
+    def diagnose(self, /, *args: Any, **kwargs: Any) -> Diagnosis:
+        """For one instance, its status and the constraints that conflict or the variables that run away."""
+        return self.pipeline.diagnosis(self._batch(args, kwargs), self.time_limit, self.gap)
 
     def objective(self, decision: Any, /, *args: Any, **kwargs: Any) -> Array:
         """The objective as the model states it, at a decision like the one a call returns.
@@ -102,12 +111,17 @@ class BaseLayer:
     def _batch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:
         return self.pipeline.batch(args, kwargs, stay=False)
 
+    def _solve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Solution, Workings]:
+        nearest = self.on_failure == "nearest"
+        return self.pipeline.solution(self._batch(args, kwargs), self.time_limit, self.gap, nearest)
+
     def _decide(self, theta: Array, rounding: Rounding) -> tuple[Array, Array]:
         """The outputs, joined in a row for each instance and NaN where it failed, and the statuses."""
         raise NotImplementedError
 
     def _integer_decision(self, theta: Array, rounding: Rounding) -> tuple[Array, Array]:
-        variables, states = self.pipeline.search(theta, rounding, self.time_limit, self.gap)
+        theta, nearest = self.xp.stop_gradient(theta), self.on_failure == "nearest"
+        variables, states = self.pipeline.search(theta, rounding, self.time_limit, self.gap, nearest)
         return self.pipeline.results.select(variables), states[:, STATUS]
 
     def _options(self) -> dict[str, Any]:

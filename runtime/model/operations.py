@@ -63,6 +63,11 @@ def _base(xp: Namespace, x: Array, p: float) -> Array:
     return x if p == int(p) else _onto_domain(xp, x)
 
 
+def _vanishing(xp: Namespace, x: Array, scale: Array) -> Array:
+    """The argument of a perspective. Where the scale is 0, an x that is 0 but for rounding becomes 0."""
+    return xp.where((_onto_domain(xp, scale) == 0) & (xp.abs(x) < DOMAIN_SLACK), 0.0, x)
+
+
 def _xlogx(xp: Namespace, x: Array) -> Array:
     """With the value 0 and a finite gradient at x = 0."""
     x = _onto_domain(xp, x)
@@ -71,7 +76,7 @@ def _xlogx(xp: Namespace, x: Array) -> Array:
 
 def _rel_entr(xp: Namespace, x: Array, y: Array) -> Array:
     """x log(x / y), with the value 0 and a finite gradient at x = 0."""
-    x = _onto_domain(xp, x)
+    x = _vanishing(xp, _onto_domain(xp, x), y)
     return x * (xp.log(xp.where(x == 0, 1.0, x)) - xp.log(xp.where(x == 0, 1.0, y)))
 
 
@@ -159,6 +164,7 @@ OPERATIONS: dict[str, Operation] = {
     "softplus": lambda xp, x: xp.logaddexp(x, xp.zeros_like(x)),
     "xlogx": _xlogx,
     "rel_entr": _rel_entr,
+    "vanishing": _vanishing,
     "power": lambda xp, x, p: _base(xp, x, p) ** p,
     "pow": lambda xp, x, y: x**y,
     "huber": _huber,
@@ -217,6 +223,7 @@ def _steep_power(xp: Namespace, x: Array, p: float) -> Array:
 
 
 def _steep_rel_entr(xp: Namespace, x: Array, y: Array) -> Array:
+    x = _vanishing(xp, x, y)
     return _xlogx(xp, x) - weighted(xp, "mul", _onto_domain(xp, x), _steep_log(xp, y), 1)
 
 

@@ -86,10 +86,10 @@ class Results:
         return self.unpack(decision)
 
     def optimum(self, given: Any) -> Sequence[Any]:
-        """The `parts` of a decision or of a Solution. A stopped search has no optimum, and gives NaN."""
+        """The `parts` of a decision or of a Solution. A point that is no optimum gives NaN."""
         if not isinstance(given, Solution):
             return self.parts(given)
-        stopped = given.status == Status.FEASIBLE
+        stopped = given.status != Status.OPTIMAL
         return [
             self._xp.where(stopped.reshape(stopped.shape + (1,) * len(item.shape)), nan, part)
             for part, item in zip(self.parts(given.values), self.outputs)

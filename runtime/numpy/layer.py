@@ -11,6 +11,7 @@ class NumpyLayer(BaseHSDLayer):
 
     __call__ = quietly(BaseHSDLayer.forward)
     solve = quietly(BaseHSDLayer.solve)
+    diagnose = quietly(BaseHSDLayer.diagnose)
     objective = quietly(BaseHSDLayer.objective)
     standard_form = quietly(BaseHSDLayer.standard_form)
 

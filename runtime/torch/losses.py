@@ -186,7 +186,7 @@ class _Pair:
         if layer not in _PREPARED:
             _PREPARED[layer] = _Prepared.of(layer.program)
         self._prepared = _PREPARED[layer]
-        self.is_plain = self._prepared.plain and layer.on_failure == "raise"
+        self.is_plain = self._prepared.plain and layer.on_failure != "nan"
 
         declared = layer.program.parameters
         items: list[Any] = [*declared, *declared]
@@ -229,9 +229,11 @@ class _Pair:
         """The exact optimum."""
         layer = self._layer
         if layer.model.has_integers and not relax:
-            return self._point(*self._pipeline.search(theta, self._rounding, layer.time_limit, layer.gap))
+            return self._point(
+                theta, *self._pipeline.search(theta, self._rounding, layer.time_limit, layer.gap)
+            )
         mode = Mode(rounding=self._rounding)
-        return self._point(*self._pipeline.solvers[Task.VARIABLES](mode.settings(), theta))
+        return self._point(theta, *self._pipeline.solvers[Task.VARIABLES](mode.settings(), theta))
 
     def cost_of_prediction(self) -> Tensor:
         """The true cost of the exact decision for `predicted`, with the gradient of its relaxation."""
@@ -250,19 +252,19 @@ class _Pair:
         smoothing *= KINKED_SMOOTHING if self._prepared.kinked else 1.0
         mode = Mode(rounding=self._rounding, gradient_smoothing=smoothing)
         flat, states = self._pipeline.solvers[Task.REGRET](mode.settings(), theta, self.theta(true).detach())
-        return self.cost(true, self._point(flat[:, :-1], states)) + flat[:, -1]
+        return self.cost(true, self._point(theta, flat[:, :-1], states)) + flat[:, -1]
 
     def smooth(self, theta: Tensor, smoothing: float) -> tuple[_Point, Tensor, Tensor]:
         """The point of the path at the mu that the true costs set, that mu, and the barrier's rise there."""
         mode = Mode(smoothing, rounding=self._rounding)
         true = self.theta(self.true).detach()
         flat, states = self._pipeline.solvers[Task.AT_TRUE_MU](mode.settings(), theta, true)
-        return self._point(flat[:, :-1], states), flat[:, -1], states[:, RISE]
+        return self._point(theta, flat[:, :-1], states), flat[:, -1], states[:, RISE]
 
-    def _point(self, flat: Tensor, states: Tensor) -> _Point:
+    def _point(self, theta: Tensor, flat: Tensor, states: Tensor) -> _Point:
         on_failure = self._layer.on_failure
         status = states[:, STATUS]
-        flat = self._pipeline.require_optima(flat, status, self._batch, on_failure)
+        flat = self._pipeline.require_optima(flat, status, self._batch, on_failure, theta)
         variables = self._pipeline.results.variables(flat)
         return _Point(variables, status != 0 if on_failure == "nan" else None)
 

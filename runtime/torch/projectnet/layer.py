@@ -45,6 +45,7 @@ class ProjectNetLayer(Layer):
     target = "projectnet"
     settings = ("steps", "projections", "rule", "method", "smoothing", *Layer.settings)
 
+    on_failure = Choice("raise", "nan")
     steps = Count()
     projections = Count()
     smoothing = Number(optional=True)

@@ -1,0 +1,45 @@
+"""The names of variables' and constraints' entries: `flow[3]`, or `flow[harbour, mill]` with labels."""
+
+from collections.abc import Sequence
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from dslc.program import Constraint, Indices, Label, Labels, Variable
+
+
+def label_text(label: Label) -> str:
+    return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+
+
+def entry_name(name: str, index: Sequence[int], labels: Labels) -> str:
+    axes = labels or (None,) * len(index)
+    keys = [label_text(i if axis is None else axis[i]) for i, axis in zip(index, axes)]
+    return f"{name}[{', '.join(keys)}]" if keys else name
+
+
+def axis_labels(item: Variable | Constraint) -> list[Sequence[Label]]:
+    """For each axis its labels, or its positions if it has none."""
+    axes = item.labels or (None,) * len(item.shape)
+    return [range(size) if axis is None else axis for size, axis in zip(item.shape, axes)]
+
+
+def entry_labels(item: Variable | Constraint) -> list[str]:
+    """What stands between the brackets for each entry, in C order."""
+    return [", ".join(keys) for keys in product(*(map(label_text, axis) for axis in axis_labels(item)))]
+
+
+def starts_of(items: Sequence[Variable | Constraint]) -> Indices:
+    """Where each item's entries start once all are joined, and then their number."""
+    return np.cumsum([0, *(prod(item.shape) for item in items)])
+
+
+def names_at(items: Sequence[Variable | Constraint], entries: Indices) -> list[str]:
+    """The names of some of the items' joined entries."""
+    starts = starts_of(items)
+    owners = starts.searchsorted(entries, "right") - 1
+    return [
+        entry_name(items[k].name, [*map(int, np.unravel_index(entry, items[k].shape))], items[k].labels)
+        for k, entry in zip(owners, entries - starts[owners])
+    ]

@@ -1,0 +1,1 @@
+"""Why an instance has no optimum: the constraints that conflict, or the variables that run away."""

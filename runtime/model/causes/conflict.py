@@ -1,0 +1,105 @@
+"""Finding members that cannot all hold, although they can once any one of them is left out.
+
+The simplex method's proof that a linear system has no point is such a set already (Gleeson and Ryan, 1990).
+Where integers, cones or functions matter, a deletion filter goes on from that proof, or from the whole model.
+"""
+
+import time
+
+import numpy as np
+
+from dslc.program import Flags, Floats, Indices, Program
+from dslc.program.parts import cone_rows, some_constraints
+from dslc.program.recovery import stated_of
+from dslc.runtime.integer.solver import IntegerSolver
+from dslc.runtime.ipm.solver import STATUS
+from dslc.runtime.model.causes.members import Members
+from dslc.runtime.model.causes.simplex import Verdict, relaxed_verdict
+from dslc.runtime.simd.interrupts import checkpoint
+from dslc.status import Status
+
+TRIAL_SHARE = 0.25  # of the time left, for one integer search
+
+
+def find_conflict(program: Program, theta: Floats, deadline: float) -> tuple[list[str], bool]:
+    """For an infeasible instance, the names of a conflict, and whether it is proved minimal."""
+    search = _Search(program, theta, deadline)
+    members, minimal = search.by_proofs()
+    if not minimal:
+        members, minimal = search.by_deletion(members)
+    if not minimal and len(members) == search.members.count:
+        return [], False
+    return search.members.names(members, theta), minimal
+
+
+class _Search:
+    def __init__(self, program: Program, theta: Floats, deadline: float) -> None:
+        stated = stated_of(program)
+        self.members = Members(program, stated)
+        self._form = stated.form
+        self._theta = theta
+        self._deadline = deadline
+        self._linear = np.ones(self._form.b.shape[0], bool)
+        self._linear[cone_rows(self._form)] = False
+        self._too_fine = False  # the conflict lies within the tolerance of HiGHS
+
+    def by_proofs(self) -> tuple[Indices, bool]:
+        """Narrow the model to the members of a proof, for as long as those are seen to conflict."""
+        members = np.arange(self.members.count)
+        verdict = self._relaxed(*self.members.parts(members))
+        self._too_fine = verdict.whole and self._linear.all()
+        while verdict.proof is not None:
+            fewer = self.members.holding(*verdict.proof)
+            if np.isin(members, fewer).all():
+                continuous = not some_constraints(self._form, *self.members.parts(members)).integer.any()
+                return members, continuous and self.members.are_simple(members)
+            if len(fewer) >= len(members):
+                break
+            verdict = self._relaxed(*self.members.parts(fewer))
+            if verdict.status == Status.INFEASIBLE:
+                members = fewer
+        return members, False
+
+    def by_deletion(self, members: Indices) -> tuple[Indices, bool]:
+        """Leave out runs of members while the rest conflict. A run doubles if they do, and else halves."""
+        minimal = True
+        needed = 0  # how many of the first members must stay
+        run = max(len(members) // 2, 1)
+        while needed < len(members):
+            if time.monotonic() > self._deadline:
+                return members, False
+            run = min(run, len(members) - needed)
+            rest = np.delete(members, slice(needed, needed + run))
+            status = self._status(rest)
+            if status == Status.INFEASIBLE:
+                members = rest
+                run *= 2
+            elif run > 1:
+                run //= 2
+            else:
+                needed += 1
+                minimal &= status == Status.OPTIMAL
+        return members, minimal
+
+    def _status(self, members: Indices) -> Status:
+        if not len(members):
+            return Status.OPTIMAL
+        rows, bounds = self.members.parts(members)
+        verdict = self._relaxed(rows, bounds)
+        settled = verdict.whole and self._linear[rows].all() and not self._too_fine
+        if settled or verdict.status == Status.INFEASIBLE:
+            return verdict.status
+        seconds = max(TRIAL_SHARE * (self._deadline - time.monotonic()), 1e-3)
+        solver = IntegerSolver(some_constraints(self._form, rows, bounds))
+        code = solver.solve(self._theta[None], seconds, 0.0)[1][0, STATUS]
+        return Status.OPTIMAL if abs(code) == Status.FEASIBLE else Status(abs(int(code)))
+
+    def _relaxed(self, rows: Flags, bounds: Flags) -> Verdict:
+        """Without cones and integrality. A proof is in the numbers of the whole form."""
+        checkpoint()
+        rows, bounds = rows & self._linear, bounds.copy()
+        verdict = relaxed_verdict(some_constraints(self._form, rows, bounds), self._theta, self._deadline)
+        if verdict.proof is None:
+            return verdict
+        rows[np.flatnonzero(rows)], bounds[np.flatnonzero(bounds)] = verdict.proof
+        return Verdict(verdict.status, proof=(rows, bounds))

@@ -1,0 +1,101 @@
+"""Certificates from the simplex method. Unlike an interior point's, they hold nothing that is not needed."""
+
+import time
+from dataclasses import dataclass, replace
+
+import highspy
+import numpy as np
+from scipy import sparse
+
+from dslc.program import Flags, Floats, Form, Indices
+from dslc.program.instance import Instance, with_one
+from dslc.program.parts import slack_rows
+from dslc.runtime.integer.highs import OPTIONS, Ending
+from dslc.status import Status
+
+# A multiplier below this share of the largest, or a sum below this share of its terms, is rounding.
+DUST = 1e-11
+WHOLE = 1e-9  # how far from a whole number a vertex's entry may be
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether a system has a point. The status is OPTIMAL, INFEASIBLE or NOT_CONVERGED."""
+
+    status: Status
+    whole: bool = False  # the point that was found is integer where it must be
+    proof: tuple[Flags, Flags] | None = None  # the rows and bounds in a proof that there is none
+
+
+def relaxed_verdict(form: Form, theta: Floats, deadline: float) -> Verdict:
+    """For a form with no objective and no cones, without its integrality."""
+    instance = Instance.of(form, theta)
+    crossed = instance.lower > instance.upper
+    if crossed.any():
+        column = np.arange(len(crossed)) == crossed.argmax()
+        rows = np.zeros(len(instance.b), bool)
+        return Verdict(Status.INFEASIBLE, proof=(rows, _bounds_at(form, theta, instance, column, column)))
+    highs, scales = _solved(instance, slack_rows(form), deadline)
+    if highs.getModelStatus() == Ending.kOptimal:
+        x = np.array(highs.getSolution().col_value)[np.flatnonzero(form.integer)]
+        return Verdict(Status.OPTIMAL, whole=bool((abs(x - np.rint(x)) <= WHOLE).all()))
+    if highs.getModelStatus() != Ending.kInfeasible:
+        return Verdict(Status.NOT_CONVERGED)
+    _, found, y = highs.getDualRay()
+    if not found:
+        return Verdict(Status.INFEASIBLE)
+    y = np.where(abs(y) > DUST * abs(y).max(), y * scales, 0.0)
+    z, noise = -(instance.A.T @ y), DUST * (abs(instance.A).T @ abs(y))
+    return Verdict(
+        Status.INFEASIBLE, proof=(y != 0, _bounds_at(form, theta, instance, z > noise, z < -noise))
+    )
+
+
+def straight_ray(form: Form, theta: Floats, deadline: float) -> Floats | None:
+    """A direction that lowers the linear cost for ever, and moves nothing curved. Slacks are left out."""
+    instance = Instance.of(form, theta)  # which takes every term for a square
+    curved = sparse.csr_array(instance.Q)
+    curved = curved[np.flatnonzero(abs(curved).sum(1))]
+    conic = np.arange(len(instance.c)) >= len(instance.c) - form.cones.entries
+    recession = replace(
+        instance,
+        A=sparse.vstack([instance.A, curved, sparse.csr_array(instance.c[None])], format="csc"),
+        b=np.append(np.zeros(len(instance.b) + curved.shape[0]), -abs(instance.c).max() or -1.0),
+        lower=np.where(np.isfinite(instance.lower) | conic, 0.0, -np.inf),
+        upper=np.where(np.isfinite(instance.upper) | conic, 0.0, np.inf),
+    )
+    highs, _ = _solved(recession, slack_rows(form), deadline)
+    return np.array(highs.getSolution().col_value[:-1]) if highs.getModelStatus() == Ending.kOptimal else None
+
+
+def _bounds_at(form: Form, theta: Floats, instance: Instance, lower: Flags, upper: Flags) -> Flags:
+    """The tightest bounds on these sides of the columns."""
+    columns, signs = form.bounds.columns, form.bounds.signs
+    tightest = np.where(signs > 0, instance.lower[columns], -instance.upper[columns])
+    wanted = np.where(signs > 0, lower[columns], upper[columns])
+    return wanted & (form.bounds.limits @ with_one(theta) >= tightest)
+
+
+def _solved(instance: Instance, row_of: Indices, deadline: float) -> tuple[highspy.Highs, Floats]:
+    """HiGHS once it has looked for a point, and each row's scale. `row_of` gives the slacks' rows."""
+    slacks = row_of >= 0
+    own = len(row_of) - int(slacks.sum())
+    A = sparse.csr_array(instance.A[:, :own])
+    A.resize(A.shape[0], own + 1)  # HiGHS does not look at a model without columns
+    largest = abs(A).max(1).toarray() if A.shape[0] else np.zeros(0)
+    scales = 1 / np.where(largest > 0, largest, 1.0)
+    limits = np.array([instance.b, instance.b])
+    limits[:, row_of[slacks]] = instance.lower[slacks], instance.upper[slacks]
+    cost = np.zeros(own)
+    columns = (np.append(numbers[:own], 0.0) for numbers in (cost, instance.lower, instance.upper))
+
+    highs = highspy.Highs()
+    seconds = max(deadline - time.monotonic(), 0.0)
+    for name, value in (OPTIONS | {"presolve": "off", "solver": "simplex", "time_limit": seconds}).items():
+        highs.setOptionValue(name, value)
+    kind = int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize)
+    matrix = A.indptr, A.indices, A.data * scales.repeat(np.diff(A.indptr))
+    continuous = np.zeros(own + 1, np.int32)
+    highs.passModel(own + 1, A.shape[0], A.nnz, *kind, 0.0, *columns, *(limits * scales), *matrix, continuous)
+    highs.run()
+    return highs, scales

@@ -1,0 +1,88 @@
+"""What `layer.diagnose` returns, and what a `SolveError` says of its cause."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dslc.errors import SolveError
+from dslc.program import Floats, Program, Shape
+from dslc.runtime.model.checks import describe_instance
+from dslc.runtime.simd.interrupts import in_background
+from dslc.status import Status
+
+SECONDS = 30.0  # for finding a cause, unless the layer has a time limit
+SECONDS_IN_ERROR = 2.0  # likewise, for the message of an error
+SHOWN = 40  # names in a text
+WITH_A_CAUSE = (Status.INFEASIBLE, Status.UNBOUNDED)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """How one instance ended, and why if it has no optimum.
+
+    Attributes:
+        conflict: If it is infeasible, constraints and bounds that cannot all hold.
+        ray: If it is unbounded, variables that can move together for ever while the objective improves.
+        minimal: The conflict is proved to vanish when any one of its members is left out.
+    """
+
+    status: Status
+    conflict: list[str] = field(default_factory=list)
+    ray: list[str] = field(default_factory=list)
+    minimal: bool = False
+
+    def __str__(self) -> str:
+        return "\n".join([f"status: {self.status.name.lower()}", *self.cause()])
+
+    def cause(self, every: bool = False) -> list[str]:
+        """Lines of text, with `every` name or only the first."""
+        names = self.conflict or self.ray
+        if not names:
+            return ["No cause could be found."] * (self.status in WITH_A_CAUSE)
+        if self.ray:
+            heading = "The objective improves without limit as these variables run away:"
+        elif len(names) == 1:
+            heading = "This cannot hold:"
+        elif self.minimal:
+            heading = f"These {len(names):,} cannot all hold, but without any one of them the others can:"
+        else:
+            heading = f"These {len(names):,} cannot all hold, and some of them may not be needed for that:"
+        shown = names if every else names[:SHOWN]
+        more = [f"and {len(names) - len(shown):,} more"] if len(shown) < len(names) else []
+        return [heading, *(f"  {line}" for line in [*shown, *more])]
+
+
+def add_cause(error: SolveError, program: Program, theta_at: Callable[[int], Floats], batch: Shape) -> None:
+    """Let the error's message explain its first infeasible or unbounded instance."""
+    index = next((index for index, status in error.failures.items() if status in WITH_A_CAUSE), None)
+    if index is None or len(index) != len(batch):  # under `vmap`, the index has further axes
+        return
+    row = int(np.ravel_multi_index(index, batch)) if batch else 0
+    theta, status = np.array(theta_at(row)), error.failures[index]
+
+    def find_cause() -> str:
+        lines = explain(program, theta, status, SECONDS_IN_ERROR).cause()
+        return "\n".join([f"In instance {describe_instance(row, batch)}:"] * bool(batch) + lines)
+
+    error.find_cause = find_cause
+
+
+def explain(program: Program, theta: Floats, status: Status, seconds: float | None) -> Diagnosis:
+    """For an instance that is known to have this status."""
+    if status not in WITH_A_CAUSE:
+        return Diagnosis(status)
+    from dslc.runtime.model.causes.conflict import find_conflict  # these load HiGHS
+    from dslc.runtime.model.causes.ray import find_ray
+
+    deadline = time.monotonic() + (seconds or SECONDS)
+
+    @np.errstate(all="ignore")
+    def search() -> Diagnosis:
+        if status == Status.UNBOUNDED:
+            return Diagnosis(status, ray=find_ray(program, theta, deadline))
+        conflict, minimal = find_conflict(program, theta, deadline)
+        return Diagnosis(status, conflict, minimal=minimal)
+
+    return in_background(search, lambda: None)  # as `integer/waiting.py` explains, HiGHS needs its own thread
