@@ -13,7 +13,9 @@ ROOT = Path(__file__).parents[1]
 FLOORS = [
     ["status", "files"],
     ["errors"],
-    ["program"],
+    ["program", "mistakes"],
+    ["limits"],
+    ["data"],
     ["runtime.simd"],
     ["runtime.linalg"],
     ["runtime.cones"],
@@ -23,7 +25,7 @@ FLOORS = [
     ["runtime.numpy", "compiler.presolve", "dsl"],
     ["runtime.torch", "runtime.jax"],
     ["runtime", "compiler.lower", "dsl.syntax"],
-    ["compiler.export", "dsl.data", "losses"],
+    ["compiler.export", "losses"],
     ["dsl.semantics", "dsl.solver_files"],
     ["sources"],
     ["front"],
@@ -95,7 +97,7 @@ def test_the_runtime_needs_neither_the_compiler_nor_the_language():
     reached = {
         _part(target).split(".")[0] for module in OWN if _within(module, "runtime") for target in OWN[module]
     }
-    assert reached == {"runtime", "program", "errors", "status", "files"}
+    assert reached == {"runtime", "data", "mistakes", "program", "errors", "status", "files"}
 
 
 @pytest.mark.parametrize("library", HOMES)

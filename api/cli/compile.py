@@ -11,7 +11,7 @@ import click
 
 from dslc.cli import options, terminal
 from dslc.cli.inputs import open_model
-from dslc.dsl.reading import opening
+from dslc.data.reading import opening
 from dslc.sources import SAVED
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dslc.cli.options import literal, split
-from dslc.dsl.reading import is_path
-from dslc.dsl.source import did_you_mean
+from dslc.data.reading import is_path
 from dslc.errors import InputError
+from dslc.mistakes import did_you_mean
 from dslc.sources import SAVED, read_model, trace_located
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ def _files(assignments: Sequence[str]) -> Iterator[tuple[str, object]]:
 
 
 def _bundle(file: str, option: str) -> Mapping[str, object]:
-    from dslc.dsl.data.files import load
+    from dslc.data.files import load
 
     if not file.lower().endswith((".json", ".npz")) or not isinstance(named := load(file), Mapping):
         raise click.BadParameter(
@@ -148,9 +148,9 @@ def read_instances(program: Program, assignments: Sequence[str]) -> Instances:
     """A parameter with one instance, or with only its default, is shared by all."""
     import numpy as np
 
-    from dslc.dsl.data.domain import axes_of
-    from dslc.dsl.data.matching import Target
-    from dslc.dsl.data.values import read_values
+    from dslc.data.domain import axes_of
+    from dslc.data.matching import Target
+    from dslc.data.values import read_values
 
     names = [parameter.name for parameter in program.parameters]
     sources = _unique(_parameter_sources(assignments, names), "--param")

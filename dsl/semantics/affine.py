@@ -16,10 +16,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from dslc import limits
 from dslc.compiler.biaffine import ROUNDING
 from dslc.compiler.frontend.building import named, shaped
-from dslc.dsl import limits
-from dslc.dsl.source import SourceError, Span
+from dslc.mistakes import SourceError, Span
 from dslc.program import Floats, Indices
 
 

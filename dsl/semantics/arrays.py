@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from dslc.dsl import limits
-from dslc.dsl.data.domain import Column, Domain, show
+from dslc import limits
+from dslc.data.domain import Column, Domain, show
 from dslc.dsl.semantics.affine import Affine, Vector, combine, merge, multiply, total
-from dslc.dsl.source import SourceError, Span
+from dslc.mistakes import SourceError, Span
 from dslc.program import Indices, Shape
 
 Axes: TypeAlias = tuple[Domain, ...]

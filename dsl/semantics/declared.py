@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from dslc.dsl.data.domain import Column, Domain, show, show_row
-from dslc.dsl.data.matching import Target
-from dslc.dsl.data.values import read_values
+from dslc.data.domain import Column, Domain, show, show_row
+from dslc.data.matching import Target
+from dslc.data.values import read_values
 from dslc.dsl.semantics.affine import Vector
 from dslc.dsl.semantics.arrays import Array, Axes, describe, shape_of, show_axes
 from dslc.dsl.semantics.evaluate import Evaluator
 from dslc.dsl.semantics.frames import Frame
 from dslc.dsl.semantics.loops import run_loops
-from dslc.dsl.source import SourceError, located
 from dslc.dsl.syntax import tree as s
+from dslc.mistakes import SourceError, located
 from dslc.program import Floats
 
 

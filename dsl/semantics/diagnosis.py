@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import cvxpy as cp
 
 from dslc.dsl.semantics.affine import Affine, Atom, Vector, decides, term
-from dslc.dsl.source import SourceError
+from dslc.mistakes import SourceError
 
 
 def _used(vector: Vector) -> Iterator[Atom]:

@@ -13,8 +13,8 @@ import numpy as np
 from dslc.compiler.canonical.convexity import CurvatureError
 from dslc.compiler.frontend.building import shaped
 from dslc.compiler.frontend.model import Model
-from dslc.dsl.data.domain import Domain, labels_of, show_row
-from dslc.dsl.data.sets import read_set, within
+from dslc.data.domain import Domain, labels_of, show_row
+from dslc.data.sets import read_set, within
 from dslc.dsl.semantics import diagnosis
 from dslc.dsl.semantics.affine import Affine, Atom, Vector, flat, to_cvxpy
 from dslc.dsl.semantics.arrays import Array, Axes, Value, align, check_size, describe, shape_of, show_axes
@@ -22,9 +22,9 @@ from dslc.dsl.semantics.declared import Declared
 from dslc.dsl.semantics.evaluate import Evaluator
 from dslc.dsl.semantics.frames import Frame
 from dslc.dsl.semantics.loops import run_loops
-from dslc.dsl.source import SourceError, Span, did_you_mean, located
 from dslc.dsl.syntax import tree as s
 from dslc.errors import ModelError
+from dslc.mistakes import SourceError, Span, did_you_mean, located
 from dslc.program import Floats, Labels
 
 SLACK = 1e-9  # how far a constraint on data alone may miss, relative to its size

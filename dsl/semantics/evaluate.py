@@ -6,17 +6,17 @@ from functools import partial, reduce
 
 import numpy as np
 
-from dslc.dsl import limits
-from dslc.dsl.data.domain import Columns, Domain, runs
-from dslc.dsl.data.numbering import Numbering
+from dslc import limits
+from dslc.data.domain import Columns, Domain, runs
+from dslc.data.numbering import Numbering
 from dslc.dsl.semantics import functions, indexing, operators
 from dslc.dsl.semantics.arrays import Array, Value, describe, interleave, stack
 from dslc.dsl.semantics.frames import Frame, RaggedError, common_length
 from dslc.dsl.semantics.loops import run_loops
 from dslc.dsl.semantics.values import as_array, as_domain, as_key, constant, list_of_labels
-from dslc.dsl.source import SourceError, located, plural
 from dslc.dsl.syntax import tree as s
 from dslc.dsl.syntax.signatures import CONSTANTS, REDUCTIONS, arguments_by_name, is_elementwise_extreme
+from dslc.mistakes import SourceError, located, plural
 from dslc.program import Flags, Indices
 
 

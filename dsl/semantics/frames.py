@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dslc.dsl.data.domain import Columns, show_row
-from dslc.dsl.source import SourceError, plural
+from dslc.data.domain import Columns, show_row
 from dslc.dsl.syntax import tree as s
+from dslc.mistakes import SourceError, plural
 from dslc.program import Indices
 
 

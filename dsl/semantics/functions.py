@@ -13,8 +13,8 @@ import numpy as np
 from dslc.dsl.semantics.affine import Affine, Vector, apply, merge, multiply, total
 from dslc.dsl.semantics.arrays import Array, Axes, align, describe, matmul, shape_of
 from dslc.dsl.semantics.operators import defined
-from dslc.dsl.source import SourceError, Span
 from dslc.dsl.syntax.signatures import ROUNDING
+from dslc.mistakes import SourceError, Span
 from dslc.program import Indices
 
 # The reductions that are not sums.

@@ -9,13 +9,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from dslc.dsl import limits
-from dslc.dsl.data.domain import Column, Columns, Domain, join, show, show_row
+from dslc import limits
+from dslc.data.domain import Column, Columns, Domain, join, show, show_row
 from dslc.dsl.semantics.arrays import Array, Axes, Value, check_size, show_axes
 from dslc.dsl.semantics.frames import Frame, common_length
 from dslc.dsl.semantics.values import as_array, as_domain, as_key
-from dslc.dsl.source import SourceError, located, plural
 from dslc.dsl.syntax import tree as s
+from dslc.mistakes import SourceError, located, plural
 from dslc.program import Indices
 
 Values: TypeAlias = Mapping[s.Node, Value]

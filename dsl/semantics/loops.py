@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
-from dslc.dsl.data.domain import Columns, Domain, between, join, runs
+from dslc.data.domain import Columns, Domain, between, join, runs
 from dslc.dsl.semantics.frames import Frame
-from dslc.dsl.source import SourceError, located
 from dslc.dsl.syntax import tree as s
+from dslc.mistakes import SourceError, located
 from dslc.program import Flags, Indices
 
 ORDERS = {"<": 1, "<=": 1, ">": -1, ">=": -1}  # the step that puts the smaller operand first

@@ -8,11 +8,11 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from dslc.dsl import limits
-from dslc.dsl.data.domain import Domain
+from dslc import limits
+from dslc.data.domain import Domain
 from dslc.dsl.semantics.affine import Affine, Vector, apply, decides, merge, multiply, to_cvxpy
 from dslc.dsl.semantics.arrays import Array, align, matmul
-from dslc.dsl.source import SourceError, Span
+from dslc.mistakes import SourceError, Span
 
 RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,

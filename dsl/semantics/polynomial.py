@@ -17,12 +17,12 @@ import scipy.sparse as sp
 import sympy
 from scipy.sparse.csgraph import connected_components
 
+from dslc import limits
 from dslc.compiler.definite import definiteness
 from dslc.compiler.frontend.building import assumed_symmetric, named
-from dslc.dsl import limits
-from dslc.dsl.data.domain import join, runs
+from dslc.data.domain import join, runs
 from dslc.dsl.semantics.affine import Affine, Atom, Vector, combine, decides, flat, multiply, to_cvxpy, total
-from dslc.dsl.source import SourceError, Span
+from dslc.mistakes import SourceError, Span
 from dslc.program import Flags, Floats, Indices
 
 ROUNDING = 1e-13  # a coefficient below this share of the terms that add up to it has cancelled

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dslc.dsl import limits
-from dslc.dsl.data.domain import Column, Columns, Domain
+from dslc import limits
+from dslc.data.domain import Column, Columns, Domain
 from dslc.dsl.semantics.arrays import Array, Value, common_rows, describe, stack
-from dslc.dsl.source import SourceError
+from dslc.mistakes import SourceError
 
 
 def constant(value: float | str) -> Array:

@@ -8,7 +8,7 @@ from array import array
 import numpy as np
 import scipy.sparse as sp
 
-from dslc.dsl.source import SourceError, shorten
+from dslc.mistakes import SourceError, shorten
 from dslc.program import Floats
 
 INFINITE = 1e20  # solvers write a limit that is absent as a number of this size or more

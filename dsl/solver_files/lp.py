@@ -9,7 +9,7 @@ from copy import copy
 from functools import partial
 
 from dslc.dsl.solver_files.listing import AT_LEAST, AT_MOST, BOTH, Listing, Malformed, number, unsupported
-from dslc.dsl.source import Source, SourceError, Span, located, shorten
+from dslc.mistakes import Source, SourceError, Span, located, shorten
 
 LETTER = r"[^\s\\:<>=+\-*^\[\]]"
 TOKEN = re.compile(

@@ -9,14 +9,14 @@ import cvxpy as cp
 import numpy as np
 
 from dslc.compiler.frontend.model import Model
-from dslc.dsl.data.domain import axes_of
-from dslc.dsl.data.matching import Target
-from dslc.dsl.data.values import read_values
-from dslc.dsl.reading import check_bytes, opening
+from dslc.data.domain import axes_of
+from dslc.data.matching import Target
+from dslc.data.reading import check_bytes, opening
+from dslc.data.values import read_values
 from dslc.dsl.solver_files.listing import Listing, Malformed
 from dslc.dsl.solver_files.lp import read_lp
 from dslc.dsl.solver_files.mps import read_mps
-from dslc.dsl.source import Source, SourceError
+from dslc.mistakes import Source, SourceError
 from dslc.program import Labels
 
 CHUNK = 2**24

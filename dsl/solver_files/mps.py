@@ -19,7 +19,7 @@ from dslc.dsl.solver_files.listing import (
     number,
     unsupported,
 )
-from dslc.dsl.source import Source, SourceError, Span, shorten
+from dslc.mistakes import Source, SourceError, Span, shorten
 
 ROW_SIDES = {"N": (), "G": AT_LEAST, "L": AT_MOST, "E": BOTH}
 BOUND_SIDES = {

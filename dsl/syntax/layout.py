@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from lark import Token
 
-from dslc.dsl import limits
-from dslc.dsl.source import Source, SourceError, Span
+from dslc import limits
+from dslc.mistakes import Source, SourceError, Span
 
 DECLARATIONS = ("size", "set", "data", "param", "var", "let")
 SENSES = ("minimize", "maximize", "minimise", "maximise")

@@ -11,12 +11,12 @@ from lark import Lark, Token
 from lark.exceptions import UnexpectedCharacters, UnexpectedToken, VisitError
 from lark.visitors import Transformer_NonRecursive
 
-from dslc.dsl import limits
-from dslc.dsl.reading import read_text
-from dslc.dsl.source import Source, SourceError, Span, did_you_mean, located
+from dslc import limits
+from dslc.data.reading import read_text
 from dslc.dsl.syntax import layout, typos
 from dslc.dsl.syntax import tree as s
 from dslc.dsl.syntax.scopes import check_scopes
+from dslc.mistakes import Source, SourceError, Span, did_you_mean, located
 
 KINDS = ("binary", "integer")
 Clauses = tuple[tuple[s.For, ...], tuple[s.Node, ...]]

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from dslc.dsl.source import SourceError, Span, did_you_mean, located
 from dslc.dsl.syntax import tree as s
 from dslc.dsl.syntax.signatures import CONSTANTS, check_call
+from dslc.mistakes import SourceError, Span, did_you_mean, located
 
 Scope = Mapping[str, Span | None]
 

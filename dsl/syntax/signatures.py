@@ -2,8 +2,8 @@
 
 from math import inf
 
-from dslc.dsl.source import SourceError, did_you_mean, plural
 from dslc.dsl.syntax import tree as s
+from dslc.mistakes import SourceError, did_you_mean, plural
 
 CONSTANTS = {"inf": inf, "True": True, "False": False}
 ELEMENTWISE = ("abs", "pos", "neg", "log", "exp", "entr", "sqrt")  # named as in CVXPY

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from dslc.dsl.source import Source, Span
+from dslc.mistakes import Source, Span
 
 
 @dataclass(frozen=True, eq=False)

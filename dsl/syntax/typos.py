@@ -2,8 +2,8 @@
 
 from lark import Token
 
-from dslc.dsl.source import Source, SourceError, Span, did_you_mean, shorten
 from dslc.dsl.syntax.layout import DECLARATIONS, SENSES, span_of
+from dslc.mistakes import Source, SourceError, Span, did_you_mean, shorten
 
 RESERVED = ("for", "in", "if", "else", "and", "or", "not")
 OPERANDS = ("NAME", "NUMBER", "STRING")

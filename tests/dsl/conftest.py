@@ -1,8 +1,8 @@
 import pytest
 
 from dslc.dsl.semantics.elaborate import elaborate
-from dslc.dsl.source import Source
 from dslc.dsl.syntax.parser import parse_model
+from dslc.mistakes import Source
 
 
 @pytest.fixture(scope="session")

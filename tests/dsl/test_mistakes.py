@@ -40,3 +40,13 @@ def test_a_long_line_is_cut_around_the_mistake(model_of):
     *_, line, carets = str(raised.value).splitlines()
     assert len(line) < 130
     assert line[carets.index("^")] == "y"
+
+
+def test_data_for_an_unknown_name_is_refused(model_of):
+    with pytest.raises(ModelError, match=r"`spaec`.* did you mean `space`"):
+        model_of("data space = 1\nvar x <= space\nmaximize x", spaec=2)
+
+
+def test_an_error_in_data_points_at_its_declaration(model_of):
+    with pytest.raises(ModelError, match=r'no value for "b"\n  --> model.dsl:2:1'):
+        model_of("set S\ndata d[S]\nvar x\nminimize x", S=["a", "b"], d={"a": 1})

@@ -8,10 +8,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from dslc import ModelError
-from dslc.dsl import limits
-from dslc.dsl.source import SourceError
+from dslc import ModelError, limits
 from dslc.dsl.syntax.latex import to_latex
+from dslc.mistakes import SourceError
 from dslc.sources import lower_located, read_model
 
 MODELS = Path(__file__).parents[2] / "examples" / "models"

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from dslc.dsl.data.matching import Target
-from dslc.dsl.data.sets import read_set
-from dslc.dsl.data.values import read_values
+from dslc.data.matching import Target
+from dslc.data.sets import read_set
+from dslc.data.values import read_values
 
 DOCS = Path(__file__).parents[3] / "docs"
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from dslc.dsl.semantics.affine import to_cvxpy
 from dslc.dsl.semantics.elaborate import Builder
-from dslc.dsl.source import Source
 from dslc.dsl.syntax.parser import parse
+from dslc.mistakes import Source
 
 RNG = np.random.default_rng(0)
 ARRAYS = {

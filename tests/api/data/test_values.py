@@ -11,10 +11,10 @@ import pytest
 import scipy.sparse as sp
 
 from dslc import ModelError
-from dslc.dsl.data.domain import Domain
-from dslc.dsl.data.matching import Target
-from dslc.dsl.data.values import read_values
-from tests.dsl.data.targets import (
+from dslc.data.domain import Domain
+from dslc.data.matching import Target
+from dslc.data.values import read_values
+from tests.api.data.targets import (
     BY_ARC,
     BY_BOTH,
     BY_FOOD,
@@ -104,8 +104,8 @@ def test_json(file, content, expected):
 
 READ_ALL = """
 import json, sys
-from dslc.dsl.data.values import read_values
-from tests.dsl.data.targets import BY_FOOD
+from dslc.data.values import read_values
+from tests.api.data.targets import BY_FOOD
 values = [read_values(source, BY_FOOD).tolist() for source in [[1.5, 2, 3], *sys.argv[1:]]]
 print(json.dumps([values, "pandas" in sys.modules]))
 """
@@ -152,13 +152,3 @@ def test_refused_files(file, name, content, message):
 def test_a_missing_file_gets_a_suggestion(file):
     with pytest.raises(ModelError, match=r"did you mean `table\.csv`"):
         read_values(file("").with_name("tables.csv"), BY_FOOD)
-
-
-def test_data_for_an_unknown_name_is_refused(model_of):
-    with pytest.raises(ModelError, match=r"`spaec`.* did you mean `space`"):
-        model_of("data space = 1\nvar x <= space\nmaximize x", spaec=2)
-
-
-def test_an_error_in_data_points_at_its_declaration(model_of):
-    with pytest.raises(ModelError, match=r'no value for "b"\n  --> model.dsl:2:1'):
-        model_of("set S\ndata d[S]\nvar x\nminimize x", S=["a", "b"], d={"a": 1})

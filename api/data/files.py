@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from dslc.dsl.data.sheet import Sheet
-from dslc.dsl.reading import SUFFIXES, TABLES, check_bytes, opening, read_text
-from dslc.dsl.source import SourceError
+from dslc.data.reading import SUFFIXES, TABLES, check_bytes, opening, read_text
+from dslc.data.sheet import Sheet
+from dslc.mistakes import SourceError
 
 
 def load(file: str | os.PathLike[str]) -> Any:

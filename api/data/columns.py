@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from itertools import islice, permutations
 
-from dslc.dsl.data.matching import Target, fold
-from dslc.dsl.data.sheet import Sheet
-from dslc.dsl.source import SourceError
+from dslc.data.matching import Target, fold
+from dslc.data.sheet import Sheet
+from dslc.mistakes import SourceError
 
 SAMPLE = 1000  # rows on which choices of key columns are compared
 CHOICES = 120

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from dslc import ModelError
-from dslc.dsl.data.sets import read_set
-from tests.dsl.data.targets import FOODS, NODES, SHOPS
+from dslc.data.sets import read_set
+from tests.api.data.targets import FOODS, NODES, SHOPS
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dslc.dsl import limits
-from dslc.dsl.source import SourceError, did_you_mean
+from dslc import limits
+from dslc.mistakes import SourceError, did_you_mean
 
 TABLES = (".csv", ".tsv", ".txt")
 SUFFIXES = (*TABLES, ".json", ".npy", ".npz")

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from dslc.dsl import limits
-from dslc.dsl.data.domain import Column, label_column
-from dslc.dsl.data.numerals import are_cells, are_truths, is_number, to_numbers
-from dslc.dsl.source import SourceError
+from dslc import limits
+from dslc.data.domain import Column, label_column
+from dslc.data.numerals import are_cells, are_truths, is_number, to_numbers
+from dslc.mistakes import SourceError
 from dslc.program import Flags, Indices
 
 PREAMBLE = 30  # rows that are searched for the header

@@ -1,7 +1,7 @@
 """Small sets, and declarations over them, for data to be read into."""
 
-from dslc.dsl.data.domain import Domain, columns_of
-from dslc.dsl.data.matching import Target
+from dslc.data.domain import Domain, columns_of
+from dslc.data.matching import Target
 
 
 def domain(name, *labels):

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from dslc.dsl import limits
-from dslc.dsl.data import files as datafiles
-from dslc.dsl.data.dataframes import is_default, is_frame, is_series, sheet_of
-from dslc.dsl.data.domain import Column, columns_of, show_row
-from dslc.dsl.data.matching import Target, fold
-from dslc.dsl.data.numerals import are_cells, are_truths, is_number, to_numbers
-from dslc.dsl.data.sheet import Sheet
-from dslc.dsl.data.tables import check_dates, read_table
-from dslc.dsl.reading import is_path
-from dslc.dsl.source import SourceError, did_you_mean, plural
+from dslc import limits
+from dslc.data import files as datafiles
+from dslc.data.dataframes import is_default, is_frame, is_series, sheet_of
+from dslc.data.domain import Column, columns_of, show_row
+from dslc.data.matching import Target, fold
+from dslc.data.numerals import are_cells, are_truths, is_number, to_numbers
+from dslc.data.reading import is_path
+from dslc.data.sheet import Sheet
+from dslc.data.tables import check_dates, read_table
+from dslc.mistakes import SourceError, did_you_mean, plural
 
 
 def read_values(source: Any, target: Target) -> Column:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from dslc.dsl.data import numbering
+from dslc.data import numbering
 
 COLUMNS = {
     "integers": np.array([7, 1, 7, 0, 10**12]),

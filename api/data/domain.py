@@ -12,9 +12,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from dslc.dsl.data.numbering import Numbering
-from dslc.dsl.limits import check_entries
-from dslc.dsl.source import SourceError, did_you_mean, shorten
+from dslc.data.numbering import Numbering
+from dslc.limits import check_entries
+from dslc.mistakes import SourceError, did_you_mean, shorten
 from dslc.program import Indices, Label, Labels, Shape
 
 Column: TypeAlias = NDArray[Any]  # numbers, or objects where there is text

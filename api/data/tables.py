@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from dslc.dsl.data.columns import column_named, key_columns
-from dslc.dsl.data.domain import Column
-from dslc.dsl.data.matching import Target, find, fold
-from dslc.dsl.data.numbering import Numbering
-from dslc.dsl.data.sheet import PREAMBLE, Sheet, numeric
-from dslc.dsl.source import SourceError, did_you_mean, plural
+from dslc.data.columns import column_named, key_columns
+from dslc.data.domain import Column
+from dslc.data.matching import Target, find, fold
+from dslc.data.numbering import Numbering
+from dslc.data.sheet import PREAMBLE, Sheet, numeric
+from dslc.mistakes import SourceError, did_you_mean, plural
 from dslc.program import Flags, Indices
 
 SUSPICIOUS_RUN = 10  # a first row that counts from 1 to this or more is unlikely to be values

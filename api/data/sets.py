@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from dslc.dsl import limits
-from dslc.dsl.data.columns import alike, key_columns
-from dslc.dsl.data.dataframes import is_frame, sheet_of
-from dslc.dsl.data.domain import Column, Columns, Domain, columns_of, show, show_row
-from dslc.dsl.data.matching import Target, find
-from dslc.dsl.data.sheet import PREAMBLE, Sheet, typed
-from dslc.dsl.data.values import open_source
-from dslc.dsl.source import SourceError, plural
+from dslc import limits
+from dslc.data.columns import alike, key_columns
+from dslc.data.dataframes import is_frame, sheet_of
+from dslc.data.domain import Column, Columns, Domain, columns_of, show, show_row
+from dslc.data.matching import Target, find
+from dslc.data.sheet import PREAMBLE, Sheet, typed
+from dslc.data.values import open_source
+from dslc.mistakes import SourceError, plural
 
 HEADINGS = ("name", "label", "id", "key", "index", "node", "item", "member", "element")
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from dslc.dsl.data.domain import Column, Columns, Domain, show, show_row
-from dslc.dsl.data.numbering import numbered
-from dslc.dsl.source import SourceError, plural
+from dslc.data.domain import Column, Columns, Domain, show, show_row
+from dslc.data.numbering import numbered
+from dslc.mistakes import SourceError, plural
 from dslc.program import Indices, Shape
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dslc.dsl.data.sheet import Sheet
+from dslc.data.sheet import Sheet
 
 if TYPE_CHECKING:
     import pandas as pd

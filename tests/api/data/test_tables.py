@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 from dslc import ModelError
-from dslc.dsl.data.domain import Domain
-from dslc.dsl.data.matching import Target
-from dslc.dsl.data.values import read_values
-from tests.dsl.data.targets import (
+from dslc.data.domain import Domain
+from dslc.data.matching import Target
+from dslc.data.values import read_values
+from tests.api.data.targets import (
     BY_ARC,
     BY_BOTH,
     BY_FOOD,

@@ -1,6 +1,6 @@
 """How large a model may be. Each limit is checked before the memory that it guards is taken."""
 
-from dslc.dsl.source import SourceError
+from dslc.mistakes import SourceError
 
 MODEL_BYTES = 4 * 2**20
 DATA_BYTES = 2**30  # a data, MPS or LP file, once unpacked

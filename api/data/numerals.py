@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from dslc.dsl.data.domain import Column, show
-from dslc.dsl.source import SourceError
+from dslc.data.domain import Column, show
+from dslc.mistakes import SourceError
 from dslc.program import Floats
 
 SYMBOLS = re.compile(r"[\s$€£¥]")
