@@ -62,6 +62,7 @@ def compile(
     variables: Any = None,
     *,
     data: Mapping[str, object] | None = None,
+    decimal: str | None = None,
     gp: bool = False,
     target: str = "hsd",
     framework: str = "torch",
@@ -74,6 +75,7 @@ def compile(
         parameters: The layer's inputs, as objects or by name. By default all, in order of declaration.
         variables: Its outputs, likewise. A list gives a named tuple, and a bare variable a tensor.
         data: The sets and constants that a `.dsl` file declares.
+        decimal: The decimal mark of the data files, "." or ",", where their numbers do not show it.
         gp: The problem is a geometric program, as for CVXPY's `solve(gp=True)`.
         target: The kind of layer.
         framework: Whose arrays it works on: "torch", "numpy" or "jax".
@@ -82,10 +84,13 @@ def compile(
     Raises:
         ModelError: The model is not one that dslc can compile.
     """
+    from dslc.data.context import reading
     from dslc.front import lower_model
     from dslc.runtime import build
 
-    return build(lower_model(model, parameters, variables, data, gp), target, framework, **options)
+    with reading(decimal=decimal):
+        program = lower_model(model, parameters, variables, data, gp)
+    return build(program, target, framework, **options)
 
 
 def __getattr__(name: str) -> Any:

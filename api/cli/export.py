@@ -36,7 +36,7 @@ def export(
     terminal.check_output(output, ".mps", ".mps.gz")
     opened = open_model(model, define, data)
     program = opened.program
-    instances = read_instances(opened.program, param)
+    instances = read_instances(opened, param)
     if instances.count > 1 if instance is None else instance >= instances.count:
         last = instances.count - 1
         raise InputError(f"an MPS file holds one instance: choose one from 0 to {last} with --instance")

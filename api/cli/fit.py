@@ -42,7 +42,7 @@ def fit(
     """
     check_layer_output(output, model)
     opened = open_model(model, define, data)
-    samples = read_instances(opened.program, param)
+    samples = read_instances(opened, param)
 
     from dslc.runtime.torch.projectnet.layer import ProjectNetLayer
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,14 +12,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dslc.cli.options import literal, split
+from dslc.data.context import current, reading
 from dslc.data.reading import is_path
 from dslc.errors import InputError
 from dslc.mistakes import did_you_mean
 from dslc.sources import SAVED, read_model, trace_located
 
 if TYPE_CHECKING:
+    from dslc.cli.instances import Instances
     from dslc.compiler.lower import Trace
-    from dslc.program import Floats, Program
+    from dslc.program import Program
     from dslc.program.schema import Saved
     from dslc.runtime import Layer
     from dslc.runtime.numpy.layer import NumpyLayer
@@ -32,6 +35,7 @@ class Opened:
     program: Program
     trace: Trace | None = None
     saved: Saved | None = None
+    declared: Sequence[str] = ()  # the names of a `.dsl` model that take values
 
     def layer(self, target: str | None = None, **options: Any) -> Layer:
         """A saved layer keeps its own target and weights, unless a target is named."""
@@ -53,8 +57,10 @@ class Opened:
 def open_model(source: str, defines: Sequence[str], files: Sequence[str]) -> Opened:
     data = _unique(_files(files), "--data") | _unique(_defines(defines), "-D")
     if not source.lower().endswith(SAVED):
-        trace = trace_located(read_model(source, data))
-        return Opened(source, _named_apart(trace.program), trace)
+        with _accounted():
+            model = read_model(source, data)
+        trace, tree = trace_located(model), getattr(model, "tree", None)
+        return Opened(source, _named_apart(trace.program), trace, declared=tree.takers if tree else ())
     if data:
         raise click.BadParameter("a saved layer holds its data already", param_hint="-D or --data")
     from dslc.runtime.frameworks import read
@@ -121,6 +127,7 @@ def _bundle(file: str, option: str) -> Mapping[str, object]:
         raise click.BadParameter(
             f"write NAME={file}; only a JSON object or NPZ file names its contents", param_hint=option
         )
+    current().note(file, ", ".join(f"`{name}`" for name in named))
     return named
 
 
@@ -136,37 +143,36 @@ def _parameter_sources(assignments: Sequence[str], names: list[str]) -> Iterator
             )
 
 
-@dataclass(frozen=True)
-class Instances:
-    """For each parameter its values, with a first axis of length `count`."""
+def read_instances(opened: Opened, assignments: Sequence[str]) -> Instances:
+    """A saved layer also takes later dates than those that it was compiled with."""
+    from dslc.cli.instances import join
+    from dslc.data.calls import target_of
+    from dslc.data.values import read_given
 
-    values: list[Floats]
-    count: int
-
-
-def read_instances(program: Program, assignments: Sequence[str]) -> Instances:
-    """A parameter with one instance, or with only its default, is shared by all."""
-    import numpy as np
-
-    from dslc.data.domain import axes_of
-    from dslc.data.matching import Target
-    from dslc.data.values import read_values
-
-    names = [parameter.name for parameter in program.parameters]
+    names = [parameter.name for parameter in opened.program.parameters]
     sources = _unique(_parameter_sources(assignments, names), "--param")
     for name in sources.keys() - names:
         known = did_you_mean(name, names) or f"the model has {', '.join(names) or 'none'}"
         raise InputError(f"`{name}` is not a parameter; {known}")
-    values = []
-    for p in program.parameters:
-        source = sources.get(p.name, p.default)
-        if source is None:
-            raise InputError(f"no value is given for the parameter `{p.name}`; pass `--param {p.name}=FILE`")
-        given = read_values(source, Target(p.name, axes_of(p.shape, p.labels), batch=True))
-        values.append(given if given.ndim > len(p.shape) else given[None])
-    counts = {name: len(value) for name, value in zip(names, values) if len(value) != 1}
-    if len(set(counts.values())) > 1 or 0 in counts.values():
-        found = ", ".join(f"`{name}` has {count}" for name, count in counts.items())
-        raise InputError(f"each parameter needs one instance, or as many as the others, but {found}")
-    count = max(counts.values(), default=1)
-    return Instances([np.broadcast_to(value, (count, *value.shape[1:])) for value in values], count)
+    given = {}
+    with _accounted([*names, *opened.declared]):
+        for p in opened.program.parameters:
+            source = sources.get(p.name, p.default)
+            if source is None:
+                raise InputError(
+                    f"no value is given for the parameter `{p.name}`; pass `--param {p.name}=FILE`"
+                )
+            one = read_given(source, target_of(p, later=opened.saved is not None))
+            given[p.name] = one if one.values.ndim > len(p.shape) else replace(one, values=one.values[None])
+    return join(given)
+
+
+@contextmanager
+def _accounted(names: Iterable[str] = ()) -> Iterator[None]:
+    """Say how the block read each file, even if it then fails."""
+    with reading(names) as context:
+        try:
+            yield
+        finally:
+            for line in context.take_account():
+                click.echo(line, err=True)

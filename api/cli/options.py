@@ -9,6 +9,8 @@ from typing import Any
 
 import click
 
+from dslc.data.context import reading
+
 
 class Exit(IntEnum):
     ERROR = 1
@@ -28,12 +30,19 @@ define = click.option(
     multiple=True,
     help="A size, set or constant: T=48, N=a,b,c or d=[1,2].",
 )
-data = click.option(
+_data = click.option(
     "--data",
     metavar="NAME=FILE",
     multiple=True,
-    help="A set or constant from a CSV, JSON, NPY or NPZ file. Commas join several names. "
+    help="A set or constant from a CSV, XLSX, Parquet, JSON, NPY or NPZ file. Commas join several names. "
     "Without NAME, all names in a JSON or NPZ file.",
+)
+_decimal = click.option(
+    "--decimal",
+    type=click.Choice([".", ","]),
+    expose_value=False,
+    callback=lambda command, _, mark: command.with_resource(reading(decimal=mark)),
+    help="The decimal mark of the data files, where their numbers do not show it.",
 )
 param = click.option(
     "--param",
@@ -43,6 +52,11 @@ param = click.option(
     help="A parameter's values from a file, or written out.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
+
+
+def data(command: Any) -> Any:
+    """`--data`, and `--decimal`, which holds for all that the command reads."""
+    return _data(_decimal(command))
 
 
 def output(description: str, required: bool = False) -> Any:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from dslc.cli import terminal
-from dslc.cli.inputs import Instances
+from dslc.cli.instances import Instances
 from dslc.compiler.origins import Origin
 from dslc.errors import InputError
 from dslc.program import Constraint, Floats, Program, Variable

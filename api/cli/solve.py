@@ -50,7 +50,7 @@ def solve(
     if output:
         terminal.check_output(output, ".csv")
     opened = open_model(model, define, data)
-    instances = read_instances(opened.program, param)
+    instances = read_instances(opened, param)
 
     from dslc.cli import results
 

@@ -1,56 +1,160 @@
-"""Telling which column of a table is which, by its heading or by what it holds."""
+"""A table's header and body, and which of its columns holds what."""
 
-import re
+from __future__ import annotations
+
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice, permutations
 
-from dslc.data.matching import Target, fold
-from dslc.data.sheet import Sheet
-from dslc.mistakes import SourceError
+import numpy as np
 
-SAMPLE = 1000  # rows on which choices of key columns are compared
+from dslc.data.context import current
+from dslc.data.domain import Column, Domain, show
+from dslc.data.headings import SPANS, STEPS, alike, counts, spelling
+from dslc.data.matching import Target, find, fold
+from dslc.data.moments import is_moment, readings
+from dslc.data.numbering import numbered
+from dslc.data.sheet import SAMPLE, Sheet
+from dslc.mistakes import SourceError, did_you_mean
+
+ROWS = 1000  # on which choices of key columns are compared
 CHOICES = 120
 ARC_ENDS = (("from", "to"), ("source", "target"), ("origin", "destination"), ("tail", "head"))
 
 
-def alike(first: object, second: object) -> bool:
-    """Whether two words are the same but for case and a plural ending."""
-    words = fold(first), fold(second)
-    stems = [re.sub(r"(ies|es|s|e|y)$", "", word) for word in words]
-    return words[0] == words[1] or (stems[0] == stems[1] and len(stems[0]) > 1)
+@dataclass(frozen=True)
+class Table:
+    headings: Column  # all empty if there is no header
+    body: Sheet
+
+    @staticmethod
+    def of(sheet: Sheet, headed: bool) -> Table:
+        if headed and len(sheet.cells) == 1:
+            raise SourceError(f"{sheet.origin} has a header, but no rows")
+        return (
+            Table(sheet.cells[0], sheet[1:, :]) if headed else Table(np.full(sheet.width, "", object), sheet)
+        )
+
+    @property
+    def headed(self) -> bool:
+        return bool((self.headings != "").any())
+
+    @property
+    def origin(self) -> str:
+        return self.body.origin
+
+    @cached_property
+    def words(self) -> list[str]:
+        return list(map(spelling, self.headings))
+
+    @cached_property
+    def values(self) -> list[int]:
+        """The columns of numbers, except those that number the rows."""
+        numbers, first = self.body.number_columns, self.body.cells[:SAMPLE, 0]
+        numbers[0] &= not (self.headed and self.headings[0] == "") and not all(map(is_moment, first))
+        return [int(k) for k in np.flatnonzero(numbers) if self.words[k] not in STEPS + SPANS]
+
+    def show(self, columns: Sequence[int]) -> str:
+        names = [show(self.headings[k]) if self.headings[k] != "" else f"column {k + 1}" for k in columns]
+        return ", ".join(names if len(names) < 5 else [names[0], "...", names[-1]])
+
+    def is_declared(self, column: int) -> bool:
+        """Whether it is headed like a `data` or `param`."""
+        return self.words[column] in map(fold, current().names)
+
+    @property
+    def has_declared(self) -> bool:
+        return any(map(self.is_declared, range(len(self.headings))))
+
+    def take_unnamed(self, columns: Sequence[int], name: str) -> int:
+        """The one column that is left for a declaration, which must not be another's."""
+        if len(columns) != 1:
+            found = "several columns" if columns else "no column"
+            cause = f"{self.origin} has {found} of values, and none is headed `{name}`"
+            raise SourceError(cause, did_you_mean(name, map(str, self.headings)) or "head the right one so")
+        (column,) = columns
+        taker = current().takers.setdefault((self.origin, self.words[column]), name) if self.headed else name
+        if taker != name or self.is_declared(column):
+            owner = self.words[column] if taker == name else taker
+            cause = f"{self.origin} has no column for `{name}`: {self.show(columns)} holds `{owner}`"
+            raise SourceError(cause, f"add a column headed `{name}`")
+        return column
+
+    def label_columns(self, free: Sequence[int], target: Target) -> Sequence[int]:
+        """The columns that name the most of the target's entries. Headings settle a tie, and then order."""
+        rows, candidates = self.body.cells[:ROWS], self._in_likely_order(free, target)
+        choices = list(islice(permutations(candidates, target.arity), CHOICES))
+
+        def score(choice: Sequence[int]) -> tuple[int, int, int]:
+            flat = target.locate([rows[:, k] for k in choice])
+            parts = sum((find(part, [rows[:SAMPLE, k]]) >= 0).sum() for part, k in zip(target.parts, choice))
+            return len(set(flat[flat >= 0])), int((flat >= 0).sum()), int(parts)
+
+        if not choices or score(choices[0])[0] == min(len(rows), target.size):
+            return choices[0] if choices else ()
+        return max(choices, key=score)
+
+    def _in_likely_order(self, free: Sequence[int], target: Target) -> list[int]:
+        columns = sorted(free, key=lambda k: (self.is_declared(k), self.headings[k] == ""))
+        for names in ([axis.name for axis in target.axes], *ARC_ENDS):
+            chosen = [k for name in names for k in columns if name and alike(self.headings[k], name)]
+            if len(set(chosen)) == len(chosen) == target.arity:
+                return chosen + [k for k in columns if k not in chosen]
+        return columns
+
+    def order_column(self, free: Sequence[int], axis: Domain) -> int | None:
+        """The column that puts rows in order along an axis without labels."""
+        ranks = {k: rank for k in free if (rank := self._rank(k, axis)) is not None}
+        return min(ranks, key=ranks.__getitem__, default=None)
+
+    def _rank(self, column: int, axis: Domain) -> int | None:
+        distinct, word = numbered(self.body.cells[:, column]).values, self.words[column]
+        if self.is_declared(column) or (len(distinct) == 1 < axis.size and len(self.body.cells) > 1):
+            return None
+        dates = readings(distinct[:SAMPLE])
+        signs = (
+            lambda: axis.name and alike(word, axis.name),
+            lambda: dates and dates[0].timed,
+            lambda: word in STEPS,
+            lambda: dates and column not in self.values,
+            lambda: word in SPANS and len(distinct) == axis.size,
+            lambda: (
+                len(distinct) == axis.size
+                and counts(distinct)
+                and (column == 0 or len(distinct) < len(self.body.cells) or "0" in map(fold, distinct))
+            ),
+            lambda: (
+                len(distinct) == axis.size
+                and column not in self.values
+                and (column == 0 or len(distinct) < len(self.body.cells))
+            ),
+        )
+        return next((rank for rank, sign in enumerate(signs) if sign()), None)
+
+    def key_columns(self, free: Sequence[int], target: Target) -> list[int | None]:
+        """For each part of the target's labels its column, or None."""
+        labelled = replace(
+            target, axes=tuple(axis for axis in target.axes if self._goes_by_label(free, axis, target))
+        )
+        found = list(self.label_columns(free, labelled)) if labelled.axes else []
+        left, keys = [k for k in free if k not in found], list[int | None]()
+        for axis in target.axes:
+            if axis in labelled.axes:
+                keys += [found.pop(0) if found else None for _ in axis.columns]
+            else:
+                keys.append(self.order_column(left, axis))
+                left = [k for k in left if k != keys[-1]]
+        return keys
+
+    def _goes_by_label(self, free: Sequence[int], axis: Domain, target: Target) -> bool:
+        """An axis of dates goes by order if the table has other dates, and the target takes those."""
+        if not (axis.given and takes_other_dates(axis, target)):
+            return bool(axis.given)
+        return any(
+            (find(axis, [self.body.cells[:, k]]) >= 0).all() for k in free if is_moment(self.body.cells[0, k])
+        )
 
 
-def column_named(sheet: Sheet, name: str) -> int | None:
-    """The column that is headed `name`, perhaps with spaces for underscores or a unit in brackets."""
-    headings = sheet.cells[0] if sheet.headed is not False else ()
-    spellings = [re.sub(r" ?\(.*\)$| \[.*\]$", "", fold(heading)).replace(" ", "_") for heading in headings]
-    matches = [k for k, spelling in enumerate(spellings) if spelling == fold(name)]
-    matches = [k for k in matches if headings[k] == name] or matches
-    if len(matches) > 1:
-        raise SourceError(f"{sheet.origin} has {len(matches)} columns called `{name}`", "keep one")
-    return matches[0] if matches else None
-
-
-def key_columns(sheet: Sheet, headed: bool, candidates: list[int], target: Target) -> Sequence[int]:
-    """The columns that name the most of the target's entries. Headings settle a tie."""
-    rows = sheet.cells[int(headed) :][:SAMPLE]
-    candidates = _in_likely_order(sheet, candidates, target) if headed else candidates
-    choices = list(islice(permutations(candidates, target.arity), CHOICES))
-
-    def score(choice: Sequence[int]) -> tuple[int, int]:
-        flat = target.locate([rows[:, k] for k in choice])
-        return len(set(flat[flat >= 0])), int((flat >= 0).sum())
-
-    if not choices or score(choices[0])[0] == min(len(rows), target.size):
-        return choices[0] if choices else ()
-    return max(choices, key=score)
-
-
-def _in_likely_order(sheet: Sheet, columns: list[int], target: Target) -> list[int]:
-    """Columns that are headed like the axes or like the ends of an arc come first, and unheaded ones last."""
-    headings = sheet.cells[0]
-    for names in ([axis.name for axis in target.axes], *ARC_ENDS):
-        chosen = [k for name in names for k in columns if name and alike(headings[k], name)]
-        if len(set(chosen)) == len(chosen) == target.arity:
-            return chosen + [k for k in columns if k not in chosen]
-    return sorted(columns, key=lambda k: headings[k] == "")
+def takes_other_dates(axis: Domain, target: Target) -> bool:
+    return target.later and axis.arity == 1 and any(each.dated for each in readings(axis.columns[0]))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dslc.data.domain import Column
 from dslc.data.sheet import Sheet
 
 if TYPE_CHECKING:
@@ -33,12 +34,21 @@ def is_default(index: pd.Index) -> bool:
     return range(index.start, index.stop, index.step) == range(len(index))
 
 
+def cells_of(frame: pd.DataFrame) -> Column:
+    """A column of dates becomes text, which has no time of day if all are at midnight."""
+    cells = np.empty(frame.shape, object)
+    for k, (_, column) in enumerate(frame.items()):
+        cells[:, k] = (column.astype(str) if column.dtype.kind == "M" else column).to_numpy(object)
+        cells[column.isna().to_numpy(), k] = None
+    return cells
+
+
 def sheet_of(frame: pd.DataFrame, origin: str) -> Sheet:
     """An index other than 0, 1, 2, ... becomes the first columns."""
     names = frame.columns.to_flat_index()
     header = ["" if missing else name for name, missing in zip(names, names.isna())]
-    body = frame.to_numpy(object)
+    body = cells_of(frame)
     if not is_default(frame.index):
         header = [name or "" for name in frame.index.names] + header
-        body = np.hstack([frame.index.to_frame().to_numpy(object), body])
+        body = np.hstack([cells_of(frame.index.to_frame()), body])
     return Sheet.of(body, None if is_default(frame.columns) else header, origin)

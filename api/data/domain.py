@@ -110,6 +110,7 @@ class Domain:
     given: Columns | None = None
     name: str = ""
     superset: tuple[Domain, ...] = ()  # the labels that each part may be, if they were declared
+    kind: str = ""  # the declared set or size that it is the whole of
 
     @staticmethod
     def of(columns: Sequence[Column], name: str = "") -> Domain:

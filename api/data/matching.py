@@ -5,21 +5,25 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from dslc.data.domain import Column, Columns, Domain, show, show_row
+from dslc.data.moments import is_moment, readings
 from dslc.data.numbering import numbered
 from dslc.mistakes import SourceError, plural
 from dslc.program import Indices, Shape
+
+WHOLE = re.compile(r"-?\d+\.0+")
 
 
 def fold(label: Any) -> str:
     """The spelling that a label shares with its variants: `" Bread"` with `"bread"`, `"1.0"` with 1."""
     text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
-    return text.partition(".")[0] if re.fullmatch(r"-?\d+\.0+", text) else text
+    return text.partition(".")[0] if WHOLE.fullmatch(text) else text
 
 
 def _words(text: str) -> tuple[str, ...]:
@@ -39,7 +43,21 @@ def respell(keys: Column, labels: Column) -> Column:
     exact, folded = set(known), _unambiguous((fold(label), label) for label in known)
     distinct = numbered(keys)
     spelt = (key if key in exact else folded.get(fold(key), key) for key in distinct.values.tolist())
-    return np.fromiter(spelt, object, len(distinct.values))[distinct.codes]
+    found = np.fromiter(spelt, object, len(distinct.values))
+    return (found if exact.issuperset(found) else _same_moments(found, known))[distinct.codes]
+
+
+def _same_moments(keys: Column, labels: list[Any]) -> Column:
+    """Dates and times as the labels that spell them another way, if one reading of each matches most."""
+    dates = np.fromiter(map(is_moment, keys), bool, len(keys)) if labels and is_moment(labels[0]) else []
+    matches = set()
+    for own, given in product(readings(labels), readings(keys[dates])) if any(dates) else ():
+        by_time = _unambiguous(zip(own.seconds.tolist(), labels))
+        matches.add(tuple(map(by_time.get, given.seconds.tolist())))
+    best = sorted(matches, key=lambda match: match.count(None))
+    if best and all(other.count(None) > best[0].count(None) for other in best[1:]):
+        keys[dates] = [key if label is None else label for key, label in zip(keys[dates], best[0])]
+    return keys
 
 
 def find(axis: Domain, keys: Sequence[Column]) -> Indices:
@@ -56,6 +74,8 @@ class Target:
     axes: tuple[Domain, ...]
     batch: bool = False
     text: bool = False  # the values may be labels
+    fill: float | None = None  # the value of the entries that the data leaves out
+    later: bool = False  # an axis of dates also takes the same times on other days
 
     @property
     def shape(self) -> Shape:
@@ -102,7 +122,11 @@ class Target:
     @cached_property
     def parts(self) -> list[Domain]:
         """The labels that each part of a key can be."""
-        return [Domain.of([column]).distinct() for axis in self.axes for column in axis.columns]
+        return [
+            axis if axis.arity == 1 else Domain.of([column]).distinct()
+            for axis in self.axes
+            for column in axis.columns
+        ]
 
     @cached_property
     def _headings(self) -> dict[Any, int]:
@@ -122,6 +146,8 @@ class Target:
             keys = (spell(text) for text in texts for spell in (str, fold, _words))
             return next((self._headings[key] for key in keys if key in self._headings), -1)
 
+        if self.arity == 1 and self.labelled:
+            headings = respell(np.fromiter(headings, object, len(headings)), self.columns[0])
         return np.array([locate(heading) for heading in headings], np.int64)
 
     def require_headings(self, headings: Sequence[Any] | Column) -> Indices:
@@ -136,15 +162,27 @@ class Target:
         cause = f"the data for `{self.name}` has the label {label}, which is not in {axis.title}"
         return SourceError(cause, advice)
 
-    def place(self, flat: Indices, values: Column) -> Column:
-        """Put `values[k]` at entry `flat[k]`. Every entry must be given once."""
+    def place(self, flat: Indices, values: Column, instance: str = "") -> Column:
+        """Put `values[k]` at entry `flat[k]`. Each entry is given once, or else takes the fill."""
         counts = np.bincount(flat, minlength=self.size)
+        about = f"the data for `{self.name}`" + (instance and f" in {instance}")
         if (counts > 1).any():
-            entry = show_row(self.columns, counts.argmax())
-            raise SourceError(f"the data for `{self.name}` has {entry} more than once", "keep one")
-        if not counts.all():
+            raise SourceError(
+                f"{about} has {show_row(self.columns, counts.argmax())} more than once", "keep one"
+            )
+        if not counts.all() and self.fill is None:
             missing = np.flatnonzero(counts == 0)
             more = f" and {plural(len(missing) - 1, 'other')}" if len(missing) > 1 else ""
-            cause = f"the data for `{self.name}` has no value for {show_row(self.columns, missing[0])}{more}"
-            raise SourceError(cause, "give one for every label")
-        return values[np.argsort(flat)].reshape(*self.shape, *values.shape[1:])
+            cause = f"{about} has no value for {show_row(self.columns, missing[0])}{more}"
+            raise SourceError(cause, "give one for every label, or add `else 0` to the declaration")
+        placed = np.full((self.size, *values.shape[1:]), self.fill or 0, values.dtype)
+        placed[flat] = values
+        return placed.reshape(*self.shape, *values.shape[1:])
+
+
+@dataclass(frozen=True)
+class Given:
+    """A declaration's values. Several instances make one more axis in front, and may have `labels`."""
+
+    values: Column
+    labels: tuple[str, ...] | None = None

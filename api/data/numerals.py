@@ -10,11 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from dslc.data.context import current
 from dslc.data.domain import Column, show
+from dslc.data.numbering import numbered
 from dslc.mistakes import SourceError
-from dslc.program import Floats
+from dslc.program import Flags, Floats
 
-SYMBOLS = re.compile(r"[\s$€£¥]")
+SYMBOLS = re.compile(r"[\s$€£¥₹]")
+UNIT = re.compile(
+    r"(?<=[\d\s$€£])(?:eur|usd|gbp|chf|kg|km|[kmg]wh?|pcs|units|(?<=\s)(?:[thl]|min))?(?:/[a-z]+)?$"
+)
+ACCOUNTING_ZERO = re.compile(r"[$€£¥₹]\s*-|-\s*[$€£¥₹]")
+TUPLE = re.compile(r"\(\d+(?:, ?\d+)+\)")
 GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 WORDS = {"true": "1", "false": "0", "∞": "inf", "-∞": "-inf"}
 
@@ -29,6 +36,10 @@ def _spelling(thousands: str, point: str) -> re.Pattern[str]:
 SPELLINGS = {".": _spelling(",", "."), ",": _spelling(".", ",")}
 
 
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).strip().casefold().replace("\N{MINUS SIGN}", "-")
+
+
 def readings(cell: Any) -> dict[str, float]:
     """The cell's value for each decimal mark with which it is a number."""
     if not isinstance(cell, str):
@@ -36,10 +47,15 @@ def readings(cell: Any) -> dict[str, float]:
             if isinstance(cell, Real | np.bool_) and not math.isnan(cell):
                 return dict.fromkeys(SPELLINGS, float(cell))
         return {}
-    text = unicodedata.normalize("NFKC", cell).strip().casefold().replace("\N{MINUS SIGN}", "-")
-    text = SYMBOLS.sub("", re.sub(r"(?<=\d)\s(?=\d)", "'", WORDS.get(text, text)))
-    if text.startswith("(") and text.endswith(")") and "," not in text:  # an accountant's minus
+    text = _plain(cell)
+    text = "0" if ACCOUNTING_ZERO.fullmatch(text) else UNIT.sub("", WORDS.get(text, text), count=1)
+    if text.startswith("(") and ", " in text:
+        return {}
+    text = SYMBOLS.sub("", re.sub(r"(?<=\d)\s(?=\d)", "'", text))
+    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = "-" + text[1:-1]
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
     text, divisor = (text[:-1], 100) if text.endswith("%") else (text, 1)
     return {
         point: float(re.sub(rf"[^\w+\-{point}]", "", text).replace(",", ".")) / divisor
@@ -59,33 +75,68 @@ def are_truths(cells: Column) -> bool:
 
 
 def is_number(cell: Any) -> bool:
-    return bool(readings(cell))
+    """Whether a cell can only be meant as a number. `(1,2)` may be a label."""
+    return bool(readings(cell)) and not (isinstance(cell, str) and TUPLE.fullmatch(cell))
 
 
-def to_numbers(cells: Column, where: Callable[[int], str], point_is_decimal: bool = True) -> Floats:
-    """Read cells that share one decimal mark. `where(k)` says where flat cell k came from."""
-    flat = cells.ravel()
-    try:
-        numbers = flat.astype(float)
-        if not np.isnan(numbers).any() and (point_is_decimal or not any("." in str(cell) for cell in flat)):
+def numeric(cells: Column) -> Flags:
+    return np.frompyfunc(is_number, 1, 1)(cells).astype(bool)
+
+
+def shown_mark(cells: Column) -> str | None:
+    """The decimal mark, if some cells can be read with only that one."""
+    marks = {next(iter(found)) for cell in cells.flat if len(found := readings(cell)) == 1}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def to_numbers(cells: Column, where: Callable[[int], str], usual: str | None = ".") -> Floats:
+    """Read cells that share one decimal mark. `where(k)` says where flat cell k came from.
+
+    Where the cells do not show the mark, and the user has not stated it, `usual` is taken.
+    """
+    flat, stated = cells.ravel(), current().decimal
+    with suppress(ValueError, TypeError, OverflowError):
+        numbers = _quickly(flat, stated or usual)
+        if not np.isnan(numbers).any():
             return numbers.reshape(cells.shape)
-    except (ValueError, TypeError, OverflowError):
-        pass
-    options = [readings(cell) for cell in flat]
-    for k, option in enumerate(options):
-        if not option:
-            empty = flat[k] is None or flat[k] == "" or flat[k] != flat[k]
-            raise SourceError(
-                f"{where(k)} has no value" if empty else f"{where(k)} is {show(flat[k])}, not a number"
-            )
-    marks = [mark for mark in SPELLINGS if all(mark in option for option in options)]
+    distinct = numbered(flat)
+
+    def refuse(k: int, cause: str, remedy: str = "") -> SourceError:
+        cell, place = distinct.values[k], where(int((distinct.codes == k).argmax()))
+        empty = cell is None or cell == "" or cell != cell
+        return SourceError(f"{place} has no value" if empty else f"{place} is {show(cell)}, {cause}", remedy)
+
+    options = []
+    for k, cell in enumerate(distinct.values):
+        options.append(readings(cell))
+        if not options[-1]:
+            raise refuse(k, "not a number")
+    units = [_unit(cell) for cell in distinct.values]
+    if len(kinds := list(filter(None, dict.fromkeys(units)))) > 1:
+        raise refuse(units.index(kinds[1]), f"but others are in {kinds[0]}", "use one unit")
+    marks = [mark for mark in stated or SPELLINGS if all(mark in option for option in options)]
     if not marks:
-        k = next(k for k, option in enumerate(options) if "." not in option)
-        raise SourceError(
-            f"{where(k)} is {show(flat[k])}, but others have a decimal point", "use one decimal mark"
-        )
-    for k, option in enumerate(options):
-        if option[marks[0]] != option[marks[-1]] and not (point_is_decimal and "," not in flat[k]):
-            cause = f"{where(k)} is {show(flat[k])}, which could be {option['.']:.15g} or {option[',']:.15g}"
-            raise SourceError(cause, "leave out thousands separators, or add a 0 to the decimals")
-    return np.array([option[marks[0]] for option in options]).reshape(cells.shape)
+        k = next(k for k, option in enumerate(options) if (stated or ".") not in option)
+        cause = f'but the decimal mark is "{stated}"' if stated else "but others have a decimal point"
+        raise refuse(k, cause, "use one decimal mark")
+    for k, option in enumerate(options if len(marks) > 1 else ()):
+        if option["."] != option[","] and not (usual == "," or (usual and usual in distinct.values[k])):
+            cause = f"which could be {option['.']:.15g} or {option[',']:.15g}"
+            raise refuse(k, cause, 'state the decimal mark, with `--decimal .` or `decimal="."`')
+    mark = usual if usual in marks else marks[0]
+    return np.array([option[mark] for option in options])[distinct.codes].reshape(cells.shape)
+
+
+def _unit(cell: Any) -> str:
+    match = UNIT.search(text := _plain(str(cell)))
+    return (match[0] if match else "") or "".join(SYMBOLS.findall(text)).strip()
+
+
+def _quickly(flat: Column, mark: str | None) -> Floats:
+    """Plain numbers, read in C. It raises for any others."""
+    if mark == "." or flat.dtype != object:
+        return flat.astype(float)
+    text = "\n".join(map(str, flat))
+    if "." in text or text.count("\n") != len(flat) - 1 or (mark is None and "," in text):
+        raise ValueError
+    return np.array(text.replace(",", ".").split("\n"), object).astype(float)

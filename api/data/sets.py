@@ -1,6 +1,7 @@
 """The members of a set, from Python objects and files."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -8,28 +9,36 @@ from typing import Any
 import numpy as np
 
 from dslc import limits
-from dslc.data.columns import alike, key_columns
+from dslc.data.columns import Table
+from dslc.data.context import current
 from dslc.data.dataframes import is_frame, sheet_of
 from dslc.data.domain import Column, Columns, Domain, columns_of, show, show_row
-from dslc.data.matching import Target, find
-from dslc.data.sheet import PREAMBLE, Sheet, typed
-from dslc.data.values import open_source
+from dslc.data.headings import alike, counts
+from dslc.data.margins import without_total
+from dslc.data.matching import Target, find, fold
+from dslc.data.moments import is_moment, moments
+from dslc.data.reading import is_path
+from dslc.data.sheet import Sheet, are_values, typed
+from dslc.data.values import open_source, origin_of
 from dslc.mistakes import SourceError, plural
 
-HEADINGS = ("name", "label", "id", "key", "index", "node", "item", "member", "element")
+HEADINGS = ("name", "label", "id", "key", "index", "node", "item", "member", "element", "product", "sku")
 
 
 def read_set(source: Any, name: str, factors: Sequence[Domain]) -> Domain:
     """An ordered set. If there are `factors`, it must lie in their product."""
-    columns = _members(open_source(source, Target(name, ())), name, factors)
+    origin = origin_of(source, name)
+    columns = _members(open_source(source, Target(name, ())), name, factors, origin)
+    if is_path(source) and not current().mentions(origin, name):
+        current().note(origin, f"`{name}`, {plural(len(columns[0]), 'member')}")
     return within(Domain(len(columns[0]), columns), name, factors)
 
 
-def _members(source: Any, name: str, factors: Sequence[Domain]) -> Columns:
+def _members(source: Any, name: str, factors: Sequence[Domain], origin: str) -> Columns:
     if isinstance(source, list) and source and all(isinstance(item, Mapping) for item in source):
-        source = Sheet.of_records(source, f"the table for `{name}`")
+        source = Sheet.of_records(source, origin)
     if is_frame(source):
-        source = sheet_of(source, f"the table for `{name}`")
+        source = sheet_of(source, origin)
     if isinstance(source, Sheet):
         superset = Target(name, tuple(factors))
         return _tuples(source, superset) if superset.arity > 1 else (_labels(source, superset),)
@@ -69,7 +78,7 @@ def within(members: Domain, name: str, factors: Sequence[Domain]) -> Domain:
             cause = f"`{name}` has {show_row(own, row)}{where}, which is not in {factor.title}"
             raise SourceError(cause, factor.advice(own[0][row]))
         spelt += factor.take(at).columns
-    domain = Domain(members.size, tuple(spelt) or columns, name, tuple(superset.parts))
+    domain = Domain(members.size, tuple(spelt) or columns, name, tuple(superset.parts), name)
     if not (firsts := domain.numbering.firsts()).all():
         remedy = "list each member once" + ("" if factors else f"; for pairs, write `set {name} in A * B`")
         raise SourceError(f"`{name}` has {show_row(domain.columns, firsts.argmin())} twice", remedy)
@@ -77,41 +86,89 @@ def within(members: Domain, name: str, factors: Sequence[Domain]) -> Domain:
 
 
 def _labels(sheet: Sheet, superset: Target) -> Column:
-    """The column that is headed like the set, or else the first."""
-    if len(sheet.cells) == 1:
-        return typed(sheet.cells[0])
-    if place := _heading(sheet, superset.name):
-        row, column = place
-        labels = typed([cell for cell in sheet.cells[row + 1 :, column] if cell != ""])
-        return Domain.of([labels]).distinct().columns[0] if sheet.width > 1 else labels
-    first_is_known = superset.axes and superset.locate([sheet.cells[:1, 0]])[0] >= 0
-    headed = sheet.has_header or (bool(superset.axes) and sheet.width > 1 and not first_is_known)
-    row_numbers = headed and sheet.width > 1 and sheet.cells[:2, 0].tolist() == ["", "0"]
-    return typed(sheet.cells[int(headed) :, int(row_numbers)])
+    """The column that is headed like the set, or else the first. Dates are put in order of time."""
+    name, top = superset.name, sheet.cells[0]
+    headings = (
+        [k for k, cell in enumerate(top) if _is_heading(cell, name)] if sheet.headed is not False else []
+    )
+    if len(sheet.cells) == 1 and not (sheet.headed or headings or Table(top, sheet).has_declared):
+        sheet.note(f"`{name}` from its one row, {plural(sheet.width, 'member')}")
+        return typed(top)
+    table = Table.of(sheet, bool(headings) or _is_headed(sheet, superset))
+    table = replace(table, body=without_total(table.body, lambda word: _is_member(word, superset)))
+    column = headings[0] if headings else _first_column(table)
+    cells = table.body.cells[:, column] if headings else table.body.labels(column)
+    members = Domain.of([typed(cells[cells != ""])])
+    if not members.size:
+        raise SourceError(f"{sheet.origin} has no labels in {table.show([column])}")
+    if sheet.width > 1 and headings:
+        members = members.distinct()
+    elif sheet.width > 1 and not (firsts := members.numbering.firsts()).all():
+        twice = show_row(members.columns, firsts.argmin())
+        cause = f"`{name}` has {twice} twice in {table.show([column])} of {sheet.origin}"
+        remedy = f"head its column `{name}` to take each label once; for pairs, write `set {name} in A * B`"
+        raise SourceError(cause, remedy)
+    sheet.note(f"`{name}` from {table.show([column])}, {plural(members.size, 'member')}")
+    return _in_order_of_time(members.columns[0], sheet.origin)
 
 
-def _heading(sheet: Sheet, name: str) -> tuple[int, int] | None:
-    """The row and column of the set's heading: its name, its file's name, or a word such as `id`."""
-    if sheet.headed is False:
-        return None
-    top = sheet.cells[:-1][: PREAMBLE if sheet.width == 1 else 1]
-    for words in ([name], [Path(sheet.origin).stem, *HEADINGS]):
-        for (row, column), cell in np.ndenumerate(top):
-            plausible = len(str(cell)) > 1 or (
-                row == 0 and cell == name
-            )  # a lone letter is more likely a label
-            plausible &= row == 0 or " " in str(top[0, 0])  # and only a title stands above a heading
-            if plausible and any(alike(cell, word) for word in words):
-                return row, column
-    return None
+def _is_heading(cell: Any, name: str) -> bool:
+    return alike(cell, name) and (len(str(cell)) > 1 or cell == name)  # a lone letter is more likely a label
+
+
+def _is_member(cell: Any, superset: Target) -> bool:
+    return any(find(part, [np.array([cell], object)])[0] >= 0 for part in superset.parts)
+
+
+def _is_headed(sheet: Sheet, superset: Target) -> bool:
+    top = sheet.cells[0]
+    if sheet.headed is not None or sheet.has_header:
+        return sheet.has_header
+    if sheet.width == 1:
+        return any(_is_heading(top[0], word) for word in (Path(sheet.origin).stem, *HEADINGS))
+    if superset.axes:
+        return not _is_member(top[0], superset)
+    if top[0] == "" or any(_is_heading(top[0], word) for word in HEADINGS) or Table(top, sheet).has_declared:
+        return True
+    values = are_values(sheet.cells[:2])
+    return not values[0, 0] and bool(
+        values[-1, 0]
+        or (sheet.width > 2 and counts(top[1:]))
+        or is_moment(top[-1]) > is_moment(sheet.cells[-1, -1])
+    )
+
+
+def _first_column(table: Table) -> int:
+    """Leaving out the row numbers that pandas writes, and the columns of other declarations."""
+    row_numbers = table.headed and table.headings[0] == "" and fold(table.body.cells[0, 0]) == "0"
+    columns = range(int(row_numbers and table.body.width > 1), table.body.width)
+    free = [k for k in columns if not table.is_declared(k)]
+    if not free:
+        raise SourceError(f"{table.origin} has no column of labels", "add one beside the values")
+    return free[0]
+
+
+def _in_order_of_time(labels: Column, origin: str) -> Column:
+    """Times without a date may run past midnight, so those are only turned if they fall throughout."""
+    found = moments(labels, origin) if labels.dtype == object else None
+    if found and (found.dated or (len(labels) > 2 and (np.diff(found.seconds) < 0).all())):
+        return labels[np.argsort(found.seconds, kind="stable")]
+    return labels
 
 
 def _tuples(sheet: Sheet, superset: Target) -> Columns:
     if sheet.width < superset.arity:
         cause = f"a member of `{superset.name}` has {superset.arity} parts"
         raise SourceError(f"{cause}, but {sheet.origin} has {plural(sheet.width, 'column')}")
-    headed = sheet.headed
-    if headed is None:
-        headed = all((find(part, [sheet.cells[0]]) < 0).all() for part in superset.parts)
-    keys = key_columns(sheet, headed, list(range(sheet.width)), superset)
-    return tuple(sheet.cells[int(headed) :, k] for k in keys)
+    headed = (
+        not any(_is_member(cell, superset) for cell in sheet.cells[0])
+        if sheet.headed is None
+        else sheet.headed
+    )
+    if headed and len(sheet.cells) == 1:
+        return (np.zeros(0, np.int64),)
+    table = Table.of(sheet, headed)
+    table = replace(table, body=without_total(table.body, lambda word: _is_member(word, superset)))
+    keys = table.label_columns(range(sheet.width), superset)
+    sheet.note(f"`{superset.name}` from {table.show(keys)}, {plural(len(table.body.cells), 'member')}")
+    return tuple(table.body.labels(k) for k in keys)

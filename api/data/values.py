@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,34 +12,57 @@ import scipy.sparse as sp
 
 from dslc import limits
 from dslc.data import files as datafiles
+from dslc.data.context import reading
 from dslc.data.dataframes import is_default, is_frame, is_series, sheet_of
 from dslc.data.domain import Column, columns_of, show_row
-from dslc.data.matching import Target, fold
+from dslc.data.matching import Given, Target, fold
+from dslc.data.moments import is_moment
 from dslc.data.numerals import are_cells, are_truths, is_number, to_numbers
 from dslc.data.reading import is_path
 from dslc.data.sheet import Sheet
-from dslc.data.tables import check_dates, read_table
+from dslc.data.tables import read_table
+from dslc.data.workbooks import Workbook
 from dslc.mistakes import SourceError, did_you_mean, plural
 
 
 def read_values(source: Any, target: Target) -> Column:
     """An array of the target's shape. A batch of several instances has one more axis in front."""
-    return _values(open_source(source, target), target)
+    return read_given(source, target).values
+
+
+def read_given(source: Any, target: Target) -> Given:
+    """The values, with the labels of their instances."""
+    with reading([target.name]) as context:
+        origin = origin_of(source, target.name)
+        given = _given(open_source(source, target), target, origin)
+        if is_path(source) and not context.mentions(origin, target.name):
+            context.note(origin, f"`{target.name}`, {plural(given.values.size, 'value')}")
+        return given
+
+
+def origin_of(source: Any, name: str) -> str:
+    return str(Path(source)) if is_path(source) else f"the table for `{name}`"
 
 
 def open_source(source: Any, target: Target) -> Any:
     """Load the source if it is a file. One that holds several names gives the target's."""
     if not is_path(source):
         return source
-    if not isinstance(loaded := datafiles.load(source), Mapping):
+    if isinstance(loaded := datafiles.load(source), Workbook):
+        return loaded.sheet_for(target.name)
+    if not isinstance(loaded, Mapping):
         return loaded
     named = [key for key in loaded if key == target.name] or [
         k for k in loaded if fold(k) == fold(target.name)
     ]
     if named and not (target.labelled and are_cells(loaded.values()) and len(loaded) > 1):
         with suppress(SourceError, ValueError, TypeError):  # the names may be the columns of a long table
-            if target.labelled and len(loaded) > target.arity:
-                return _values(Sheet.of_columns(loaded, _table_name(target)), target)
+            if len(loaded) > target.arity > 0:
+                sheet = Sheet.of_columns(loaded, origin_of(source, target.name))
+                if any(map(is_moment, sheet.cells[1])):
+                    return sheet
+                if target.labelled:
+                    return _values(sheet, target)
         return loaded[named[0]]
     if not str(source).lower().endswith(".npz"):
         return loaded
@@ -48,31 +72,63 @@ def open_source(source: Any, target: Target) -> Any:
     return next(iter(loaded.values()))
 
 
+def _given(source: Any, target: Target, origin: str) -> Given:
+    if (sheet := _as_sheet(source, target, origin)) is None:
+        return Given(_not_tabular(source, target))
+    given = read_table(sheet, target)
+    if (count := len(given.values)) != 1 and not (target.batch and count):
+        raise SourceError(f"{sheet.origin} holds {plural(count, 'instance')}", "give one")
+    return replace(given, values=given.values[0, ...]) if count == 1 else given
+
+
 def _values(source: Any, target: Target) -> Column:
-    if is_frame(source):
-        source = sheet_of(source, _table_name(target))
+    return _given(source, target, origin_of(None, target.name)).values
+
+
+def _as_sheet(source: Any, target: Target, origin: str) -> Sheet | None:
+    """The source as a table, if it is one."""
     if isinstance(source, Sheet):
-        instances = read_table(source, target)
-        if len(instances) != 1 and not (target.batch and len(instances)):
-            raise SourceError(f"{source.origin} holds {plural(len(instances), 'instance')}", "give one")
-        return instances[0, ...] if len(instances) == 1 else instances
+        return source
+    if is_frame(source):
+        return sheet_of(source, origin)
+    if not target.axes:
+        return None
+    if is_series(source) and len(source) and (source.index.nlevels > 1 or is_moment(source.index[0])):
+        return sheet_of(source.to_frame(target.name), origin)
+    if (
+        isinstance(source, Mapping)
+        and target.arity == 1
+        and source
+        and are_cells(source.values())
+        and is_moment(next(iter(source)))
+    ):
+        return Sheet.of_columns({"": list(source), target.name: list(source.values())}, origin)
+    if not (isinstance(source, list | tuple) and source):
+        return None
+    if _are_records(source):
+        keys, values = zip(*source[0].items()) if len(source[0]) else ((), ())
+        inner = replace(target, axes=target.axes[1:])
+        if are_cells(values) and (not inner.axes or (inner.locate_headings(keys) < 0).any()):
+            return _table_of(source, origin)
+    elif target.labelled and _is_long(source, target):
+        return Sheet.of(
+            np.fromiter(chain.from_iterable(source), object).reshape(len(source), -1), None, origin
+        )
+    return None
+
+
+def _not_tabular(source: Any, target: Target) -> Column:
     if is_series(source) and _has_labels(source.index, target):
         return _labelled(source.index.tolist(), source.tolist(), target)
-    if is_series(source) and target.axes:
-        check_dates(source.index, f"the series for `{target.name}`")
     if isinstance(source, Mapping):
         return _labelled(list(source), list(source.values()), target)
-    if isinstance(source, list | tuple) and source and target.axes:
-        if all(isinstance(item, Mapping) or is_series(item) for item in source):
-            return _records(source, target)
-        if target.labelled and _is_long(source, target):
-            cells = np.fromiter(chain.from_iterable(source), object).reshape(len(source), -1)
-            return _values(Sheet.of(cells, None, _table_name(target)), target)
+    if isinstance(source, list | tuple) and source and target.axes and _are_records(source):
+        return _records(source, target)
     return _unlabelled(source, target)
 
 
-def _table_name(target: Target) -> str:
-    return f"the table for `{target.name}`"
+def _are_records(items: Sequence[Any]) -> bool:
+    return all(isinstance(item, Mapping) or is_series(item) for item in items)
 
 
 def _has_labels(index: Any, target: Target) -> bool:
@@ -90,25 +146,20 @@ def _is_long(rows: Sequence[Any], target: Target) -> bool:
 
 
 def _records(items: Sequence[Any], target: Target) -> Column:
-    """A list of mappings: the rows of a table, or else labelled values for each instance or position."""
-    keys, values = zip(*items[0].items()) if len(items[0]) else ((), ())
-    inner = replace(target, axes=target.axes[1:])
-    if are_cells(values):
-        if not inner.axes or (inner.locate_headings(keys) < 0).any():
-            return _values(_table_of(items, target), target)
-    elif target.batch:
+    """A list of mappings that is no table: labelled values for each instance, or for each position."""
+    if target.batch and not are_cells(value for _, value in items[0].items()):
         one = replace(target, batch=False)
         return np.stack([_values(item.get(target.name, item), one) for item in items])
-    return _unlabelled([_values(item, inner) for item in items], target)
+    return _unlabelled([_values(item, replace(target, axes=target.axes[1:])) for item in items], target)
 
 
-def _table_of(items: Sequence[Any], target: Target) -> Sheet:
+def _table_of(items: Sequence[Any], origin: str) -> Sheet:
     """A row for each item. Where one is a series, pandas aligns the rows and labels them with their names."""
     if not any(map(is_series, items)):
-        return Sheet.of_records(items, _table_name(target))
+        return Sheet.of_records(items, origin)
     from pandas import DataFrame
 
-    return sheet_of(DataFrame(items), _table_name(target))
+    return sheet_of(DataFrame(items), origin)
 
 
 def _labelled(keys: list[Any], values: list[Any], target: Target) -> Column:

@@ -188,6 +188,7 @@ class Parameter:
     integer: Flags | None = None
     structure: Literal["symmetric", "psd", "nsd"] | None = None
     constrains: bool = False  # one of the user's constraints holds it
+    fill: float | None = None  # the value of the entries that a table leaves out
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Layout:
         self.attributes = {name: name for name in fields.split()} | renamed
 
 
-VERSION = 2
+VERSION = 3
 
 LAYOUTS = {
     "Saved": Layout(Saved, "program target options training weights"),
@@ -50,7 +50,7 @@ LAYOUTS = {
         "graph inputs objective conditions form primal dual geometric",
     ),
     "Parameter": Layout(
-        program.Parameter, "name shape labels default lower upper integer structure constrains"
+        program.Parameter, "name shape labels default lower upper integer structure constrains fill"
     ),
     "Variable": Layout(program.Variable, "name shape labels"),
     "Constraint": Layout(program.Constraint, "name shape equality labels conic"),
@@ -72,8 +72,13 @@ def _add_cones(saved: Record) -> None:
         constraint["conic"] = False
 
 
+def _add_fills(saved: Record) -> None:
+    for parameter in saved["program"]["parameters"]:
+        parameter["fill"] = None
+
+
 # For each earlier version, the function that changes its "Saved" record, in place, into the next version's.
-MIGRATIONS: dict[int, Callable[[Record], None]] = {1: _add_cones}
+MIGRATIONS: dict[int, Callable[[Record], None]] = {1: _add_cones, 2: _add_fills}
 
 
 def migrate(saved: Record, version: int) -> None:

@@ -23,6 +23,7 @@ class Model:
     constraint_names: Mapping[int, str] = field(default_factory=dict)
     labels: Mapping[int, Labels] = field(default_factory=dict)
     defaults: Mapping[int, Floats] = field(default_factory=dict)
+    fills: Mapping[int, float] = field(default_factory=dict)
     geometric: bool = False  # it is convex in the logarithms of its variables
 
 

@@ -83,6 +83,7 @@ def _parameter(model: Model, reader: Reader, parameter: cp.Parameter, limits_the
         leaf.integer if leaf.integer.any() else None,
         leaf.structure,
         limits_the_set,
+        model.fills.get(parameter.id),
     )
 
 

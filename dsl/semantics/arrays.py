@@ -66,7 +66,10 @@ class Array:
     def spread(self, rows: int, axes: Axes | None = None) -> Array:
         """Broadcast to `rows` and `axes`, following labels where both have the same in another order."""
         axes = self.axes if axes is None else axes
-        orders = [_order(own, axis) for own, axis in zip(self.axes, axes[len(axes) - len(self.axes) :])]
+        pairs = list(zip(self.axes, axes[len(axes) - len(self.axes) :]))
+        for own, axis in pairs:
+            _check_kinds(own, axis, axes[: len(axes) - len(self.axes)])
+        orders = [_order(own, axis) for own, axis in pairs]
         if (self.rows, self.shape) == (rows, shape_of(axes)) and all(order is None for order in orders):
             return replace(self, axes=axes)
         check_size(axes, rows)
@@ -92,7 +95,8 @@ class Array:
             and (text := next((e for e in self.entries if isinstance(e, str)), None)) is not None
         ):
             raise SourceError(
-                f"{show(text)} is a label, not a number", "labels can be compared, or used to index"
+                f"{show(text)} is a label, not a number",
+                "labels can be compared, or used to index; `prev(s)` and `next(s)` step along a set",
             )
         return replace(self, entries=self.entries.astype(float))
 
@@ -122,6 +126,19 @@ def show_axes(axes: Axes) -> str:
     return "[" + ", ".join(f"{n} = {a.size}" if n else str(a.size) for n, a in zip(names, axes)) + "]"
 
 
+def _check_kinds(own: Domain, wanted: Domain, leading: Axes) -> None:
+    """Two declared axes must not line up only because they happen to be equally long."""
+    if not (own.kind and wanted.kind) or own.kind == wanted.kind or own.size != wanted.size or own.size == 1:
+        return
+    if not any(axis.kind == own.kind for axis in leading):
+        if own.given and wanted.given:
+            return  # these pair by label
+        if (own.given or wanted.given) and (own.labels or wanted.labels) == tuple(range(own.size)):
+            return
+    cause = f"this lines {own.title} up with {wanted.title}, only because both have {own.size:,} entries"
+    raise SourceError(cause, "write the indices out with `for`; to pair by position, slice one with `[0:]`")
+
+
 def _order(own: Domain, wanted: Domain) -> Indices | None:
     """Where `own` has each label of `wanted`, or None if the two pair up by position.
 
@@ -146,7 +163,9 @@ def align(*arrays: Array) -> list[Array]:
     axes: list[Domain] = []
     for k in range(-max(len(array.axes) for array in arrays), 0):
         candidates = [array.axes[k] for array in arrays if len(array.axes) >= -k]
-        axes.append(max(candidates, key=lambda axis: (axis.size != 1, axis.given is not None)))
+        axes.append(
+            max(candidates, key=lambda axis: (axis.size != 1, axis.given is not None, bool(axis.kind)))
+        )
         if any(axis.size not in (1, axes[-1].size) for axis in candidates):
             shapes = " and ".join(show_axes(array.axes) for array in arrays)
             raise SourceError(

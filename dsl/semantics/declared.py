@@ -69,7 +69,7 @@ class Declared:
     def given(self, data: Mapping[str, object]) -> Column | None:
         """The checked values of a size, data or default, from outside or else from the text."""
         node, name, value = self.node, self.name, self.node.value
-        target = Target(name, self.axes, text=node.keyword == "data")
+        target = Target(name, self.axes, text=node.keyword == "data", fill=self.fill())
         if name in data:
             values = read_values(data[name], target).ravel()
         elif isinstance(value, s.Table):
@@ -84,6 +84,16 @@ class Declared:
             values = Array(values).numeric().known(name)
             self._check(values)
         return values
+
+    def fill(self) -> float | None:
+        """The number after `else`."""
+        if not (node := self.node.fill):
+            return None
+        indices = {target.text for axis in self.node.axes for target in axis.targets}
+        with located(node.span):
+            if node.names & indices or (value := self.evaluator.numbers(node, Frame())).axes:
+                raise SourceError("`else` takes one number for all the entries")
+            return float(value.known("the value after `else`")[0])
 
     def bounds(self) -> list[Vector]:
         """The lower and the upper, which may hold unknowns."""

@@ -13,6 +13,7 @@ import numpy as np
 from dslc.compiler.canonical.convexity import CurvatureError
 from dslc.compiler.frontend.building import shaped
 from dslc.compiler.frontend.model import Model
+from dslc.data.context import reading
 from dslc.data.domain import Domain, labels_of, show_row
 from dslc.data.sets import read_set, within
 from dslc.dsl.semantics import diagnosis
@@ -21,6 +22,7 @@ from dslc.dsl.semantics.arrays import Array, Axes, Value, align, check_size, des
 from dslc.dsl.semantics.declared import Declared
 from dslc.dsl.semantics.evaluate import Evaluator
 from dslc.dsl.semantics.frames import Frame
+from dslc.dsl.semantics.labels import check_labels
 from dslc.dsl.semantics.loops import run_loops
 from dslc.dsl.syntax import tree as s
 from dslc.errors import ModelError
@@ -54,15 +56,10 @@ class TextModel(Model):
 def elaborate(tree: s.Tree, data: Mapping[str, object]) -> TextModel:
     _check_data_names(tree, data)
     builder = Builder(data)
-    for statement in tree.statements:
-        with located(statement.span), np.errstate(all="ignore"):
-            if isinstance(statement, s.Declaration):
-                builder.declare(statement)
-            elif isinstance(statement, s.Objective):
-                builder.optimise(statement)
-            else:
-                builder.constrain(statement)
-        builder.evaluator.invariants.clear()
+    with reading(tree.takers):
+        for statement in tree.statements:
+            with located(statement.span), np.errstate(all="ignore"):
+                builder.add(statement)
     with warnings.catch_warnings(action="ignore"):  # CVXPY's advice to vectorise long sums
         problem = cp.Problem(builder.objective, builder.constraints)
     return TextModel(
@@ -74,6 +71,7 @@ def elaborate(tree: s.Tree, data: Mapping[str, object]) -> TextModel:
         constraint_names=builder.names,
         labels=builder.labels,
         defaults=builder.defaults,
+        fills=builder.fills,
         tree=tree,
         spans=builder.spans,
         diagnoses=builder.diagnoses,
@@ -106,8 +104,19 @@ class Builder:
         self.names: dict[int, str] = {}
         self.labels: dict[int, Labels] = {}
         self.defaults: dict[int, Floats] = {}
+        self.fills: dict[int, float] = {}
         self.spans: dict[int, Span] = {}
         self.diagnoses: dict[int, Diagnosis] = {}
+
+    def add(self, statement: s.Declaration | s.Objective | s.Constraint) -> None:
+        check_labels(statement, self.evaluator.names)
+        if isinstance(statement, s.Declaration):
+            self.declare(statement)
+        elif isinstance(statement, s.Objective):
+            self.optimise(statement)
+        else:
+            self.constrain(statement)
+        self.evaluator.invariants.clear()
 
     def declare(self, node: s.Declaration) -> None:
         name = node.name.text
@@ -116,6 +125,9 @@ class Builder:
             remedy = f'write `= ...`, or pass `{option}` or `data={{"{name}": ...}}`'
             raise SourceError(f"no data is given for `{name}`", remedy, node.name.span)
         self.evaluator.names[name] = self._value(node)
+        if node.keyword == "size":
+            derived = node.value and node.value.names
+            self.evaluator.kinds[name] = self.evaluator.kind(node.value) if node.value and derived else name
 
     def _value(self, node: s.Declaration) -> Value:
         if node.keyword == "set":
@@ -165,6 +177,8 @@ class Builder:
     def _parameter(self, declared: Declared) -> Array:
         parameter, value = self._leaf(cp.Parameter, declared, declared.bounds())
         self.parameters.append(parameter)
+        if (fill := declared.fill()) is not None:
+            self.fills[parameter.id] = fill
         if (default := declared.given(self.data)) is not None:
             self.defaults[parameter.id] = default.reshape(parameter.shape)
         return value

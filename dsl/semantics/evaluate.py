@@ -9,13 +9,19 @@ import numpy as np
 from dslc import limits
 from dslc.data.domain import Columns, Domain, runs
 from dslc.data.numbering import Numbering
-from dslc.dsl.semantics import functions, indexing, operators
+from dslc.dsl.semantics import functions, indexing, operators, order
 from dslc.dsl.semantics.arrays import Array, Value, describe, interleave, stack
 from dslc.dsl.semantics.frames import Frame, RaggedError, common_length
 from dslc.dsl.semantics.loops import run_loops
 from dslc.dsl.semantics.values import as_array, as_domain, as_key, constant, list_of_labels
 from dslc.dsl.syntax import tree as s
-from dslc.dsl.syntax.signatures import CONSTANTS, REDUCTIONS, arguments_by_name, is_elementwise_extreme
+from dslc.dsl.syntax.signatures import (
+    CONSTANTS,
+    ORDERING,
+    REDUCTIONS,
+    arguments_by_name,
+    is_elementwise_extreme,
+)
 from dslc.mistakes import SourceError, located, plural
 from dslc.program import Flags, Indices
 
@@ -26,6 +32,7 @@ class Evaluator:
     def __init__(self) -> None:
         self.names: dict[str, Value] = {name: constant(value) for name, value in CONSTANTS.items()}
         self.invariants: dict[s.Node, Value] = {}  # the values in one statement that no index changes
+        self.kinds: dict[str, str] = {}  # the `Domain.kind` of each size
 
     def value(self, node: s.Node, frame: Frame) -> Value:
         if frame.varies(node):
@@ -62,6 +69,10 @@ class Evaluator:
                     return self._index(node, frame)
                 case s.SetOf() | s.SetBuilder() | s.Call(function="range") if not frame.varies(node):
                     return Domain.of(self.members(node, frame)[1])
+                case s.Call(function=name) if name in ORDERING:
+                    return order.step(
+                        name, self.key(node.arguments[0], frame), self._ordered_set(node, frame)
+                    )
                 case s.Call(function=name) if name != "range":
                     return self._by_length(partial(self._call, node), frame)
                 case s.TupleOf(items=items):
@@ -115,7 +126,18 @@ class Evaluator:
             ):
                 return Domain.of(self.members(node, Frame())[1])
             domain = as_domain(self.value(node, Frame()))
-            return domain if domain.name else replace(domain, name=node.span.text)
+            return domain if domain.name else replace(domain, name=node.span.text, kind=self.kind(node))
+
+    def kind(self, node: s.Node) -> str:
+        """The declared size or set that `T` or `len(S)` counts, or "" for any other expression."""
+        match node:
+            case s.Call(function="len", arguments=(s.Name(text=name),)) if isinstance(
+                self.names[name], Domain
+            ):
+                return name
+            case s.Name(text=name):
+                return self.kinds.get(name, "")
+        return ""
 
     def axis(self, loop: s.For) -> Domain:
         domain = self.domain(loop.source, len(loop.targets) > 1)
@@ -224,8 +246,8 @@ class Evaluator:
         except RaggedError as ragged:
             if ragged.frame is not frame:
                 raise
-            order = np.argsort(ragged.lengths, kind="stable")
-            groups = np.split(order, np.flatnonzero(np.diff(ragged.lengths[order])) + 1)
+            rows = np.argsort(ragged.lengths, kind="stable")
+            groups = np.split(rows, np.flatnonzero(np.diff(ragged.lengths[rows])) + 1)
             limits.check_entries(ragged.lengths.sum())
             parts = []
             for at in groups:
@@ -259,6 +281,19 @@ class Evaluator:
             function = functions.huber if name == "huber" else functions.quad_form
             return function(x, self.numbers(second, frame) if second else constant(1.0), span)
         return functions.elementwise(name, x, span)
+
+    def _ordered_set(self, node: s.Call, frame: Frame) -> Domain:
+        """The set that is named, or else the one that the index runs over."""
+        label, source = node.arguments[0], arguments_by_name(node).get("set")
+        if not source and isinstance(label, s.Call) and label.function in ("prev", "next"):
+            return self._ordered_set(label, frame)
+        if not source and isinstance(label, s.Name) and label.text in frame.loops:
+            loop = frame.loops[label.text]
+            source = loop.source if len(loop.targets) == 1 else None
+        if not source or frame.varies(source):
+            remedy = f"name a set that depends on no index: `{node.function}({label.span.text}, S)`"
+            raise SourceError(f"it is not clear which set gives the order of `{label.span.text}`", remedy)
+        return self.domain(source)
 
     def _axis_number(self, node: s.Node | None, frame: Frame) -> int | None:
         if node and frame.varies(node):

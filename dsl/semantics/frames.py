@@ -19,23 +19,27 @@ class Frame:
 
     owners: Indices = field(default_factory=lambda: np.zeros(1, np.int64))
     indices: Mapping[str, Columns] = field(default_factory=dict)
+    loops: Mapping[str, s.For] = field(default_factory=dict)  # the one that binds each index
 
     def __len__(self) -> int:
         return len(self.owners)
 
     def take(self, rows: Indices) -> Frame:
         indices = {name: tuple(c[rows] for c in columns) for name, columns in self.indices.items()}
-        return Frame(self.owners[rows], indices)
+        return Frame(self.owners[rows], indices, self.loops)
 
     def bind(self, loop: s.For, columns: Columns) -> Frame:
+        loops = {**self.loops, **{target.text: loop for target in loop.targets}}
         if len(loop.targets) == 1:
-            return Frame(self.owners, {**self.indices, loop.targets[0].text: columns})
+            return Frame(self.owners, {**self.indices, loop.targets[0].text: columns}, loops)
         if loop.targets and len(loop.targets) != len(columns) and len(self):
             cause = f"the members of `{loop.source.span.text}` have {plural(len(columns), 'part')}"
             remedy = "give each part one name"
             raise SourceError(f"{cause}, not {len(loop.targets)}", remedy, loop.span)
         columns = columns if len(self) else columns[:1] * len(loop.targets)
-        return Frame(self.owners, {**self.indices, **{t.text: (c,) for t, c in zip(loop.targets, columns)}})
+        return Frame(
+            self.owners, {**self.indices, **{t.text: (c,) for t, c in zip(loop.targets, columns)}}, loops
+        )
 
     def varies(self, node: s.Node) -> bool:
         return not node.names.isdisjoint(self.indices)

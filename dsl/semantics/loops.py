@@ -32,7 +32,7 @@ class Scope(Protocol):
 
 def run_loops(scope: Scope, outer: Frame, loops: Sequence[s.For], conditions: Sequence[s.Node]) -> Frame:
     """Each row of `outer` with the loops' combinations that meet the conditions, in Python's order."""
-    frame = Frame(np.arange(len(outer)), outer.indices)
+    frame = Frame(np.arange(len(outer)), outer.indices, outer.loops)
     pending = [part for condition in conditions for part in _conjuncts(condition)]
     for k, loop in enumerate(loops):
         if not len(frame):

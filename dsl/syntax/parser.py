@@ -101,7 +101,12 @@ class _Builder(Transformer_NonRecursive):
             with located(qualifier.span):
                 added = _qualify(keyword, qualifier)
                 if twice := added.keys() & fields.keys():
-                    what = {"kind": "a kind", "within": "a superset", "lower": "a lower bound"}
+                    what = {
+                        "kind": "a kind",
+                        "within": "a superset",
+                        "lower": "a lower bound",
+                        "fill": "an `else`",
+                    }
                     raise SourceError(f"`{name.text}` already has {what.get(min(twice), 'an upper bound')}")
             fields |= added
         return s.Declaration(span, str(keyword), name, axes or (), value, **fields)
@@ -162,6 +167,9 @@ class _Builder(Transformer_NonRecursive):
 
     def _bound(self, span: Span, relation: Token, limit: s.Node) -> s.Node:
         return s.Keyword(span, str(relation), limit)
+
+    def _fill(self, span: Span, value: s.Node) -> s.Node:
+        return s.Keyword(span, "else", value)
 
     _disjunction = _conjunction = _logic
     _union = _intersection = _sum = _product = _power = _arithmetic
@@ -242,6 +250,12 @@ def _qualify(keyword: str, qualifier: s.Name | s.Keyword) -> dict[str, Any]:
             remedy = near or "declare one name a line; a variable is continuous unless `binary` or `integer`"
             raise SourceError(f"`{qualifier.text}` is not expected here", remedy)
         fields: dict[str, Any] = {"kind": qualifier.text}
+    elif qualifier.name == "else":
+        if keyword not in ("data", "param"):
+            raise SourceError(
+                f"a `{keyword}` takes no `else`", "it fills the entries that a `data` or `param` lacks"
+            )
+        return {"fill": qualifier.value}
     elif keyword == "set" and qualifier.name == "in":
         return {"within": qualifier.value}
     elif qualifier.name in (">=", "<="):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from dslc.dsl.syntax import tree as s
 from dslc.dsl.syntax.signatures import CONSTANTS, check_call
+from dslc.dsl.syntax.slips import check_indices_are_used, check_subscript_order
 from dslc.mistakes import SourceError, Span, did_you_mean, located
 
 Scope = Mapping[str, Span | None]
@@ -15,6 +16,9 @@ def check_scopes(tree: s.Tree) -> None:
     objective = None
     for statement in tree.statements:
         names.check(statement, {})
+        check_subscript_order(statement, names.anywhere)
+        if isinstance(statement, s.Constraint):
+            check_indices_are_used(statement)
         match statement:
             case s.Declaration(name=name):
                 _define(name, names.declared)
@@ -45,7 +49,7 @@ def _define(name: s.Name, scope: dict[str, Span]) -> None:
 class _Names:
     def __init__(self, tree: s.Tree) -> None:
         self.declared: dict[str, Span] = {}
-        self.anywhere = {d.name.text: d.span for d in tree.declarations}
+        self.anywhere = {d.name.text: d for d in tree.declarations}
         self.ever_bound: set[str] = set()
 
     def check(self, node: s.Node, indices: Scope, in_literal: bool = False) -> None:
@@ -64,7 +68,7 @@ class _Names:
                 for axis in node.axes:
                     self._check_axis(axis, node.axes)
                 indices = self._bind(node.axes, indices)
-                parts = [p for p in (node.within, node.lower, node.upper, node.value) if p]
+                parts = [p for p in (node.within, node.lower, node.upper, node.fill, node.value) if p]
         for part in parts:
             self.check(part, indices, isinstance(node, s.SetOf | s.Table))
 
@@ -94,16 +98,20 @@ class _Names:
                 self.ever_bound.add(name)
         return indices
 
+    def _is_axis(self, name: str) -> bool:
+        return name in self.declared and self.anywhere[name].keyword in ("set", "size")
+
     def _undeclared(self, name: s.Name, indices: Scope, in_literal: bool) -> SourceError:
         text = name.text
         if text in self.anywhere:
-            remedy = (
-                f"it is declared on line {self.anywhere[text].line}; a name must be declared before its use"
-            )
+            line = self.anywhere[text].span.line
+            remedy = f"it is declared on line {line}; a name must be declared before its use"
             return SourceError(f"`{text}` is not declared yet", remedy, name.span)
         remedy = did_you_mean(text, [*self.declared, *indices])
         if in_literal or f'"{text}"' in name.span.source.text:
             remedy = f'if it is a label, write "{text}" in quotes'
+        elif len(text) == 1 and self._is_axis(text.upper()):
+            remedy = f"if it is an index, add `for {text} in {text.upper()}`"
         elif text in self.ever_bound or (not remedy and len(text) == 1 and text.islower()):
             remedy = f"if it is an index, add `for {text} in ...`"
         return SourceError(f"`{text}` is not declared", remedy or "declare it above this line", name.span)

@@ -8,12 +8,14 @@ from dslc.mistakes import SourceError, did_you_mean, plural
 CONSTANTS = {"inf": inf, "True": True, "False": False}
 ELEMENTWISE = ("abs", "pos", "neg", "log", "exp", "entr", "sqrt")  # named as in CVXPY
 ROUNDING = ("floor", "ceil")  # named as in NumPy
+ORDERING = ("prev", "next", "ord")
 REDUCTIONS = ("sum", "min", "max", "norm1", "norm_inf", "sum_squares", "logsumexp")
 
 # For each function, the names of its arguments and how many of them are required.
 SIGNATURES: dict[str, tuple[tuple[str, ...], int]] = {
     **dict.fromkeys([*ELEMENTWISE, *ROUNDING, "len"], (("x",), 1)),
     **dict.fromkeys([*REDUCTIONS, "cumsum"], (("x", "axis"), 1)),
+    **dict.fromkeys(ORDERING, (("label", "set"), 1)),
     "norm": (("x", "p", "axis"), 1),
     "huber": (("x", "M"), 1),
     "quad_form": (("x", "P"), 2),
@@ -29,6 +31,8 @@ FOREIGN = {
     "dot": "write `a @ b`",
     "mean": "write `sum(x) / len(x)`",
     "ln": "write `log`",
+    "first": "write `S[0]`",
+    "last": "write `S[-1]`",
     "card": "write `len`",
 }
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -161,6 +161,7 @@ class Declaration(Node):
     lower: Node | None = None
     upper: Node | None = None
     within: Node | None = None  # the superset of a set
+    fill: Node | None = None  # the value of the entries that its data leaves out
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +185,23 @@ class Tree:
     def declarations(self) -> list[Declaration]:
         return [s for s in self.statements if isinstance(s, Declaration)]
 
+    @property
+    def takers(self) -> list[str]:
+        """The names that may take a column of values."""
+        return [d.name.text for d in self.declarations if d.keyword in ("data", "param")]
+
 
 def factors(node: Node) -> tuple[Node, ...]:
     """The operands of `A * B * C`, or else the node alone."""
     return node.operands if isinstance(node, Arithmetic) and set(node.operators) == {"*"} else (node,)
+
+
+def walk(node: Node, scope: Mapping[str, For] | None = None) -> Iterator[tuple[Node, Mapping[str, For]]]:
+    """The node and all below it, each with the loop that binds each index there."""
+    loops = (
+        node.loops if isinstance(node, Comprehension) else node.axes if isinstance(node, Declaration) else ()
+    )
+    scope = {**(scope or {}), **{target.text: loop for loop in loops for target in loop.targets}}
+    yield node, scope
+    for child in node.children():
+        yield from walk(child, scope)

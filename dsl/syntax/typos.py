@@ -79,6 +79,8 @@ def _remedy(statement: list[Token], at: int) -> str:
             if token in RESERVED
             else "a name comes first"
         )
+    if before == "default" and first.type == "DECLARE":
+        return f"for the entries that the data leaves out, write `else {token}`"
     if token.line != before.line and token.type == "NAME":
         return "a new statement must not be indented deeper than the one above"
     if token == "=" and after in ("<", ">"):

@@ -88,7 +88,7 @@ def flatten(
 
 def _by_label(item: Parameter | Variable, value: Any) -> Any:
     """Order a pandas object's last axes by the item's labels. An axis that only counts goes by position."""
-    axes = getattr(value, "axes", ())
+    axes = value.axes
     for axis, labels in zip(range(len(axes) - 1, -1, -1), reversed(item.labels)):
         found = list(axes[axis])
         if labels is not None and (found != list(range(len(found))) or set(found) == set(labels)):
@@ -114,7 +114,10 @@ def _positions(name: str, labels: Sequence[Label], found: list[Any]) -> list[int
 def _converted(xp: Namespace, item: Parameter | Variable, value: Any) -> Array:
     if isinstance(value, (int, float)):
         return xp.from_number(float(value))
-    value = _by_label(item, value)
+    if hasattr(value, "axes"):
+        from dslc.data import calls  # which only a call on pandas objects needs
+
+        value = (calls.read_argument if calls.needs_reading(item, value) else _by_label)(item, value)
     try:
         array = np.array(value)
         # A table with columns of several types, or of nullable ones, comes from pandas as objects.

@@ -1,0 +1,137 @@
+"""From dates, times and running numbers to positions on an axis. A gap among them is an error."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from dslc.data.domain import Column, Domain, show
+from dslc.data.matching import fold
+from dslc.data.moments import DAY, Moments, is_moment, moments, readings
+from dslc.data.numbering import numbered
+from dslc.data.numerals import numeric, to_numbers
+from dslc.data.sheet import SAMPLE
+from dslc.mistakes import SourceError, plural
+from dslc.program import Floats, Indices
+
+GAP = 1.5  # times the usual step, which leaves room for stamps that were rounded
+YEAR = re.compile(r"\b(?:19|20)\d\d\b")
+NUMBERED = re.compile(r"(\D*)(\d{1,9})(\D*)")
+
+
+@dataclass(frozen=True)
+class Placed:
+    """For each row its position. A long time series also has `periods`, each of which is an instance."""
+
+    positions: Indices
+    periods: Indices | None = None
+    labels: tuple[str, ...] = ()  # of the periods
+
+
+def sort_keys(cells: Column, origin: str) -> Floats | None:
+    """What orders distinct cells that are all times, all numbers, or all like `h1`."""
+    if found := moments(cells, origin):
+        return found.seconds if found.dated else _past_midnight(found.seconds)
+    if numeric(cells[:SAMPLE]).all():
+        return to_numbers(cells, lambda _: f"a label in {origin}")
+    matches = [match for cell in cells if (match := NUMBERED.fullmatch(fold(cell)))]
+    if len(matches) == len(cells) and len({match.group(1, 3) for match in matches}) == 1:
+        return np.array([float(match[2]) for match in matches])
+    return None
+
+
+def _past_midnight(clocks: Floats) -> Floats:
+    """Times that run on evenly, as 23:00, 00:00, 01:00 do, stay in that order."""
+    steps = np.diff(clocks) % DAY
+    if len(steps) > 1 and (steps == steps[0]).all() and 0 < steps[0] < DAY / 2:
+        return clocks[0] + steps[0] * np.arange(len(clocks))
+    return clocks
+
+
+def place(cells: Column, axis: Domain, origin: str, many: bool) -> Placed:
+    """Rank the cells, which must fill the axis once or, with `many`, period after period."""
+    distinct = numbered(cells)
+    found = moments(distinct.values, origin)
+    if found and found.dated:
+        return _series(found, distinct.codes, axis, origin, many)
+    keys = sort_keys(distinct.values, origin)
+    if keys is None and any(
+        (YEAR.search(str(cell)) and ":" in str(cell)) or is_moment(cell) for cell in distinct.values[:SAMPLE]
+    ):
+        odd = next((cell for cell in distinct.values if not is_moment(cell)), distinct.values[-1])
+        cause = f"{origin} has {show(odd)} among its dates, which cannot be put in order with the others"
+        raise SourceError(cause, "write them all as 2030-01-31 or 2030-01-31 08:00")
+    steps, codes = np.unique(np.arange(len(distinct.values)) if keys is None else keys, return_inverse=True)
+    if (at := _gap(steps)) is not None:
+        before, after = (show(distinct.values[(codes == k).argmax()]) for k in (at, at + 1))
+        raise SourceError(f"{origin} has a gap between {before} and {after}", "add the rows that are missing")
+    if len(steps) != axis.size:
+        cause = (
+            f"{origin} runs through {plural(len(steps), 'step')} from {show(distinct.values[codes.argmin()])}"
+        )
+        raise SourceError(f"{cause}, but {axis.title} has {axis.size:,}", "give a row for each")
+    return Placed(codes[distinct.codes])
+
+
+def _gap(steps: Floats) -> int | None:
+    """Where rising numbers, most of which are evenly spaced, first leave one out."""
+    lengths = np.diff(steps)
+    long = lengths > GAP * lengths.min(initial=np.inf)
+    return int(long.argmax()) if 0 < long.sum() <= len(lengths) / 2 else None
+
+
+def _series(found: Moments, rows: Indices, axis: Domain, origin: str, many: bool) -> Placed:
+    seconds, firsts, codes = np.unique(found.seconds, return_index=True, return_inverse=True)
+    local, size = found.local[firsts], axis.size
+    ticks = _ticks(seconds, local)
+    lengths = np.diff(ticks)
+    step = np.sort(lengths)[(len(lengths) - 1) // 2] if len(lengths) else 1
+    inside = np.arange(1, len(ticks)) % size != 0
+    if (uneven := inside & ((lengths > GAP * step) | (lengths * GAP < step))).any():
+        at = uneven.argmax()
+        before, after = found.show(seconds[at]), found.show(seconds[at + 1])
+        cause = (
+            f"{origin} has {'a gap' if lengths[at] > step else 'a shorter step'} between {before} and {after}"
+        )
+        if ticks is seconds and lengths[at] > step:
+            cause += f": {found.show(seconds[at] + step)} is missing"
+        raise SourceError(cause, "give a row for every step, or leave the dates out")
+    span = f"{plural(len(seconds), 'step')} from {found.show(seconds[0])} to {found.show(seconds[-1])}"
+    if len(seconds) % size or (len(seconds) > size and not many):
+        remedy = "give whole periods" if many else "give a row for each"
+        raise SourceError(f"{origin} has {span}, but {axis.title} has {size:,}", remedy)
+    starts = local[::size]
+    if (
+        size > 1
+        and ticks is seconds
+        and (shifted := (starts - starts[0]) % (DAY if step < DAY else step * size) != 0).any()
+    ):
+        start = found.show(seconds[::size][shifted][0])
+        cause = f"{origin} has {span}, and a period of {size:,} would start at {start}"
+        raise SourceError(
+            cause, f"{axis.title} must cover whole days; or add a column that names the instance"
+        )
+    if axis.given and not any(
+        np.array_equal(*(_pattern(m) for m in (own.local, local[:size]))) for own in readings(axis.columns[0])
+    ):
+        raise SourceError(f"{origin} has {span}, which are not the times of {axis.title}", axis.advice(None))
+    labels = np.datetime_as_string(starts.astype("datetime64[s]"), "m" if (starts % DAY).any() else "D")
+    return Placed(
+        codes[rows] % size, codes[rows] // size, tuple(label.replace("T", " ") for label in labels.tolist())
+    )
+
+
+def _ticks(seconds: Floats, local: Floats) -> Floats:
+    """Rising moments in the unit that spaces them evenly: months, weekdays or seconds."""
+    shortest, days = np.diff(local).min(initial=np.inf), (local // DAY).astype("datetime64[D]")
+    if shortest >= 28 * DAY and len(set(np.diff(local))) > 1:
+        return days.astype("datetime64[M]").astype(float)
+    if shortest == DAY and np.is_busday(days).all():
+        return np.busday_count(days[0], days).astype(float)
+    return seconds
+
+
+def _pattern(local: Floats) -> Floats:
+    """What a period keeps when it moves to other days: its times of day, and its steps."""
+    ticks = _ticks(local, local)
+    return np.append(local % DAY, np.diff(ticks) * (DAY if ticks is not local else 1))
