@@ -8,7 +8,7 @@ import numpy as np
 
 from dslc.data.context import current
 from dslc.data.domain import Column, show
-from dslc.data.headings import counts, spelling
+from dslc.data.headings import SPANS, STEPS, counts, spelling
 from dslc.data.matching import fold
 from dslc.data.numerals import numeric
 from dslc.data.sheet import SAMPLE, Sheet, are_values
@@ -22,8 +22,7 @@ BRACKETED = re.compile(r"[(\[].*[)\]]|-?")
 def without_margins(sheet: Sheet) -> Sheet:
     """The table alone, from a sheet as it was typed."""
     sheet = sheet.trimmed()
-    filled = sheet.cells[-10 * SAMPLE :] != ""
-    usual = int(np.sort(sheet.width - filled[:, ::-1].argmax(axis=1))[len(filled) // 2])
+    usual = _usual_width(sheet)
     title = sheet[: SAMPLE + 2, :]
     start = _after_details(title, usual)
     while start < min(len(sheet.cells) - 1, SAMPLE) and _is_title(title, start, usual):
@@ -33,9 +32,17 @@ def without_margins(sheet: Sheet) -> Sheet:
     return sheet.skip([1], "the units") if _has_units(sheet) else sheet
 
 
+def _usual_width(sheet: Sheet) -> int:
+    """The median of where the rows end. Lone cells count only in a table of one column."""
+    filled = sheet.cells[-10 * SAMPLE :] != ""
+    widths = sheet.width - filled[:, ::-1].argmax(axis=1)
+    widths = widths[widths > 1] if (widths > 1).sum() > 1 else widths
+    return int(np.sort(widths)[len(widths) // 2])
+
+
 def _after_details(top: Sheet, usual: int) -> int:
-    """Rows such as `Exported,2030-01-31` end at an empty row, below which a header names a declaration."""
-    named = [k for k, row in enumerate(top.cells[:-1]) if _names_a_declaration(row)]
+    """Rows such as `Exported,2030-01-31` end at an empty row, below which a header has a known word."""
+    named = [k for k, row in enumerate(top.cells[:-1]) if _names_a_column(row) and not are_values(row).any()]
     if not named or (top.cells[named[0]] != "").sum() < usual - 1:
         return 0
     row = named[0]
@@ -44,8 +51,8 @@ def _after_details(top: Sheet, usual: int) -> int:
     return row if row and is_header and (words[:row].all() or top.lines[row] > top.lines[row - 1] + 1) else 0
 
 
-def _names_a_declaration(row: Column) -> bool:
-    return not {fold(name) for name in current().names}.isdisjoint(map(spelling, row))
+def _names_a_column(row: Column) -> bool:
+    return not {*map(fold, current().names), *STEPS, *SPANS}.isdisjoint(map(spelling, row))
 
 
 def _is_title(top: Sheet, row: int, usual: int) -> bool:
@@ -53,19 +60,14 @@ def _is_title(top: Sheet, row: int, usual: int) -> bool:
     filled, values = cells != "", are_values(cells)
     width, set_apart = np.flatnonzero(filled)[-1] + 1, top.lines[row + 1] > top.lines[row] + 1
     above_header = not are_values(below).any() or (counts(below[1:]) and not are_values(below[:1]).any())
-    if str(cells[0]).endswith(":") or (usual == 1 and set_apart and above_header and " " in str(cells[0])):
+    has_data = are_values(top.cells[row + 2 : row + 3]).any()
+    if str(cells[0]).endswith(":"):
         return True
     if width < usual:
-        return bool(
-            (filled & ~values).any()
-            and (
-                set_apart
-                or (above_header and (below != "").sum() > width)
-                or (filled.sum() == 1 and " " in str(cells[width - 1]))
-            )
-        )
+        sentence = filled.sum() == 1 and " " in str(cells[width - 1])
+        above_wider_header = above_header and (below != "").sum() > width
+        return bool((filled & ~values).any() and (set_apart or sentence or above_wider_header))
     groups = len(set(cells[1:usual])) < usual - 1 or not filled[1:usual].all()
-    has_data = are_values(top.cells[row + 2 : row + 3]).any()
     return bool(not values.any() and above_header and has_data and below[0] != "" and (groups or set_apart))
 
 

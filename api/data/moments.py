@@ -15,6 +15,7 @@ from dslc.mistakes import SourceError
 from dslc.program import Floats
 
 DAY = 86_400
+SERIALS = 30_000, 80_000  # as a spreadsheet counts the days from 1982 to 2119
 EPOCH = date(1970, 1, 1)
 MONTHS = (
     "january",
@@ -133,3 +134,13 @@ def moments(cells: Any, origin: str) -> Moments | None:
         cause = f'the dates in {origin}, such as "{cell}", could have the day or the month first'
         raise SourceError(cause, "write them as 2030-01-31")
     return min(found, key=lambda each: np.ptp(each.local), default=None)
+
+
+def from_serials(cells: Any) -> Any:
+    """The dates that a spreadsheet's day numbers stand for. Other cells stay as they are."""
+    with suppress(ValueError, TypeError):
+        days = cells.astype(float)
+        if SERIALS[0] < days.min() and days.max() < SERIALS[1]:
+            minutes = np.round(days * 24 * 60).astype("timedelta64[m]")
+            return np.datetime_as_string(np.datetime64("1899-12-30") + minutes).astype(object)
+    return cells

@@ -16,11 +16,12 @@ from dslc.data.numbering import numbered
 from dslc.mistakes import SourceError
 from dslc.program import Flags, Floats
 
-SYMBOLS = re.compile(r"[\s$€£¥₹]")
+CURRENCY = "[$€£¥₹]"
+SYMBOLS = re.compile(rf"\s|{CURRENCY}")
 UNIT = re.compile(
     r"(?<=[\d\s$€£])(?:eur|usd|gbp|chf|kg|km|[kmg]wh?|pcs|units|(?<=\s)(?:[thl]|min))?(?:/[a-z]+)?$"
 )
-ACCOUNTING_ZERO = re.compile(r"[$€£¥₹]\s*-|-\s*[$€£¥₹]")
+ACCOUNTING_ZERO = re.compile(rf"{CURRENCY}\s*-|-\s*{CURRENCY}")
 TUPLE = re.compile(r"\(\d+(?:, ?\d+)+\)")
 GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 WORDS = {"true": "1", "false": "0", "∞": "inf", "-∞": "-inf"}
@@ -96,7 +97,7 @@ def to_numbers(cells: Column, where: Callable[[int], str], usual: str | None = "
     """
     flat, stated = cells.ravel(), current().decimal
     with suppress(ValueError, TypeError, OverflowError):
-        numbers = _quickly(flat, stated or usual)
+        numbers = _quickly(flat, stated, usual)
         if not np.isnan(numbers).any():
             return numbers.reshape(cells.shape)
     distinct = numbered(flat)
@@ -132,11 +133,17 @@ def _unit(cell: Any) -> str:
     return (match[0] if match else "") or "".join(SYMBOLS.findall(text)).strip()
 
 
-def _quickly(flat: Column, mark: str | None) -> Floats:
-    """Plain numbers, read in C. It raises for any others."""
-    if mark == "." or flat.dtype != object:
-        return flat.astype(float)
-    text = "\n".join(map(str, flat))
-    if "." in text or text.count("\n") != len(flat) - 1 or (mark is None and "," in text):
+def _quickly(flat: Column, stated: str | None, usual: str | None) -> Floats:
+    """The common spellings, all at once and in C. It raises for any others."""
+    if (stated or usual) == "." or flat.dtype != object or str not in set(map(type, flat)):
+        with suppress(ValueError):
+            return flat.astype(float)
+    text = "\n".join(flat) + "\n"
+    if sign := re.search(CURRENCY, text[:100]):
+        text = text.replace(sign[0], "")
+    mark = stated or shown_mark(flat[:100])
+    other = "," if mark == "." else "."
+    number = rf"(?:{GROUPED.format(re.escape(other))}|-?\d+)(?:[{mark}]\d+)?" if mark else r"-?\d+"
+    if not re.fullmatch(rf"(?:{number}\n)*+", text) or text.count("\n") != len(flat):
         raise ValueError
-    return np.array(text.replace(",", ".").split("\n"), object).astype(float)
+    return np.array(text.replace(other, "").replace(",", ".").split(), object).astype(float)

@@ -8,9 +8,9 @@ from dslc.data.columns import Table, takes_other_dates
 from dslc.data.domain import Column, Domain, show_row
 from dslc.data.headings import SPANS
 from dslc.data.matching import Given, Target, find
-from dslc.data.moments import DAY, is_moment, moments
+from dslc.data.moments import DAY, from_serials, is_moment, moments
 from dslc.data.numbering import Numbering, numbered
-from dslc.data.series import Placed, place
+from dslc.data.series import Placed, left_out, place
 from dslc.data.sheet import Sheet, show_lines
 from dslc.limits import check_entries
 from dslc.mistakes import SourceError
@@ -58,6 +58,8 @@ def gather(
     if (wrong := ((given > 1) | ((given == 0) & (target.fill is None))).any(axis=1)).any():
         rows = instances == wrong.argmax()
         target.place(flat[rows], values[rows], labels[wrong.argmax()] if labels and count > 1 else "")
+    if labels and (gap := left_out(labels)):
+        body.note(gap)
     if missing := (given == 0).sum():
         body.note(f"filled {missing:,} of `{target.name}` with {target.fill:g}")
     result = np.full(given.size, target.fill or 0, values.dtype)
@@ -69,7 +71,7 @@ def _by_order(cells: Column, part: Domain, target: Target, body: Sheet) -> Place
     """The positions of keys that are not labels of the axis, but only give an order."""
     if part.given and not (part in target.axes and takes_other_dates(part, target) and is_moment(cells[0])):
         return None
-    at = find(part, [numbered(cells).values])
+    at = find(part, [numbered(cells).values]) if part.given or not is_moment(cells[0]) else np.full(1, -1)
     if not part.given and target.fill is not None and at.min() > 0:
         cause = f"the data for `{target.name}` could count {part.title} from 0 or from 1"
         raise SourceError(cause, "give a row for position 0, or use a set such as `range(1, T + 1)`")
@@ -105,6 +107,8 @@ def joined_with_dates(
     """A column of hours, or with its column of dates where the axis is not one day long, and those used."""
     cells, dated = table.body.cells, [k for k in spare if is_moment(table.body.cells[0, k])]
     hours = table.body.labels(column)
+    if table.words[column] in ("time", "timestamp", "date") and not any(map(is_moment, hours[:1])):
+        hours = from_serials(hours)
     count = len(numbered(hours).values)
     within_day = (found := moments(hours[:1], table.origin)) is None or not found.dated
     if not (dated and within_day) or count == 1 or axis.size == count or axis.size % count:

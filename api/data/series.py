@@ -1,6 +1,7 @@
 """From dates, times and running numbers to positions on an axis. A gap among them is an error."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -119,6 +120,15 @@ def _series(found: Moments, rows: Indices, axis: Domain, origin: str, many: bool
     return Placed(
         codes[rows] % size, codes[rows] // size, tuple(label.replace("T", " ") for label in labels.tolist())
     )
+
+
+def left_out(labels: Sequence[str]) -> str:
+    """Where instances that are named by rising dates leave some out, or nothing."""
+    gaps = [
+        _gap(_ticks(each.local, each.local)) for each in readings(labels) if (np.diff(each.local) > 0).all()
+    ]
+    at = None if None in gaps else next(iter(gaps), None)
+    return "" if at is None else f"a gap between the instances {labels[at]} and {labels[at + 1]}"
 
 
 def _ticks(seconds: Floats, local: Floats) -> Floats:

@@ -87,7 +87,11 @@ def within(members: Domain, name: str, factors: Sequence[Domain]) -> Domain:
 
 def _labels(sheet: Sheet, superset: Target) -> Column:
     """The column that is headed like the set, or else the first. Dates are put in order of time."""
-    name, top = superset.name, sheet.cells[0]
+    name = superset.name
+    if sheet.width == 1 and len(sheet.cells) > 2 and " " in str(sheet.cells[0, 0]):
+        below_title = any(_is_heading(sheet.cells[1, 0], word) for word in (name, *HEADINGS))
+        sheet = sheet.skip([0] * below_title, "a title")
+    top = sheet.cells[0]
     headings = (
         [k for k, cell in enumerate(top) if _is_heading(cell, name)] if sheet.headed is not False else []
     )

@@ -20,7 +20,7 @@ from dslc.program import Flags, Indices
 
 SAMPLE = 30  # rows that show what a column holds, and where the table starts
 INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
-MISSING = re.compile(r"n/?a|nan|null|none|#.*[!?a]", re.IGNORECASE)
+MISSING = re.compile(r"n/?a|nan|null|none|#n/a|#\S+[!?]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -36,13 +36,10 @@ def read_table(sheet: Sheet, target: Target) -> Given:
     named = column_named(table.headings, target.name, table.origin)
     if not target.axes:
         return _scalars(table, target, named)
-    if (
-        named is not None
-        and target.locate_headings([table.headings[named]] if target.size <= 100 * sheet.width else []).max(
-            initial=-1
-        )
-        < 0
-    ):
+    is_label = (
+        named is not None and target.size <= sheet.width and _are_labels([table.headings[named]], target)[0]
+    )
+    if named is not None and not is_label:
         return _long(table, target, named)
     return _wide(table, target) or _grid(table, target) or _unnamed(table, target)
 
@@ -133,7 +130,7 @@ def _scalars(table: Table, target: Target, named: int | None) -> Given:
             table, target, range(table.body.width), (), Given(table.body.numbers(target.text).ravel())
         )
     if named is None:
-        named = table.take_unnamed(range(table.body.width), target.name)
+        named = table.take_unnamed(table.values or range(table.body.width), target.name)
     return _by_row(table, target, [named], table.body[:, [named]].numbers(target.text))
 
 

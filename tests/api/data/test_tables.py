@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from dslc import ModelError
+from dslc.data.context import reading
 from dslc.data.domain import Domain
 from dslc.data.matching import Target
 from dslc.data.values import read_values
@@ -15,8 +16,10 @@ from tests.api.data.targets import (
     FOODS,
     FOUR,
     LABELS,
+    NODES,
     ONE,
     SCALAR,
+    SHOPS,
     TWO,
 )
 
@@ -75,6 +78,41 @@ from tests.api.data.targets import (
         (BY_POSITION, "a,b,c\n1.5,2,3\n4,5,6", TWO),
         (BY_POSITION, "1.234,5;2.000;-3", [1234.5, 2000, -3]),
         (BY_POSITION, '"1,234.5",50%,(3)', [1234.5, 0.5, -3]),
+        (BY_POSITION, '$-,2-,"($1,200.50)"', [0, -2, -1200.5]),
+        (BY_POSITION, "cost\n1.5 kg\n2 kg\n3 kg", ONE),
+        (BY_POSITION, "2030,1.5\n2031,2\n2032,3", ONE),
+        (BY_POSITION, "year,cost\n2032,3\n2031,2\n2030,1.5", ONE),
+        (BY_POSITION, "size,euros\n10,1.5\n20,2\n50,3", ONE),
+        (BY_POSITION, "load,cost\n7,1.5\n9,2\n4,3", ONE),
+        (BY_POSITION, "day,h10,h1,h2,wind\nMonday,3,1.5,2,9", ONE),
+        (BY_POSITION, "day,10:00,8:00,9:00\nMonday,3,1.5,2\nTuesday,6,4,5", TWO),
+        (BY_POSITION, "2030-01-01,1.5,2,3\n2030-01-02,4,5,6", TWO),
+        (BY_POSITION, "Monday,1.5,2,3\nTuesday,4,5,6", TWO),
+        (BY_POSITION, "run,a,b,c\n1,1.5,2,3\n2,4,5,6", TWO),
+        (BY_POSITION, "run,t,euros\n1,0,1.5\n1,1,2\n1,2,3\n2,0,4\n2,1,5\n2,2,6", TWO),
+        (BY_FOOD, "Exported,2030-01-31\nRows,3\n\nfood,cost\nmilk,2\nbread,1.5\nNew eggs,3", ONE),
+        (BY_FOOD, "Item,Money\nfood,cost\nmilk,2\nbread,1.5\nNew eggs,3", ONE),
+        (BY_FOOD, "food,cost\nmilk,2.0\nbread,1.5\nNew eggs,3.0\nTotal,6.6", ONE),
+        (BY_FOOD, "food;tax;cost\nmilk;0,5;2\nbread;0;1,500\nNew eggs;0;3", ONE),
+        (Target("cost", (FOODS,), fill=7), "food,cost\nmilk,2", [7, 2, 7]),
+        (Target("cost", BY_BOTH.axes, fill=0), "shop,milk,bread\nsouth,5,", [[0, 0, 0], [0, 5, 0]]),
+        (Target("cost", (Domain(2), FOODS)), "week,milk,bread,New eggs\n2,5,4,6\n1,2,1.5,3", TWO),
+        (Target("cost", (SHOPS, Domain(3))), "shop,w3,w1,w2\nsouth,6,4,5\nnorth,3,1.5,2", TWO),
+        (Target("cost", (Domain(2), Domain(3))), "a,b,c\n1.5,2,3\n4,5,6", TWO),
+        (Target("cost", (Domain(2), Domain(3))), ",0,1,2\n1,4,5,6\n0,1.5,2,3", TWO),
+        (Target("cost", (Domain(2), Domain(2))), "i,j,cost\n1,0,3\n0,0,1\n0,1,2\n1,1,4", [[1, 2], [3, 4]]),
+        (Target("cost", (Domain(2), Domain(2))), "0,1\n1,0", [[0, 1], [1, 0]]),
+        (Target("cost", (NODES, NODES)), "0,1,2\n1,0,3\n2,3,0", [[0, 1, 2], [1, 0, 3], [2, 3, 0]]),
+        (
+            Target("cost", (FOODS, Domain(2))),
+            "food,x,y\nmilk,2,5\nbread,1,4\nNew eggs,3,6",
+            [[1, 4], [2, 5], [3, 6]],
+        ),
+        (Target("cost", (FOODS,), text=True), "food,kind\nmilk,b\nbread,a\nNew eggs,c", ["a", "b", "c"]),
+        (Target("cost", (FOODS,), text=True), "milk,b\nbread,a\nNew eggs,c", ["a", "b", "c"]),
+        (Target("cost", (FOODS,), text=True), "milk,bread,New eggs\nb,a,c", ["a", "b", "c"]),
+        (Target("cost", (Domain(3),), text=True), "kind\na\nb\nc", ["a", "b", "c"]),
+        (SCALAR, "day,euros\nMonday,7\nTuesday,8", [7, 8]),
         (SCALAR, "7", 7),
         (SCALAR, "setting,value\nrate,2\ncost,7", 7),
         (SCALAR, "day,cost\nMonday,7\nTuesday,8", [7, 8]),
@@ -105,9 +143,23 @@ def test_csv(file, target, text, expected):
         (BY_FOOD, "food;cost\nmilk;1,234\nbread;1\nNew eggs;3", "could be 1234 or 1.234"),
         (BY_FOOD, "food;cost\nmilk;1,5\nbread;1.5\nNew eggs;3", "one decimal mark"),
         (BY_FOOD, 'food,cost\n"milk,2\nbread,1', "quotes are closed"),
-        (BY_FOOD, "food,cost\nmælk,2".encode("latin-1"), "not UTF-8"),
+        (BY_FOOD, b"food,cost\n\x81\x8d,2", "not UTF-8"),
         (BY_POSITION, "5,5\n6,25\n8,5", "decimal comma"),
-        (BY_POSITION, "day,cost\n2030-01-03,3\n2030-01-02,2\n2030-01-01,1", "dates .* do not rise"),
+        (BY_POSITION, "yr,cost\n2032,3\n2031,2\n2030,1", '"yr" of .* do not rise'),
+        (BY_POSITION, "hour,cost\n1,1\n2,2\n4,3", 'gap between "2" and "4"'),
+        (BY_POSITION, "hour\n0\n1\n2", "no column of values"),
+        (BY_FOOD, "food,cost\nmilk,2\nbread,1,5\nNew eggs,3", "line 3 .* more cells than the header"),
+        (BY_FOOD, "food,cost\nmilk,2\nbread,1\nNew eggs,", "line 4 of .* has no value"),
+        (BY_FOOD, "food,cost\nmilk,2\n,1\nNew eggs,3", "line 3 .* lacks a label"),
+        (BY_FOOD, "food,cost\nmilk,2\nbread,1\nNew eggs,3\nTotal,9", "is not the sum"),
+        (BY_FOOD, "food,cost\nmilk,$2\nbread,€1\nNew eggs,$3", "use one unit"),
+        (BY_FOOD, "day,milk,bread,New eggs,tea\nMonday,1,2,3,4", '"tea", which is not in `Foods`'),
+        (
+            BY_FOOD,
+            "day,food,cost\na,milk,1\na,bread,1\na,New eggs,1\nb,milk,1\nb,bread,1",
+            "in b has no value",
+        ),
+        (BY_FOOD, "food,cost", "no rows"),
         (BY_POSITION, "1,2,3,4,5,6,7", "1 row of 7 values, but `cost` has 3 entries"),
         (Target("cost", (Domain(2),), batch=True), "0,5\n1,6", "labels and values, or 2 instances"),
         (Target("cost", (FOODS,)), "1,2,3\n4,5,6", "holds 2 instances"),
@@ -116,3 +168,27 @@ def test_csv(file, target, text, expected):
 def test_refused_csv(file, target, text, message):
     with pytest.raises(ModelError, match=message):
         read_values(file(text), target)
+
+
+@pytest.mark.parametrize(
+    ("mark", "text", "expected"),
+    [
+        (".", 'cost\n"1,200"\n"12,500"\n950', [1200, 12500, 950]),
+        (",", 'cost\n"1,200"\n"12,500"\n950', [1.2, 12.5, 950]),
+        (",", "cost\n1.200\n12.500\n950", [1200, 12500, 950]),
+        (",", "cost\n1,5\n2\n3,25", [1.5, 2, 3.25]),
+        (",", "5,5\n6,25\n8,5", [5.5, 6.25, 8.5]),
+    ],
+)
+def test_a_stated_decimal_mark(file, mark, text, expected):
+    with reading(decimal=mark):
+        assert read_values(file(text), BY_POSITION).tolist() == expected
+
+
+@pytest.mark.parametrize(("declared", "heading"), [(["weight"], "Weight (kg)"), ([], "euros")])
+def test_a_column_serves_one_declaration(file, declared, heading):
+    path = file(f"food,{heading}\nmilk,2\nbread,1\nNew eggs,3")
+    with reading(declared):
+        assert read_values(path, Target("weight", (FOODS,))).tolist() == [1, 2, 3]
+        with pytest.raises(ModelError, match="no column for `cost`"):
+            read_values(path, BY_FOOD)

@@ -55,6 +55,8 @@ GRID = pd.DataFrame(TWO, index=["north", "south"], columns=LABELS).iloc[::-1, ::
         (Target("cost", (Domain(2), FOODS)), GRID[::-1].reset_index(drop=True), TWO),
         (BY_POSITION, {2: 3, 0: 1.5, 1: 2}, ONE),
         (BY_POSITION, pd.Series(ONE, pd.date_range("2030-01-01", periods=3)), ONE),
+        (BY_POSITION, pd.Series(ONE, pd.date_range("2030-01-01", periods=3))[::-1], ONE),
+        (BY_POSITION, {"2030-01-03": 3, "2030-01-01": 1.5, "2030-01-02": 2}, ONE),
         (BY_POSITION, pd.DataFrame(TWO), TWO),
     ],
 )
@@ -73,7 +75,7 @@ def test_python_objects(target, source, expected):
         (BY_FOOD, [1j, 2, 3], "real numbers"),
         (BY_FOOD, object(), "real numbers"),
         (BY_ARC, {(1, 2): 1, (3, 3): 2}, r"\(3, 3\), which is not in `E`"),
-        (BY_POSITION, pd.Series(ONE, pd.date_range("2030-01-01", periods=3))[::-1], "do not rise"),
+        (BY_POSITION, pd.Series(FOUR, pd.date_range("2030-01-01", periods=4)).iloc[[0, 1, 3]], "a gap"),
         (SCALAR, {"a": 1}, "is one value"),
     ],
 )
@@ -140,7 +142,9 @@ def test_numpy_files(file):
         ("a.npy", saved(np.save, np.array([{}])), "Python objects"),
         ("a.npz", saved(np.savez, ONE)[:-9], "damaged"),
         ("a.npz", saved(np.savez, costs=ONE, other=ONE), "did you mean `costs`"),
-        ("a.xlsx", "", "save it as CSV"),
+        ("a.xlsx", "", "damaged"),
+        ("a.parquet", "PAR1", "damaged"),
+        ("a.ods", "", "save it as CSV"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )
