@@ -1,6 +1,6 @@
 """Peak memory beside cvxpylayers, over a long training run, and in compiling a large matrix parameter.
 
-    python -m benchmarks.memory [--data FOLDER]
+    python -m benchmarks.memory [--data FOLDER] [--suite standard]
 
 Each figure is from a process of its own. It needs the `peers` extra, and Linux.
 """
@@ -16,7 +16,8 @@ import numpy as np
 import torch
 
 import dslc
-from benchmarks.models import battery, workloads
+from benchmarks.models import battery
+from benchmarks.other_models import suites
 from benchmarks.timing import parser, show, training_step
 
 
@@ -26,9 +27,9 @@ def megabytes(field: str = "VmHWM") -> float:
     return int(lines[field].split()[0]) / 1e3
 
 
-def train(name: str, data: Path | None, peer: bool) -> float:
+def train(suite: str, name: str, data: Path | None, peer: bool) -> float:
     warnings.simplefilter("ignore")
-    workload, build = workloads(data)[name](), dslc.compile
+    workload, build = suites(data)[suite][name](), dslc.compile
     if peer:
         from cvxpylayers.torch import CvxpyLayer as build
     layer = build(workload.problem, workload.parameters, workload.variables)
@@ -65,11 +66,15 @@ def apart(function: Callable[..., object], *arguments: object):
 
 
 def main() -> None:
-    data = parser(__doc__).parse_args().data
-    names = list(workloads(data))
-    train(names[0], data, False)  # compiling the kernels is not what is measured
+    arguments = parser(__doc__)
+    arguments.add_argument("--suite", choices=suites(), default="standard")
+    options = arguments.parse_args()
+    data, suite = options.data, options.suite
+    names = list(suites(data)[suite])
+    for name in names:  # compiling the kernels is not what is measured
+        train(suite, name, data, False)
     rows = [
-        [title, *(apart(train, name, data, peer) for name in names)]
+        [title, *(apart(train, suite, name, data, peer) for name in names)]
         for title, peer in (("dslc", False), ("cvxpylayers", True))
     ]
     show("Peak MB of the whole process, batch 64", ["", *names], rows)

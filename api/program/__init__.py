@@ -150,6 +150,12 @@ def is_linear(form: Form) -> bool:
     return not len(form.Q.rows) and not len(form.terms.columns)
 
 
+def conic_columns(form: Form) -> Indices:
+    """The columns that the cones' rows hold."""
+    A = form.A
+    return np.unique(A.columns[np.isin(A.rows, A.rows[len(A.rows) - form.cones.entries :])])
+
+
 def map_affines(form: Form, change: Callable[[Affine], Affine]) -> Form:
     """Apply a function to every map from theta."""
     return replace(

@@ -29,9 +29,6 @@ CONIC_FRACTIONS = (
 )  # of the way to the boundary, for a predictor that is blocked and one that is not
 VERIFIED = 1e-5  # a derivative's solve with a larger relative residual is tried again
 LIGHTER = 1e-2  # with this share of the regularisation, and then in extended precision
-# Regularisation caps a certificate's strength, and a curve can mimic one until the iterate is as large as
-# its exponential. So the proof is that mu goes on growing, by this factor, with a certificate this strong.
-DIVERGED, SUGGESTIVE = 1e20, 1e6
 
 
 @kernel
@@ -49,22 +46,17 @@ def follow_sizes(p: Plan, w: Work, curved: Curved | None) -> None:
 
 
 @kernel
-def watch(w: Work, curved: Curved | None, diverging: Mask) -> None:
-    """Choose the floor for the next step, and take a long divergence for a proof."""
+def choose_floor(w: Work, curved: Curved | None) -> None:
     if curved is None:
         return
-    progress, mu, scale = w.progress, w.progress.mu[0], w.progress.objective_scale[0]
+    progress, scale = w.progress, w.progress.objective_scale[0]
     floor = smaller(0.5 * GAP * scale / total(w.scaling.terms), FLOOR)
     progress.floor[0] = where(progress.gap[0] < LANDING * scale, floor, 0.0)
-    diverged = diverging & (progress.best_proof[0] > SUGGESTIVE) & (mu > DIVERGED * progress.least_mu[0])
-    progress.best_proof[0] = where(diverged, PROVEN, progress.best_proof[0])
-    progress.idle[0] = where(diverging & (mu > 10.0 * progress.most_mu[0]), 0.0, progress.idle[0])
-    progress.most_mu[0] = larger(progress.most_mu[0], mu)
 
 
 @kernel
 def proven_status(w: Work, curved: Curved | None) -> Real:
-    """What the certificates say. With curved cones, a merely plausible one says nothing."""
+    """What the certificates say. A merely plausible one says nothing, as a curve can mimic it."""
     if curved is None:
         return w.progress.status[0]
     return where(w.progress.best_proof[0] >= PROVEN, w.progress.status[0], NOT_CONVERGED)

@@ -146,7 +146,6 @@ class Progress(Block):
     best_proof: Vector
     first_mu: Vector
     least_mu: Vector
-    most_mu: Vector
     least_true_mu: Vector  # of mu tau^2, which is the embedding's own
     idle: Vector  # iterations since the last that made progress
     length: Vector  # of the last step

@@ -96,8 +96,8 @@ def factor_for_derivatives(p: Plan, w: Work, active: Mask) -> Mask:
     """Factor at a solution, where no later step makes up for an error. Tells if it was regularised.
 
     A singular Q leaves pivots at their floor, which can cost more digits than refinement wins back, or hide
-    a distant bound. A trial solve shows that, and then other floors are used if they do better. With curved cones,
-    the derivative's own solve is checked instead.
+    a distant bound. A trial solve shows that, and then other floors are used if they do better.
+    With curved cones, the derivative's own solve is checked instead.
     """
     system = w.system
     regularised = active & kkt.factor(p.kkt, system, WITH_COST)

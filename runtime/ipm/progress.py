@@ -86,7 +86,7 @@ def judge(p: Plan, w: Work, costed: bool, active: Mask, iteration: int) -> Mask:
     if some(diverging):
         _judge_as_certificate(p, w, costed, diverging)
 
-    conic.watch(w, p.cones.curved, diverging)
+    conic.choose_floor(w, p.cones.curved)
     _note_fall_of_mu(p, w, close, feasible)
     final_patience = conic.CENTRING_PATIENCE if has_cones(p) else FINAL_PATIENCE
     patience = where(progress.best_error[0] < ACCEPTABLE, final_patience, PATIENCE)
@@ -140,9 +140,7 @@ def _judge_as_certificate(p: Plan, w: Work, costed: bool, diverging: Mask) -> No
     progress = w.progress
     proof, status = certificate(p, w, costed)
     stronger = diverging & (proof > progress.best_proof[0])
-    progress.status[0] = where(
-        stronger & (proof > (conic.SUGGESTIVE if has_cones(p) else PLAUSIBLE)), status, progress.status[0]
-    )
+    progress.status[0] = where(stronger & (proof > PLAUSIBLE), status, progress.status[0])
     progress.idle[0] = where(stronger & (proof > 2.0 * progress.best_proof[0]), 0.0, progress.idle[0])
     progress.best_proof[0] = where(stronger, proof, progress.best_proof[0])
     copy_where(stronger, w.point.y, w.best.y)

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from dslc.runtime.cones.orthant import box
 from dslc.runtime.ipm.layout import FAR, WITH_COST, Plan, Work
 from dslc.runtime.ipm.newton import scale
-from dslc.runtime.ipm.objective import evaluate
+from dslc.runtime.ipm.objective import evaluate, has_cones
 from dslc.runtime.ipm.scaling import mean, tally
 from dslc.runtime.linalg import kkt
 from dslc.runtime.simd.kernels import inline, kernel
@@ -69,8 +69,9 @@ def apply_surrogate(p: Plan, w: Work, guide: Guide, active: Mask, smoothing: flo
             change = SHARPER if stage == STEPS else 1.0
             _approach(p, w, guide, mu, change)
             mu *= change
+    weight = 0.5 if has_cones(p) else 1.0  # so that where only cones hold, it is their exact derivative
     for j in range(len(w.directions.trial.x)):
-        w.directions.trial.x[j] = where(active, w.directions.trial.x[j], 0.0)
+        w.directions.trial.x[j] = where(active, weight * w.directions.trial.x[j], 0.0)
 
 
 @inline

@@ -5,9 +5,9 @@ import math
 from dslc.program import NO_LIMIT
 from dslc.runtime.cones import product as cones
 from dslc.runtime.ipm.layout import Plan, Work
-from dslc.runtime.ipm.objective import NEG_ENTROPY, NEG_LOG, POWER, SOFTPLUS, SQUARE
+from dslc.runtime.ipm.objective import NEG_ENTROPY, NEG_LOG, POWER, SOFTPLUS, SQUARE, has_cones
 from dslc.runtime.linalg import kkt
-from dslc.runtime.simd.kernels import kernel
+from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Real, larger, smaller, where
 from dslc.runtime.simd.memory import Vector, real
 from dslc.runtime.simd.vectors import dot, fill
@@ -102,20 +102,28 @@ def certificate(p: Plan, w: Work, costed: bool) -> tuple[Real, Real]:
     return proof, where(proof == infeasible, INFEASIBLE, UNBOUNDED)
 
 
+@inline
+def _beyond_cancelling(p: Plan, w: Work, total: Real, terms: Real) -> Real:
+    """The size of a sum that a certificate needs to be 0. With cones, less the noise of the solves."""
+    noise = SIGNIFICANT * kkt.fineness(w.system) if has_cones(p) else 0.0
+    return larger(abs(total) - noise * terms, 0.0)
+
+
 @kernel
 def infeasibility_proof(p: Plan, w: Work) -> Real:
     """Farkas: y and z prove that any feasible x would be this many times larger than the data ask for."""
     point, b, limits, pull = w.point, w.data.b, w.amended.limits, w.scratch.x
-    size = w.scalars.primal_scale[0]
+    size, parts = w.scalars.primal_scale[0], w.scratch.samples
     value = terms = slack = real(w.state, 0.0)
     for i in range(len(point.y)):
         value += b[i] * point.y[i]
         terms += abs(b[i] * point.y[i])
         size = larger(size, abs(b[i]) / w.units.rows[i])
     for j in range(len(pull)):  # A'y + B'z
-        pull[j] = 0.0
+        pull[j] = parts[j] = 0.0
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
             pull[j] += w.data.A[e] * point.y[p.rows[e]]
+            parts[j] += abs(w.data.A[e] * point.y[p.rows[e]])
     for k in range(len(point.z)):
         j, z = p.cones.columns[k], where(limits[k] > -NO_LIMIT, point.z[k], 0.0)
         pull[j] += p.cones.signs[k] * z
@@ -123,7 +131,7 @@ def infeasibility_proof(p: Plan, w: Work) -> Real:
         terms += abs(limits[k] * z)
         size = larger(size, limits[k] / w.units.columns[j])
     for j in range(len(pull)):
-        slack += abs(pull[j]) * w.units.columns[j]
+        slack += _beyond_cancelling(p, w, pull[j], parts[j]) * w.units.columns[j]
     return where(value > SIGNIFICANT * terms, value / (slack * size), 0.0)
 
 
@@ -132,7 +140,9 @@ def unboundedness_proof(p: Plan, w: Work, x: Vector) -> Real:
     """x as a ray proves that any feasible multipliers would be this many times larger than the costs."""
     data, moved, bent, dual_scale = w.data, w.scratch.y, w.scratch.x, w.scalars.dual_scale[0]
     gain = terms = slack = length = real(w.state, 0.0)
+    parts = w.scratch.samples
     fill(moved, 0.0)
+    fill(parts, 0.0)
     fill(bent, 0.0)
     for j in range(len(x)):
         gain -= data.c[j] * x[j]
@@ -140,10 +150,11 @@ def unboundedness_proof(p: Plan, w: Work, x: Vector) -> Real:
         length = larger(length, abs(x[j]) / w.units.columns[j])
         for e in range(p.column_starts[j], p.column_starts[j + 1]):
             moved[p.rows[e]] += data.A[e] * x[j]
+            parts[p.rows[e]] += abs(data.A[e] * x[j])
         dual_scale = larger(dual_scale, abs(data.c[j]) * w.units.columns[j])
     slack += cones.escape(p.cones, w.scaling, w.amended.limits, w.units.columns, x)
     for i in range(len(moved)):
-        slack += abs(moved[i]) / w.units.rows[i]
+        slack += _beyond_cancelling(p, w, moved[i], parts[i]) / w.units.rows[i]
     slack *= dual_scale
 
     # The ray must also keep out of every direction in which the objective bends upwards, however gently.

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from dslc.program import Flags, Floats, Form, Program, is_linear
+from dslc.program import Flags, Floats, Form, Program, conic_columns, is_linear
 from dslc.program.instance import with_one
 from dslc.runtime.ipm.layout import Plan
 from dslc.runtime.ipm.surrogate import Guide
@@ -77,7 +77,7 @@ def jumping_inputs(program: Program, outputs: sparse.csr_array) -> Flags:
     """
     form = program.form
     costs = sparse.coo_array(form.c[:, :-1])
-    if not costs.nnz or not len(form.bounds.columns):  # without a bound, such a cost has no optimum
+    if not costs.nnz or not _has_flat_faces(program):
         return np.zeros(costs.shape[1], dtype=bool)
     if is_linear(form):
         return np.bincount(costs.col, minlength=costs.shape[1]) > 0
@@ -91,6 +91,16 @@ def jumping_inputs(program: Program, outputs: sparse.csr_array) -> Flags:
     groups, entries = (abs(along @ form.c) > ACROSS * (abs(along) @ abs(form.c))).nonzero()
     scaling = (np.bincount(groups)[groups] == 1) & np.append(_signed_inputs(program), True)[entries]
     return np.bincount(entries[~scaling], minlength=form.c.shape[1])[:-1] > 0
+
+
+def _has_flat_faces(program: Program) -> bool:
+    """Whether some bound does more than cap the height of a curved cone, as that in `norm(x) <= 1` does."""
+    form, A = program.form, program.form.A
+    heights = np.setdiff1d(conic_columns(form), program.primal.indices)
+    capping = np.isin(A.rows, A.rows[np.isin(A.columns, heights)]) & (
+        A.columns >= form.c.shape[0] - form.slacks
+    )
+    return len(np.setdiff1d(form.bounds.columns, np.append(heights, A.columns[capping]))) > 0
 
 
 def _signed_inputs(program: Program) -> Flags:

@@ -13,7 +13,7 @@ _EXP = tuple(1.0 / math.factorial(k) for k in range(2, 14))
 
 @inline
 def _polynomial(c: tuple[float, ...], t: Real) -> Real:
-    """With 12 coefficients from the constant on, by Estrin's scheme, whose parts need not wait for each other."""
+    """With 12 coefficients from the constant on. Estrin's scheme lets the parts run side by side."""
     square = t * t
     fourth = square * square
     low = (c[0] + c[1] * t) + (c[2] + c[3] * t) * square

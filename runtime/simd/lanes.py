@@ -50,4 +50,4 @@ def nearest_whole(value: Real) -> Real:
 
 def nowhere(like: Mask) -> Mask:
     """False for each instance of `like`."""
-    return False
+    return np.False_

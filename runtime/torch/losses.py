@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from dslc.errors import InputError, ModelError
-from dslc.program import Program, is_linear, varies
+from dslc.program import Program, conic_columns, is_linear, varies
 from dslc.runtime.ipm.solver import RISE, STATUS, Mode
 from dslc.runtime.model.compiled import Task
 from dslc.runtime.model.hsd import require_path
@@ -152,7 +152,7 @@ class _Point(NamedTuple):
 class _Prepared(NamedTuple):
     """What the losses work out once for each layer."""
 
-    kinked: bool  # a column that the layer does not return has a cost
+    kinked: bool  # a column that the layer does not return, and that no cone holds, has a cost
     has_costs: bool
     beyond_costs: list[int]
     plain: bool  # the objective is theta times the one variable
@@ -160,7 +160,8 @@ class _Prepared(NamedTuple):
     @classmethod
     def of(cls, program: Program) -> "_Prepared":
         returned = program.primal[program.output_entries()].indices
-        kinked = len(np.setdiff1d(program.form.c.nonzero()[0], returned)) > 0
+        smooth = np.append(returned, conic_columns(program.form))
+        kinked = len(np.setdiff1d(program.form.c.nonzero()[0], smooth)) > 0
         return cls(kinked, _has_costs(program), beyond_costs(program), _is_plain(program))
 
 

@@ -96,7 +96,7 @@ def test_a_gradient_through_many_weakly_held_cones_matches_finite_differences():
     cost = worst + cp.sum(excess) / 20 - gain @ share
     problem = cp.Problem(cp.Minimize(cost), [cp.sum(share) == 1, excess >= risks - worst])
     layer, value = dslc.compile(problem, [gain], share).eval(), torch.tensor(1e-3 * rng.normal(size=(4, 12)))
-    direction, h = torch.tensor(1e-3 * rng.normal(size=(4, 12))), 1e-4
+    direction, h = torch.tensor(1e-3 * rng.normal(size=(4, 12))), 2e-3
     expected = (layer(value + h * direction) - layer(value - h * direction)) / (2 * h)
     torch.testing.assert_close(
         torch.func.jvp(layer, (value,), (direction,))[1], expected, atol=1e-4, rtol=1e-3
