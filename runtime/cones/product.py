@@ -33,7 +33,7 @@ def tie_multipliers(cones: Cones, point: Point) -> None:
 
 @inline
 def scale(cones: Cones, point: Point, scaling: Scaling, system: System) -> None:
-    """Work out W at the point, and add B'WB to the Newton system."""
+    """Work out W at the point, and put it into the Newton system: B'WB for bounds, else G = W^-1."""
     orthant.scale(cones, point, scaling, system.diagonal)
     curved.scale(cones.curved, point, scaling, system)
 
@@ -50,7 +50,10 @@ def aim(
     weight: Real,
     target: Vector,
 ) -> None:
-    """Aim at the path's point for mu, less `weight` times the second-order term of step + shift * point."""
+    """Aim at the path's point for mu, less `weight` times the second-order term of step + shift * point.
+
+    A curved cone aims no lower than the share `floor` of the terms that cancel in its s'z.
+    """
     orthant.aim(cones, point, scaling, mu, step, shift, weight, target)
     curved.aim(cones.curved, point, scaling, mu, floor, step, shift, weight, target)
 

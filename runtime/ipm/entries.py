@@ -12,6 +12,7 @@ from dslc.runtime.ipm.objective import (
     SQUARE,
     curve,
     evaluate,
+    has_cones,
     is_curved,
     is_polyhedral,
 )
@@ -25,11 +26,14 @@ from dslc.runtime.simd.vectors import copy, fill
 LENIENCE = 0.02  # an undecided pair counts this much towards the error that a stalled solve may keep
 CANCELLED = 2e-15  # a reduced cost that is this share of its terms could be their rounding
 FIXED = 1e-12  # a range below this share of its column's size is a point
-UNMEASURED = 1e-100  # a probe that moves nothing, but leaves its column to the test of softness
+UNMEASURED = 1e-100  # in `soft_columns`, it marks a column whose softness does not matter
 FIRM = 1e2  # a softness beyond this tightens the tolerances in proportion
 RESOLVED = 1e7  # beyond this the factor's regularisation could hide a greater softness
+CONIC_RESOLVED = 1e5  # the same with curved cones, where it is stronger
 NOISY = 1e13  # and beyond this, it could come from the rounding of Q's entries
-PRESSED = 1e3  # a tiny slack that is this many times its multiplier is the answer, and not dust
+PRESSED = (
+    1e3  # a tiny slack that is this many times its multiplier is the answer, and not the barrier's doing
+)
 SHARPENING = 1e-4  # multiplies a slack that has vanished
 UNSEEN = 1e-6  # to move an entry by this share breaks no row by more than float32's own rounding
 TINY = 1e-4  # the argument of a steep curve that is this small, beside its scale, is computed afresh
@@ -46,7 +50,7 @@ def _usual(p: Plan, w: Work, j: int) -> Real:
 
 
 @inline
-def _is_probed(w: Work, j: int) -> bool:
+def _is_soft(w: Work, j: int) -> bool:
     """Then the softness tells how far a residual moves the column, and otherwise its own curvature does."""
     return len(w.soft_columns) > 0 and w.soft_columns[j] != 0.0
 
@@ -67,7 +71,7 @@ def indecision(p: Plan, w: Work) -> Real:
         if is_curved(p):
             bend = w.local.curvature[j] * size
             dual_scale = where(bend > 0.0, bend, dual_scale)
-            slope = (slope if _is_probed(w, j) else dual_scale) + w.local.curvature[j] * x
+            slope = (slope if _is_soft(w, j) else dual_scale) + w.local.curvature[j] * x
         per_size, per_dual_scale = 1.0 / size, 1.0 / dual_scale
         for k in range(p.cones.starts[j], p.cones.starts[j + 1]):
             worst = larger(
@@ -111,19 +115,19 @@ def measure_softness(p: Plan, w: Work, wanted: Mask) -> Real:
 @kernel
 def is_resolved(p: Plan, w: Work, softness: Real) -> Mask:
     """If not, the optimum is tied, needs more digits to find, or owes its place to the data's rounding."""
-    limit = RESOLVED / (kkt.fineness(w.system) * larger(w.system.column_regularisation[0], 1.0))
+    limit = (CONIC_RESOLVED if has_cones(p) else RESOLVED) / (
+        kkt.fineness(w.system) * larger(w.system.column_regularisation[0], 1.0)
+    )
     resolved = softness < (smaller(limit, NOISY) if len(p.q_rows) > len(p.q_diagonal) else limit)
     for k in range(len(p.term_columns)):
         j = p.term_columns[k]
-        if p.curves[k] != SQUARE and not _is_probed(w, j):  # the far tail of a curve is soft by itself
+        if p.curves[k] != SQUARE and not _is_soft(w, j):  # the far tail of a curve is soft by itself
             stiffness = w.local.curvature[j]
             for bound in range(p.cones.starts[j], p.cones.starts[j + 1]):
                 stiffness += w.point.z[bound] / w.point.s[bound]
             stiffness *= w.scalars.primal_scale[0] * w.units.columns[j] * w.units.columns[j]
             resolved &= (w.data.weights[k] == 0.0) | (w.scalars.dual_scale[0] < FIRM * limit * stiffness)
-    if (
-        w.system.extended
-    ):  # rounding can tilt a ray until it meets a distant bound, and these digits would find that
+    if w.system.extended:  # rounding can tilt a ray onto a distant bound, which these digits would find
         furthest = larger(0.01 * NOISY, 1e3 * softness) * w.scalars.primal_scale[0]
         for j in range(len(w.point.x)):
             resolved &= abs(w.point.x[j]) < furthest * w.units.columns[j]

@@ -1,7 +1,7 @@
 """The iteration: Mehrotra's predictor-corrector on the homogeneous self-dual embedding.
 
 The problem is min f(x) subject to Ax = b and s = Bx - h in a cone K, with multipliers y and z. With g for
-the gradient of f, its embedding is
+the gradient of f and H for its Hessian, its embedding is
 
     Ax = b tau,    s = Bx - h tau,    tau g(x / tau) = A'y + B'z,    kappa = b'y + h'z - x'g,
 

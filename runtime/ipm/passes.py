@@ -111,7 +111,7 @@ def backward(
 ) -> None:
     """`data` is the plan's, or a part of it.
 
-    Either table of cotangent may have no columns. `multiplier_cotangents` is for y and then z.
+    Either table of cotangents may have no columns. `multiplier_cotangents` is for y and then z.
     """
     for row in range(first, last, w.width):
         if is_curved(p):

@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from dslc.program import Curve, Flags
+from dslc.program import Cone, Curve, Flags
 from dslc.runtime.cones.layout import Point
 from dslc.runtime.cones.planning import make_scaling
 from dslc.runtime.ipm.entries import UNMEASURED
@@ -29,11 +29,12 @@ from dslc.runtime.simd.memory import Numbers, Vector, extended_vector, index, sp
 
 
 def _soft_columns(plan: Plan, shown: Flags | None) -> Numbers:
-    """Curvature can cancel along the columns that Q couples, and those of a row that defines a residual."""
+    """Curvature can cancel along the columns that Q couples, those of a row that defines a residual, and
+    those in a norm."""
     n, m = len(plan.column_units), len(plan.row_units)
     curved = np.zeros(n, dtype=bool)
     curved[plan.term_columns] = curved[plan.q_rows] = True
-    if not curved.any():
+    if not curved.any() and not plan.cones.curved:
         return np.zeros(0)
     coupled = coupled_columns(plan.q_rows, plan.q_columns, n)
     columns = np.arange(n - plan.slacks).repeat(np.diff(plan.column_starts[: n - plan.slacks + 1]))
@@ -44,6 +45,9 @@ def _soft_columns(plan: Plan, shown: Flags | None) -> Numbers:
 
     free = np.diff(plan.cones.starts) == 0
     coupled[columns[(rows_with(curved) & rows_with(free | ~curved))[rows]]] = True
+    if cones := plan.cones.curved:
+        in_norm = (cones.kinds == Cone.SECOND_ORDER).repeat(np.diff(cones.coupling.starts))
+        coupled[columns[np.isin(rows, cones.coupling.rows[in_norm])]] = True
     probe: Numbers = coupled.astype(float) * np.cos(np.arange(1.0, n + 1) ** 2)
     if shown is not None:  # it does not matter where a hidden column rests, as at the flat foot of a power
         coupled[plan.term_columns[(plan.curves == Curve.POWER) & (plan.powers > 2)]] = True

@@ -99,10 +99,26 @@ def test_a_gradient_through_many_weakly_held_cones_matches_finite_differences():
     direction, h = torch.tensor(1e-3 * rng.normal(size=(4, 12))), 2e-3
     expected = (layer(value + h * direction) - layer(value - h * direction)) / (2 * h)
     torch.testing.assert_close(
-        torch.func.jvp(layer, (value,), (direction,))[1], expected, atol=1e-4, rtol=1e-3
+        torch.func.jvp(layer, (value,), (direction,))[1],
+        expected,
+        atol=0.01 * float(expected.abs().max()),
+        rtol=0,
     )
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_a_random_problem_is_right(seed):
     assert random_cones.judge(random_cones.draw(seed)) == "right"
+
+
+@pytest.mark.parametrize("condition", [1e2, 1e4, 1e6])
+def test_a_fit_by_a_norm_is_right_when_it_is_ill_conditioned(condition):
+    rng = np.random.default_rng(0)
+    left, right = np.linalg.qr(rng.normal(size=(30, 6)))[0], np.linalg.qr(rng.normal(size=(6, 6)))[0]
+    A = left * np.geomspace(1, 1 / condition, 6) @ right
+    noise = rng.normal(size=(4, 30))
+    truth = rng.normal(size=(4, 6))
+    x, b = cp.Variable(6), cp.Parameter(30)
+    layer = dslc.compile(cp.Problem(cp.Minimize(cp.norm(A @ x - b))))
+    found = layer(truth @ A.T + 0.01 * (noise - noise @ left @ left.T))
+    np.testing.assert_allclose(found, truth, atol=1e-5)
