@@ -22,7 +22,7 @@ nav:
       - In NumPy and JAX: frameworks.md
       - Devices: devices.md
       - Saving: saving.md
-      - From cvxpylayers or PyEPO: migrating.md
+      - From cvxpylayers, qpth or PyEPO: migrating.md
   - Inside:
       - The mathematics: mathematics.md
       - The architecture: architecture.md

@@ -97,7 +97,7 @@ def test_the_runtime_needs_neither_the_compiler_nor_the_language():
     reached = {
         _part(target).split(".")[0] for module in OWN if _within(module, "runtime") for target in OWN[module]
     }
-    assert reached == {"runtime", "data", "mistakes", "program", "errors", "status", "files"}
+    assert reached == {"runtime", "data", "program", "errors", "status", "files"}
 
 
 @pytest.mark.parametrize("library", HOMES)

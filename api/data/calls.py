@@ -13,27 +13,21 @@ from dslc.program import Parameter, Variable
 
 
 def needs_reading(item: Parameter | Variable, table: Any) -> bool:
-    """Whether it is in long form, or has dates along the item's last axis that are not its labels."""
+    """Whether it is in long form, or has dates along an axis of the item that are not its labels."""
     if not item.shape or not table.size:
         return False
-    labels = (item.labels[-1] if item.labels else None) or ()
-    last = list(table.axes[-1])
-    if labels and set(last) == set(labels) and table.ndim >= len(item.shape):
-        return False
+    labels = [set(axis or ()) for axis in item.labels or [None] * len(item.shape)]
+    if any(is_moment(own[0]) and set(own) != known for own, known in zip(table.axes[::-1], labels[::-1])):
+        return True
+    last, known = list(table.axes[-1]), labels[-1]
     if is_series(table):
-        return bool(table.index.nlevels > 1 or is_moment(last[0]))
-    spellings = set(map(str, labels))
-    if not spellings.isdisjoint(map(str, last)) or (
-        not labels and len(last) == item.shape[-1] and item.name not in last
-    ):
-        return False
-    counted = last == list(range(len(last))) and len(last) == item.shape[-1]
-    return not counted and (
-        item.name in last
-        or table.index.nlevels > 1
-        or len(last) > len(item.shape)
-        or is_moment(table.index[0])
-    )
+        return bool(table.index.nlevels > 1 and (set(last) != known or len(item.shape) > 1))
+    if known:
+        is_array = last == list(range(len(known))) or not set(map(str, known)).isdisjoint(map(str, last))
+    else:
+        is_array = len(last) == item.shape[-1] and item.name not in last
+    has_keys = table.index.nlevels > 1 or len(last) > len(item.shape) or is_moment(table.index[0])
+    return not is_array and (item.name in last or has_keys)
 
 
 def target_of(item: Parameter | Variable, later: bool) -> Target:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,12 +13,12 @@ import numpy as np
 
 from dslc.data.context import current
 from dslc.data.domain import Column, Domain, show
-from dslc.data.headings import SPANS, STEPS, alike, counts, spelling
-from dslc.data.matching import Target, find, fold
+from dslc.data.headings import SPANS, STEPS, alike, counts, is_declared, spelling
+from dslc.data.matching import Given, Target, find, fold
 from dslc.data.moments import is_moment, readings
 from dslc.data.numbering import numbered
 from dslc.data.sheet import SAMPLE, Sheet
-from dslc.mistakes import SourceError, did_you_mean
+from dslc.mistakes import SourceError, did_you_mean, plural
 
 ROWS = 1000  # on which choices of key columns are compared
 CHOICES = 120
@@ -60,12 +62,7 @@ class Table:
         return ", ".join(names if len(names) < 5 else [names[0], "...", names[-1]])
 
     def is_declared(self, column: int) -> bool:
-        """Whether it is headed like a `data` or `param`."""
-        return self.words[column] in map(fold, current().names)
-
-    @property
-    def has_declared(self) -> bool:
-        return any(map(self.is_declared, range(len(self.headings))))
+        return is_declared(self.headings[column])
 
     def take_unnamed(self, columns: Sequence[int], name: str) -> int:
         """The one column that is left for a declaration, which must not be another's."""
@@ -81,6 +78,32 @@ class Table:
             raise SourceError(cause, f"add a column headed `{name}`")
         return column
 
+    def numbered_columns(self, count: int) -> list[int]:
+        """`count` columns whose headings differ only in their digits, as `h0, h1` or `08:00, 09:00` do."""
+        kinds = defaultdict(list)
+        for k, heading in enumerate(self.headings):
+            if re.search(r"\d", str(heading)):
+                kinds["date" if is_moment(heading) else re.sub(r"\d+", "0", fold(heading))].append(k)
+        return next((columns for columns in kinds.values() if len(columns) == count), [])
+
+    def names_instances(self, column: int) -> bool:
+        return self.words[column] in SPANS or is_moment(self.body.cells[0, column])
+
+    def account(self, target: Target, values: Sequence[int], keys: Sequence[int], given: Given) -> Given:
+        """Note which columns gave `given`, and pass it on."""
+        by = f" by {self.show(keys)}" if keys else ""
+        rows = plural(len(self.body.cells), "row")
+        instances = f" as {len(given.values):,} instances" if len(given.values) > 1 else ""
+        self.body.note(f"`{target.name}` from {self.show(values)}{by}, {rows}{instances}")
+        return given
+
+    def by_row(self, target: Target, columns: Sequence[int], values: Column) -> Given:
+        """An instance for each row, named by a column that holds no values."""
+        others = [k for k in range(self.body.width) if k not in columns and not self.is_declared(k)]
+        names = (list(filter(self.names_instances, others)) or others)[:1]
+        labels = tuple(map(str, self.body.cells[:, names[0]])) if names else None
+        return self.account(target, columns, names, Given(values.reshape(-1, *target.shape), labels))
+
     def label_columns(self, free: Sequence[int], target: Target) -> Sequence[int]:
         """The columns that name the most of the target's entries. Headings settle a tie, and then order."""
         rows, candidates = self.body.cells[:ROWS], self._in_likely_order(free, target)
@@ -91,7 +114,7 @@ class Table:
             parts = sum((find(part, [rows[:SAMPLE, k]]) >= 0).sum() for part, k in zip(target.parts, choice))
             return len(set(flat[flat >= 0])), int((flat >= 0).sum()), int(parts)
 
-        if not choices or score(choices[0])[0] == min(len(rows), target.size):
+        if not choices or score(choices[0])[:2] == (min(len(rows), target.size), len(rows)):
             return choices[0] if choices else ()
         return max(choices, key=score)
 
@@ -109,28 +132,25 @@ class Table:
         return min(ranks, key=ranks.__getitem__, default=None)
 
     def _rank(self, column: int, axis: Domain) -> int | None:
+        """How surely the column runs along the axis, where 0 is surest."""
         distinct, word = numbered(self.body.cells[:, column]).values, self.words[column]
         if self.is_declared(column) or (len(distinct) == 1 < axis.size and len(self.body.cells) > 1):
             return None
-        dates = readings(distinct[:SAMPLE])
-        signs = (
-            lambda: axis.name and alike(word, axis.name),
-            lambda: dates and dates[0].timed,
-            lambda: word in STEPS,
-            lambda: dates and column not in self.values,
-            lambda: word in SPANS and len(distinct) == axis.size,
-            lambda: (
-                len(distinct) == axis.size
-                and counts(distinct)
-                and (column == 0 or len(distinct) < len(self.body.cells) or "0" in map(fold, distinct))
-            ),
-            lambda: (
-                len(distinct) == axis.size
-                and column not in self.values
-                and (column == 0 or len(distinct) < len(self.body.cells))
-            ),
-        )
-        return next((rank for rank, sign in enumerate(signs) if sign()), None)
+        dates, fills = readings(distinct[:SAMPLE]), len(distinct) == axis.size
+        leads_or_repeats = column == 0 or len(distinct) < len(self.body.cells)
+        if axis.name and alike(word, axis.name):
+            return 0
+        if dates and dates[0].timed:
+            return 1
+        if word in STEPS:
+            return 2
+        if dates and column not in self.values:
+            return 3
+        if fills and word in SPANS:
+            return 4
+        if fills and counts(distinct) and (leads_or_repeats or "0" in map(fold, distinct)):
+            return 5
+        return 6 if fills and leads_or_repeats and column not in self.values else None
 
     def key_columns(self, free: Sequence[int], target: Target) -> list[int | None]:
         """For each part of the target's labels its column, or None."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from dslc.data.context import current
 from dslc.data.domain import Column
 from dslc.data.matching import fold
 from dslc.mistakes import SourceError
@@ -16,6 +17,11 @@ SPANS = ("date", "day", "week", "month", "year", "scenario", "instance", "sample
 def spelling(heading: Any) -> str:
     """A heading as a name: without a unit in brackets, and with underscores for spaces."""
     return re.sub(r" ?\(.*\)$| \[.*\]$", "", fold(heading)).replace(" ", "_")
+
+
+def is_declared(heading: Any) -> bool:
+    """Whether it is the name of a `data` or `param`."""
+    return spelling(heading) in map(fold, current().names)
 
 
 def alike(first: object, second: object) -> bool:

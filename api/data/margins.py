@@ -6,10 +6,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from dslc.data.context import current
 from dslc.data.domain import Column, show
-from dslc.data.headings import SPANS, STEPS, counts, spelling
-from dslc.data.matching import fold
+from dslc.data.headings import SPANS, STEPS, counts, is_declared, spelling
 from dslc.data.numerals import numeric
 from dslc.data.sheet import SAMPLE, Sheet, are_values
 from dslc.mistakes import SourceError
@@ -52,7 +50,7 @@ def _after_details(top: Sheet, usual: int) -> int:
 
 
 def _names_a_column(row: Column) -> bool:
-    return not {*map(fold, current().names), *STEPS, *SPANS}.isdisjoint(map(spelling, row))
+    return any(is_declared(cell) or spelling(cell) in STEPS + SPANS for cell in row)
 
 
 def _is_title(top: Sheet, row: int, usual: int) -> bool:

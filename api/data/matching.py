@@ -15,7 +15,7 @@ from dslc.data.domain import Column, Columns, Domain, show, show_row
 from dslc.data.moments import is_moment, readings
 from dslc.data.numbering import numbered
 from dslc.mistakes import SourceError, plural
-from dslc.program import Indices, Shape
+from dslc.program import Flags, Indices, Shape
 
 WHOLE = re.compile(r"-?\d+\.0+")
 
@@ -49,9 +49,11 @@ def respell(keys: Column, labels: Column) -> Column:
 
 def _same_moments(keys: Column, labels: list[Any]) -> Column:
     """Dates and times as the labels that spell them another way, if one reading of each matches most."""
-    dates = np.fromiter(map(is_moment, keys), bool, len(keys)) if labels and is_moment(labels[0]) else []
+    if not (labels and is_moment(labels[0])):
+        return keys
+    dates = np.fromiter(map(is_moment, keys), bool, len(keys))
     matches = set()
-    for own, given in product(readings(labels), readings(keys[dates])) if any(dates) else ():
+    for own, given in product(readings(labels), readings(keys[dates])):
         by_time = _unambiguous(zip(own.seconds.tolist(), labels))
         matches.add(tuple(map(by_time.get, given.seconds.tolist())))
     best = sorted(matches, key=lambda match: match.count(None))
@@ -127,6 +129,16 @@ class Target:
             for axis in self.axes
             for column in axis.columns
         ]
+
+    def are_labels(self, cells: Column) -> Flags:
+        """Which cells are a label of any part."""
+        return np.any(
+            [np.zeros(len(cells), bool), *(find(part, [cells]) >= 0 for part in self.parts if part.given)],
+            axis=0,
+        )
+
+    def has_label(self, cell: Any) -> bool:
+        return bool(self.are_labels(np.fromiter([cell], object))[0])
 
     @cached_property
     def _headings(self) -> dict[Any, int]:

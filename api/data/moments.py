@@ -129,7 +129,7 @@ def is_moment(cell: Any) -> bool:
 def moments(cells: Any, origin: str) -> Moments | None:
     """The cells as moments. Two readings will do if they agree on the order, and the closer one is taken."""
     found = readings(cells)
-    if len(found) > 1 and not np.array_equal(*(np.argsort(each.seconds, kind="stable") for each in found)):
+    if len({np.argsort(each.seconds, kind="stable").tobytes() for each in found}) > 1:
         cell = cells[int((found[0].local != found[1].local).argmax())]
         cause = f'the dates in {origin}, such as "{cell}", could have the day or the month first'
         raise SourceError(cause, "write them as 2030-01-31")

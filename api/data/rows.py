@@ -6,7 +6,6 @@ import numpy as np
 
 from dslc.data.columns import Table, takes_other_dates
 from dslc.data.domain import Column, Domain, show_row
-from dslc.data.headings import SPANS
 from dslc.data.matching import Given, Target, find
 from dslc.data.moments import DAY, from_serials, is_moment, moments
 from dslc.data.numbering import Numbering, numbered
@@ -20,10 +19,10 @@ from dslc.program import Indices
 def instance_columns(table: Table, keys: Sequence[Column], spare: Sequence[int], target: Target) -> list[int]:
     """The columns that tell apart rows which repeat an entry, or else the date of the only instance."""
     entries, cells = Numbering(keys), table.body.cells
-    spans = [k for k in spare if table.words[k] in SPANS or is_moment(cells[0, k])]
+    spans = list(filter(table.names_instances, spare))
     if (firsts := entries.firsts()).all():
-        sparse = target.fill is not None
-        return [k for k in spans if target.batch and (sparse or (cells[:, k] == cells[0, k]).all())][:1]
+        most = len(cells) - 1 if target.fill is not None else 1  # sparse instances may share no entry
+        return [k for k in spans if target.batch and len(numbered(cells[:, k]).values) <= most][:1]
     fitting = {}
     for columns in [*([k] for k in dict.fromkeys([*spans, *spare])), spans] if target.batch else ():
         groups = Numbering([cells[:, k] for k in columns]) if columns else None

@@ -63,7 +63,7 @@ def place(cells: Column, axis: Domain, origin: str, many: bool) -> Placed:
         cause = f"{origin} has {show(odd)} among its dates, which cannot be put in order with the others"
         raise SourceError(cause, "write them all as 2030-01-31 or 2030-01-31 08:00")
     steps, codes = np.unique(np.arange(len(distinct.values)) if keys is None else keys, return_inverse=True)
-    if (at := _gap(steps)) is not None:
+    if (at := _gap(steps.astype(float))) is not None:
         before, after = (show(distinct.values[(codes == k).argmax()]) for k in (at, at + 1))
         raise SourceError(f"{origin} has a gap between {before} and {after}", "add the rows that are missing")
     if len(steps) != axis.size:
@@ -112,9 +112,8 @@ def _series(found: Moments, rows: Indices, axis: Domain, origin: str, many: bool
         raise SourceError(
             cause, f"{axis.title} must cover whole days; or add a column that names the instance"
         )
-    if axis.given and not any(
-        np.array_equal(*(_pattern(m) for m in (own.local, local[:size]))) for own in readings(axis.columns[0])
-    ):
+    own = readings(axis.columns[0]) if axis.given else []
+    if own and not any(np.array_equal(_pattern(each.local), _pattern(local[:size])) for each in own):
         raise SourceError(f"{origin} has {span}, which are not the times of {axis.title}", axis.advice(None))
     labels = np.datetime_as_string(starts.astype("datetime64[s]"), "m" if (starts % DAY).any() else "D")
     return Placed(

@@ -13,7 +13,7 @@ from dslc.data.columns import Table
 from dslc.data.context import current
 from dslc.data.dataframes import is_frame, sheet_of
 from dslc.data.domain import Column, Columns, Domain, columns_of, show, show_row
-from dslc.data.headings import alike, counts
+from dslc.data.headings import alike, counts, is_declared
 from dslc.data.margins import without_total
 from dslc.data.matching import Target, find, fold
 from dslc.data.moments import is_moment, moments
@@ -95,11 +95,11 @@ def _labels(sheet: Sheet, superset: Target) -> Column:
     headings = (
         [k for k, cell in enumerate(top) if _is_heading(cell, name)] if sheet.headed is not False else []
     )
-    if len(sheet.cells) == 1 and not (sheet.headed or headings or Table(top, sheet).has_declared):
+    if len(sheet.cells) == 1 and not (sheet.headed or headings or any(map(is_declared, top))):
         sheet.note(f"`{name}` from its one row, {plural(sheet.width, 'member')}")
         return typed(top)
     table = Table.of(sheet, bool(headings) or _is_headed(sheet, superset))
-    table = replace(table, body=without_total(table.body, lambda word: _is_member(word, superset)))
+    table = replace(table, body=without_total(table.body, superset.has_label))
     column = headings[0] if headings else _first_column(table)
     cells = table.body.cells[:, column] if headings else table.body.labels(column)
     members = Domain.of([typed(cells[cells != ""])])
@@ -120,10 +120,6 @@ def _is_heading(cell: Any, name: str) -> bool:
     return alike(cell, name) and (len(str(cell)) > 1 or cell == name)  # a lone letter is more likely a label
 
 
-def _is_member(cell: Any, superset: Target) -> bool:
-    return any(find(part, [np.array([cell], object)])[0] >= 0 for part in superset.parts)
-
-
 def _is_headed(sheet: Sheet, superset: Target) -> bool:
     top = sheet.cells[0]
     if sheet.headed is not None or sheet.has_header:
@@ -131,8 +127,8 @@ def _is_headed(sheet: Sheet, superset: Target) -> bool:
     if sheet.width == 1:
         return any(_is_heading(top[0], word) for word in (Path(sheet.origin).stem, *HEADINGS))
     if superset.axes:
-        return not _is_member(top[0], superset)
-    if top[0] == "" or any(_is_heading(top[0], word) for word in HEADINGS) or Table(top, sheet).has_declared:
+        return bool(superset.locate([top[:1]])[0] < 0)
+    if top[0] == "" or any(_is_heading(top[0], word) for word in HEADINGS) or any(map(is_declared, top)):
         return True
     values = are_values(sheet.cells[:2])
     return not values[0, 0] and bool(
@@ -164,15 +160,13 @@ def _tuples(sheet: Sheet, superset: Target) -> Columns:
     if sheet.width < superset.arity:
         cause = f"a member of `{superset.name}` has {superset.arity} parts"
         raise SourceError(f"{cause}, but {sheet.origin} has {plural(sheet.width, 'column')}")
-    headed = (
-        not any(_is_member(cell, superset) for cell in sheet.cells[0])
-        if sheet.headed is None
-        else sheet.headed
-    )
+    headed = sheet.headed
+    if headed is None:
+        headed = all((find(part, [sheet.cells[0]]) < 0).all() for part in superset.parts)
     if headed and len(sheet.cells) == 1:
         return (np.zeros(0, np.int64),)
     table = Table.of(sheet, headed)
-    table = replace(table, body=without_total(table.body, lambda word: _is_member(word, superset)))
+    table = replace(table, body=without_total(table.body, superset.has_label))
     keys = table.label_columns(range(sheet.width), superset)
     sheet.note(f"`{superset.name}` from {table.show(keys)}, {plural(len(table.body.cells), 'member')}")
     return tuple(table.body.labels(k) for k in keys)

@@ -38,7 +38,7 @@ class Workbook:
         sheets = {}
         for name, frame in frames.items():
             limits.check_entries(frame.size, "cells")
-            cells = np.frompyfunc(_cell, 1, 1)(cells_of(frame))
+            cells = np.array(np.frompyfunc(_cell, 1, 1)(cells_of(frame)), object)
             if (cells != "").any():
                 origin = f"{path}:{name}" if len(frames) > 1 else str(path)
                 sheets[name] = Sheet(cells, np.arange(1, len(cells) + 1), origin, mark=None)

@@ -84,6 +84,10 @@ class Cone(IntEnum):
     POWER = 2  # (x, y, z) with |z| <= x^power y^(1 - power), x >= 0, y >= 0 and 0 < power < 1
     SEMIDEFINITE = 3  # a matrix's upper triangle by columns, with the entries off the diagonal times sqrt(2)
 
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", "-")
+
 
 @dataclass(frozen=True)
 class Cones:
@@ -144,6 +148,12 @@ def set_varies(form: Form) -> bool:
 
 def is_linear(form: Form) -> bool:
     return not len(form.Q.rows) and not len(form.terms.columns)
+
+
+def conic_columns(form: Form) -> Indices:
+    """The columns that the cones' rows hold."""
+    A = form.A
+    return np.unique(A.columns[np.isin(A.rows, A.rows[len(A.rows) - form.cones.entries :])])
 
 
 def map_affines(form: Form, change: Callable[[Affine], Affine]) -> Form:

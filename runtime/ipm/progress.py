@@ -86,7 +86,7 @@ def judge(p: Plan, w: Work, costed: bool, active: Mask, iteration: int) -> Mask:
     if some(diverging):
         _judge_as_certificate(p, w, costed, diverging)
 
-    conic.watch(w, p.cones.curved, diverging)
+    conic.choose_floor(w, p.cones.curved)
     _note_fall_of_mu(p, w, close, feasible)
     final_patience = conic.CENTRING_PATIENCE if has_cones(p) else FINAL_PATIENCE
     patience = where(progress.best_error[0] < ACCEPTABLE, final_patience, PATIENCE)
@@ -117,7 +117,7 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
     resolved = is_resolved(p, w, softness)
     gain = where(resolved, softness * (1.0 / FIRM), 1.0)
     residuals, undecided = gain * residuals, larger(gain * undecided, open_cones)
-    error = larger(larger(residuals, LENIENCE * undecided), gap)
+    error = larger(larger(residuals, LENIENCE * undecided), gap * (0.1 if has_cones(p) else 1.0))
     error += LENIENCE * open_cones + conic.OFF_PATH * math.sqrt(smaller(eccentricity, 1.0))
     trusted = resolved & (eccentricity < conic.ECCENTRIC) & (open_cones < ACCEPTABLE)
 
@@ -131,7 +131,7 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
     lagging = close & (residuals > larger(TOLERANCE, 100.0 * gap))
     progress.refining[0] = where(lagging, 1.0, progress.refining[0])
     steady = ~resolved | (softness < 2.0 * known_softness)
-    sharp = (gap < (TOLERANCE if has_cones(p) else SHARP)) & (eccentricity < conic.CENTRED)
+    sharp = (gap < (conic.GAP if has_cones(p) else SHARP)) & (eccentricity < conic.CENTRED)
     return feasible, close & steady & (larger(residuals, undecided) < TOLERANCE) & sharp
 
 
@@ -140,9 +140,7 @@ def _judge_as_certificate(p: Plan, w: Work, costed: bool, diverging: Mask) -> No
     progress = w.progress
     proof, status = certificate(p, w, costed)
     stronger = diverging & (proof > progress.best_proof[0])
-    progress.status[0] = where(
-        stronger & (proof > (conic.SUGGESTIVE if has_cones(p) else PLAUSIBLE)), status, progress.status[0]
-    )
+    progress.status[0] = where(stronger & (proof > PLAUSIBLE), status, progress.status[0])
     progress.idle[0] = where(stronger & (proof > 2.0 * progress.best_proof[0]), 0.0, progress.idle[0])
     progress.best_proof[0] = where(stronger, proof, progress.best_proof[0])
     copy_where(stronger, w.point.y, w.best.y)

@@ -52,7 +52,7 @@ def awkward(run):
         "back\\slash",
         '"""',
         "=1+1",
-        "$x^2$ & 50% {#}",
+        "$x^2$ & 50% {#} \\end{align*}",
         "two\nlines",
         "[red]",
     ]

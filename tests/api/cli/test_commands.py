@@ -87,7 +87,7 @@ def test_an_error_in_the_model_is_underlined_on_the_standard_error(run):
         ("solve battery.dsl -p price=route.dsl", 1, "not a kind of data file"),
         ("solve battery.dsl", 1, "--param price=FILE"),
         ("solve battery.dsl --param prize=prices.csv", 1, "did you mean `price`"),
-        ("solve battery.dsl --param price=tariff.csv", 1, "label"),
+        ("solve battery.dsl --param price=tariff.csv", 1, "48 steps"),
         (
             "solve battery.dsl --param price=prices.csv --param initial=1,2",
             1,
@@ -154,7 +154,7 @@ def test_a_bad_value_late_in_a_batch_is_numbered_from_its_start(run):
 
 
 def test_a_progress_bar_shows_in_a_terminal_only(run, monkeypatch):
-    assert run("solve battery.dsl -p price=prices.csv").stderr == ""
+    assert run("solve battery.dsl -p price=prices.csv").stderr.count("\n") == 1  # the line on the file
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
     assert "3/3" in run("solve battery.dsl -p price=prices.csv").stderr

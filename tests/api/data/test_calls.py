@@ -44,3 +44,9 @@ def test_a_time_series_is_a_batch_of_periods(nearest, axis):
     layer = nearest(axis, "T")
     for table in (HOURS, HOURS.to_frame("goal"), HOURS.to_frame("euros"), HOURS.rename("goal").reset_index()):
         np.testing.assert_allclose(layer(table), [[1, 2], [3, 4]], atol=1e-6)
+
+
+def test_a_grid_is_put_in_order_of_time(nearest):
+    layer = nearest('size T = 4\nset P = {"a", "b"}', "T, P")
+    table = pd.DataFrame({"b": 10 * HOURS, "a": HOURS})
+    np.testing.assert_allclose(layer(table), [[1, 10], [2, 20], [3, 30], [4, 40]], atol=1e-6)

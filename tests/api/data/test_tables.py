@@ -113,6 +113,12 @@ from tests.api.data.targets import (
         (Target("cost", (FOODS,), text=True), "milk,bread,New eggs\nb,a,c", ["a", "b", "c"]),
         (Target("cost", (Domain(3),), text=True), "kind\na\nb\nc", ["a", "b", "c"]),
         (SCALAR, "day,euros\nMonday,7\nTuesday,8", [7, 8]),
+        (
+            Target("cost", (Domain(2),), batch=True),
+            "run,k,euros\na,0,5\na,1,6\nb,0,7\nb,1,8",
+            [[5, 6], [7, 8]],
+        ),
+        (Target("cost", (Domain(2), NODES)), ",0,1\n1,1.5,4\n2,2,5\n3,3,6", TWO),
         (SCALAR, "7", 7),
         (SCALAR, "setting,value\nrate,2\ncost,7", 7),
         (SCALAR, "day,cost\nMonday,7\nTuesday,8", [7, 8]),
@@ -183,6 +189,18 @@ def test_refused_csv(file, target, text, message):
 def test_a_stated_decimal_mark(file, mark, text, expected):
     with reading(decimal=mark):
         assert read_values(file(text), BY_POSITION).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("target", "text"),
+    [
+        (SCALAR, "setting,value\nlow,2"),
+        (Target("cost", (SHOPS, Domain(2))), "shop,low,high\nnorth,1,2\nsouth,3,4"),
+    ],
+)
+def test_the_values_of_other_declarations_are_not_taken(file, target, text):
+    with reading(["low", "high"]), pytest.raises(ModelError, match=r"no (row|column) for `cost`"):
+        read_values(file(text), target)
 
 
 @pytest.mark.parametrize(("declared", "heading"), [(["weight"], "Weight (kg)"), ([], "euros")])
