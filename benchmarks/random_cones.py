@@ -7,6 +7,7 @@ wrong status, or if its point, objective, constraints or gradient are off. A giv
 """
 
 import argparse
+import warnings
 from collections import Counter
 from dataclasses import dataclass
 
@@ -229,6 +230,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--count", type=int, default=10_000)
+    warnings.simplefilter("ignore", RuntimeWarning)  # CVXPY divides by 0 at the tip of a cone
     arguments, tally = parser.parse_args(), Counter[tuple[str, str]]()
     for seed in range(arguments.first, arguments.first + arguments.count):
         problem = draw(seed)

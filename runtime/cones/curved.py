@@ -19,6 +19,7 @@ SECOND_ORDER, SEMIDEFINITE = int(Cone.SECOND_ORDER), int(Cone.SEMIDEFINITE)
 # The line search raises the blocking by the first, plus the second times its excess over the floor.
 SEARCH_START, SEARCH_GROWTH = 0.004, 0.3
 HOPELESS = 1e12
+ASTRAY = 0.3  # beyond this eccentricity, the second-order term would make a centring step overshoot
 VANISHED = (
     1e-6  # a cone whose every entry has s or z below this share of its size has no curvature that counts
 )
@@ -126,12 +127,14 @@ def aim(
     for number in range(len(cones.kinds)):
         cone, kind = _place(cones, number), cones.kinds[number]
         own = larger(mu, floor * scaling.terms[number] * (1.0 / degree(kind, cone.size)))
+        landed = _gap(cone, point) < 3.0 * floor * scaling.terms[number]
+        trust = where(landed & (scaling.eccentricities[number] > ASTRAY), 0.0, weight)
         if kind == SECOND_ORDER:
-            second_order.aim(cone, point, scaling, own, step, shift, weight, target)
+            second_order.aim(cone, point, scaling, own, step, shift, trust, target)
         elif kind == SEMIDEFINITE:
-            semidefinite.aim(cone, point, scaling, own, step, shift, weight, target)
+            semidefinite.aim(cone, point, scaling, own, step, shift, trust, target)
         else:
-            nonsymmetric.aim(cone, cones.powers[number], point, own, step, shift, weight, target)
+            nonsymmetric.aim(cone, cones.powers[number], point, own, step, shift, trust, target)
 
 
 @kernel

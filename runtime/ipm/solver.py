@@ -32,6 +32,7 @@ TYPICAL_ITERATIONS = 8
 EXTENDED_EFFORT = 20  # how many times longer an instance takes in extended precision than a lane group
 DISTANT = 1e6  # times the size that the data suggest
 TIE = 1e-7  # an objective that extended precision lowers by less than this share was tied
+CONIC_TIE = 1e-6  # curved cones stop at a larger gap
 
 
 class Mode(NamedTuple):
@@ -139,7 +140,9 @@ class Solver:
         rows = rows_where((states[:, STATUS] == NOT_CONVERGED) | unresolved)
         if len(rows):
             *_, new_outputs, new_states = self._run_extended(passes.forward, effort, fixed, tables, rows)
-            better = _reconcile(take_rows(states, rows), new_states)
+            better = _reconcile(
+                take_rows(states, rows), new_states, CONIC_TIE if self.plan.cones.curved else TIE
+            )
             new_outputs[new_states[:, STATUS] != OPTIMAL] = np.nan
             put_rows(outputs, rows[better], new_outputs[better])
             put_rows(states, rows[better], new_states[better])
@@ -240,7 +243,7 @@ class Solver:
         return self._centre
 
 
-def _reconcile(first: Table, second: Table) -> Flags:
+def _reconcile(first: Table, second: Table, tie: float) -> Flags:
     """Given the states in float64 and in extended precision, tell where the second replaces the first.
 
     An optimum that the second cannot resolve is marked as a failure: it may lie along a ray that only
@@ -249,7 +252,7 @@ def _reconcile(first: Table, second: Table) -> Flags:
     found = second[:, STATUS] == OPTIMAL
     resolved = found & (second[:, UNRESOLVED] == 0)
     before = first[:, OBJECTIVE]
-    lower = second[:, OBJECTIVE] < before - TIE * (abs(before) + TIE)
+    lower = second[:, OBJECTIVE] < before - tie * (abs(before) + tie)
     tied = (first[:, STATUS] == OPTIMAL) & ~(found & lower)
     second[found & ~resolved, STATUS] = NOT_CONVERGED
     second[:, ITERATIONS] += first[:, ITERATIONS]

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from dslc.errors import ModelError
-from dslc.program import Flags, Floats, Form, Indices
+from dslc.program import Cone, Flags, Floats, Form, Indices
 from dslc.runtime.linalg import ordering
 from dslc.runtime.linalg.blocks import Blocks
 from dslc.runtime.linalg.ordering import Tree, minimum_degree
@@ -136,12 +136,23 @@ def _sides(form: Form, coupled: Flags) -> list[_Side]:
     if rows <= SHORT_COLUMN or (most == few).all():
         return [normal]
     free = _Side(Reduced(form, A, most, blocks), _ordered_freely, 1.0 if form.cones.entries else REFINING)
-    return [free, normal] if rows > TALL * np.count_nonzero(most) else [normal, free]
+    sides = [free, normal] if rows > TALL * np.count_nonzero(most) else [normal, free]
+    if (form.cones.kinds == Cone.SEMIDEFINITE).any():
+        sides.append(_Side(free.reduced, _ordered_by_blocks, STABILITY_PRICE))
+    return sides
 
 
 def _ordered(reduced: Reduced, budget: Budget) -> Elimination:
     graph = reduced.graph(budget)
     return Elimination(reduced, graph, Tree.of(graph, minimum_degree(graph, budget), budget))
+
+
+def _ordered_by_blocks(reduced: Reduced, budget: Budget) -> Elimination:
+    """The cones' rows first. Minimum degree would start with the columns, and so join their dense blocks."""
+    graph = reduced.graph(budget)
+    order = minimum_degree(graph, Budget(ordering.MAX_ENTRIES))
+    order = order[np.argsort(~np.isin(order, reduced.blocks.rows), kind="stable")]
+    return Elimination(reduced, graph, Tree.of(graph, order, budget))
 
 
 def _ordered_freely(reduced: Reduced, budget: Budget) -> Elimination:
