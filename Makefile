@@ -7,7 +7,7 @@ demo: .venv/has-base
 	$(BIN)/python examples/demo.py
 
 test: .venv/has-dev
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n logical --maxprocesses 4 --dist worksteal
 
 # mypy cannot follow the package-dir mapping, so it reads a copy laid out as the wheel is.
 lint: .venv/has-dev
