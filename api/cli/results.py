@@ -1,23 +1,23 @@
 """Solving many instances, and showing what came out as tables, JSON or CSV."""
 
-import csv
 import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from dslc.cli import terminal
-from dslc.cli.inputs import Instances
-from dslc.compiler.origins import Origin
+from dslc.cli.instances import Instances
 from dslc.errors import InputError
 from dslc.program import Constraint, Floats, Program, Variable
+from dslc.program.names import entry_name
 from dslc.runtime.integer.waiting import watching
+from dslc.runtime.model.diagnosis import WITH_A_CAUSE, Diagnosis, explain
 from dslc.runtime.model.solution import Solution
 from dslc.runtime.numpy.layer import NumpyLayer
+from dslc.runtime.numpy.namespace import theta_of
 from dslc.status import Status
 
 LEADING = ("instance", "status", "objective")  # the first columns of a row for an instance
@@ -32,27 +32,43 @@ QUIET_SECONDS = 0.5  # a search that is done by then shows no progress of its ow
 class Result:
     """One instance. Without a point it has only a status."""
 
+    instance: int | str  # its label, or else its position
     status: str
     objective: float | None = None
     values: dict[str, Floats] | None = None
     duals: dict[str, Floats] | None = None
     gap: float | None = None
     timed_out: bool = False
+    diagnosis: Diagnosis | None = None
 
-    def to_json(self) -> dict[str, object]:
+    def to_json(self, labels: dict[str, object]) -> dict[str, object]:
         arrays = {"values": self.values, "duals": self.duals}
         lists = {
             key: named and {name: a.tolist() for name, a in named.items()} for key, named in arrays.items()
         }
         gap = {} if self.gap is None else {"gap": self.gap if self.gap < math.inf else None}
-        return {"status": self.status, "objective": self.objective, **lists, **gap}
+        found: dict[str, object] = {"status": self.status, "objective": self.objective, **lists, **gap}
+        if isinstance(self.instance, str):
+            found["instance"] = self.instance
+        if labels and self.values is not None:
+            found["labels"] = labels
+        if self.diagnosis and self.diagnosis.status == Status.INFEASIBLE:
+            found["conflict"] = self.diagnosis.conflict
+        elif self.diagnosis:
+            found["ray"] = self.diagnosis.ray
+        return found
 
     def flat(self) -> list[float]:
         return [value for array in (self.values or {}).values() for value in array.ravel().tolist()]
 
 
-def solve_all(layer: NumpyLayer, program: Program, instances: Instances) -> list[Result]:
+def solve_all(
+    layer: NumpyLayer, program: Program, instances: Instances
+) -> tuple[list[Result], list[Solution]]:
+    """A result for each instance, and the solutions of the batches that they were solved in."""
     results: list[Result] = []
+    solutions = []
+    names = instances.labels or range(instances.count)
     step = 1 if program.form.integer.any() else 16
     with terminal.progress_bar("solving", instances.count) as update:
 
@@ -71,17 +87,50 @@ def solve_all(layer: NumpyLayer, program: Program, instances: Instances) -> list
             except InputError:
                 layer.solve(*instances.values)  # this is refused too, and counts instances as the file does
                 raise
-            results += _split(solution, program)
+            solutions.append(solution)
+            results += _split(solution, program, names[start:])
             update(description="solving", completed=len(results))
             step *= 2 if time.monotonic() - began < STEP_SECONDS else 1
+    return results, solutions
+
+
+def with_causes(
+    layer: NumpyLayer, results: Sequence[Result], instances: Instances, every: bool
+) -> list[Result]:
+    """Diagnose `every` infeasible or unbounded instance, or only the first."""
+    results = list(results)
+    failed = [k for k, result in enumerate(results) if Status[result.status.upper()] in WITH_A_CAUSE]
+    for k in failed if every else failed[:1]:
+        theta = theta_of(layer.program, [values[k] for values in instances.values])
+        status = Status[results[k].status.upper()]
+        results[k] = replace(results[k], diagnosis=explain(layer.program, theta, status, layer.time_limit))
     return results
+
+
+def labels_of(program: Program) -> dict[str, object]:
+    """For JSON: the labels of each axis of the values and the duals that have any. Empty if none has."""
+    groups: dict[str, Sequence[Variable | Constraint]] = {
+        "values": _outputs(program),
+        "duals": program.constraints,
+    }
+    labels: dict[str, object] = {
+        key: {item.name: item.labels for item in items if any(item.labels)} for key, items in groups.items()
+    }
+    return labels if any(labels.values()) else {}
+
+
+def show_causes(results: Sequence[Result], every: bool) -> None:
+    for result in results:
+        if result.diagnosis:
+            heading = [f"\nIn instance {result.instance}:"] * (len(results) > 1)
+            terminal.say("\n".join([*heading, *result.diagnosis.cause(every)]))
 
 
 def _outputs(program: Program) -> list[Variable]:
     return [program.variables[k] for k in program.outputs]
 
 
-def _split(solution: Solution, program: Program) -> Iterator[Result]:
+def _split(solution: Solution, program: Program, names: Sequence[int | str]) -> Iterator[Result]:
     statuses = solution.status.reshape(-1).tolist()
 
     def arrays(items: Sequence[Variable | Constraint], parts: Sequence[Floats]) -> dict[str, Floats]:
@@ -93,7 +142,7 @@ def _split(solution: Solution, program: Program) -> Iterator[Result]:
         numbers.reshape(-1).tolist() for numbers in (solution.objective, solution.gap, solution.timed_out)
     )
     for k, status in enumerate(map(Status, statuses)):
-        result = Result(status.name.lower(), timed_out=timed_out[k])
+        result = Result(names[k], status.name.lower(), timed_out=timed_out[k])
         if status in (Status.OPTIMAL, Status.FEASIBLE):
             own = [named and {name: array[k] for name, array in named.items()} for named in (values, duals)]
             result = replace(result, objective=objectives[k], values=own[0], duals=own[1], gap=gaps[k])
@@ -106,13 +155,11 @@ def shows_gaps(layer: NumpyLayer, results: Sequence[Result]) -> bool:
     return bool(limited) or any(result.gap for result in results)
 
 
-def _entry_name(item: Variable | Constraint, index: tuple[int, ...]) -> str:
-    return str(Origin("variable", item.name, index, item.labels))
-
-
 def _headings(program: Program) -> list[str]:
     return [
-        _entry_name(variable, index) for variable in _outputs(program) for index in np.ndindex(variable.shape)
+        entry_name(variable.name, index, variable.labels)
+        for variable in _outputs(program)
+        for index in np.ndindex(variable.shape)
     ]
 
 
@@ -136,7 +183,7 @@ def show_one(result: Result, program: Program, every: bool, with_gaps: bool) -> 
             values = _rounded(np.asarray((arrays or {})[item.name]))
             few = every or values.size <= SHOWN
             indices = list(np.ndindex(values.shape)) if few else list(map(tuple, np.argwhere(values)[:SHOWN]))
-            rows += [(_entry_name(item, index), float(values[index])) for index in indices]
+            rows += [(entry_name(item.name, index, item.labels), float(values[index])) for index in indices]
             hidden += values.size - len(indices)
         note = f"{hidden:,} more entries are 0 or past the first {SHOWN}; --all shows them." if hidden else ""
         terminal.show_table(title, ("name", "value"), rows, note)
@@ -148,11 +195,11 @@ def show_many(results: Sequence[Result], program: Program, every: bool, with_gap
     narrow = few and terminal.fits([*LEADING, *_headings(program), *last])
     headings = _headings(program) if narrow else []
     rows = []
-    for k, result in enumerate(results if every else results[:SHOWN]):
+    for result in results if every else results[:SHOWN]:
         numbers = [] if result.objective is None else [result.objective, *(result.flat() if narrow else [])]
         cells: list[object] = [float(_rounded(np.array(number))) for number in numbers]
         gap = [float(f"{result.gap:.3g}")] if with_gaps and numbers else []
-        rows.append((k, result.status, *cells, *gap))
+        rows.append((result.instance, result.status, *cells, *gap))
     counts = ", ".join(f"{count:,} {status}" for status, count in Counter(r.status for r in results).items())
     terminal.say(f"{len(results):,} instances: {counts}")
     note = (
@@ -163,12 +210,10 @@ def show_many(results: Sequence[Result], program: Program, every: bool, with_gap
     terminal.show_table("Instances", (*LEADING, *headings, *last), rows, note)
 
 
-def write_csv(results: Sequence[Result], program: Program, path: Path, with_gaps: bool) -> None:
-    # A spreadsheet would run a heading that starts like a formula.
-    headings = [f"'{name}" if name.lstrip()[:1] in "=+-@" else name for name in _headings(program)]
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow([*LEADING, *headings, *["gap"] * with_gaps])
-        for k, result in enumerate(results):
-            values: Sequence[object] = result.flat() if result.values else [""] * len(headings)
-            writer.writerow([k, result.status, result.objective, *values, *[result.gap] * with_gaps])
+def wide_rows(results: Sequence[Result], program: Program, with_gaps: bool) -> Iterator[Sequence[object]]:
+    """The headings, and a row for each instance."""
+    headings = _headings(program)
+    yield [*LEADING, *headings, *["gap"] * with_gaps]
+    for result in results:
+        values: Sequence[object] = result.flat() if result.values else [""] * len(headings)
+        yield [result.instance, result.status, result.objective, *values, *[result.gap] * with_gaps]

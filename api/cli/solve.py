@@ -17,7 +17,8 @@ from dslc.cli.inputs import open_model, read_instances
 @options.define
 @options.data
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line, for each instance.")
-@options.output("Also write a row an instance as CSV.")
+@options.output("Also write a row an instance as .csv, or the tidy table as .xlsx.")
+@click.option("--tidy", is_flag=True, help="Write a row for each entry, with duals and slacks, to the .csv.")
 @click.option("--all", "every", is_flag=True, help="Print every entry and instance, however many.")
 @click.option(
     "--time-limit", type=float, metavar="SECONDS", help="The time allowed for each integer instance."
@@ -35,6 +36,7 @@ def solve(
     data: Sequence[str],
     as_json: bool,
     output: Path | None,
+    tidy: bool,
     every: bool,
     time_limit: float | None,
     gap: float | None,
@@ -48,25 +50,36 @@ def solve(
       dslc solve battery.dsl --param price=prices.csv -o plans.csv
     """
     if output:
-        terminal.check_output(output, ".csv")
+        terminal.check_output(output, ".csv", ".xlsx")
+    elif tidy:
+        raise click.UsageError("--tidy needs -o FILE")
     opened = open_model(model, define, data)
-    instances = read_instances(opened.program, param)
+    instances = read_instances(opened, param)
 
-    from dslc.cli import results
+    from dslc.cli import outputs, results
 
     layer = opened.exact_layer(**options.given(time_limit=time_limit, gap=gap))
-    solved = results.solve_all(layer, opened.program, instances)
+    solved, solutions = results.solve_all(layer, opened.program, instances)
     with_gaps = results.shows_gaps(layer, solved)
     if output:
+        workbook = output.name.lower().endswith(".xlsx")
+        if tidy or workbook:
+            rows = outputs.tidy_rows(solutions, [result.instance for result in solved])
+        else:
+            rows = results.wide_rows(solved, opened.program, with_gaps)
         with terminal.writing(output) as scratch:
-            results.write_csv(solved, opened.program, scratch, with_gaps)
+            (outputs.write_workbook if workbook else outputs.write_csv)(rows, scratch)
+    solved = results.with_causes(layer, solved, instances, every or as_json)
     if as_json:
+        labels = results.labels_of(opened.program)
         for result in solved:
-            terminal.say_json(result.to_json())
+            terminal.say_json(result.to_json(labels))
     elif len(solved) == 1:
         results.show_one(solved[0], opened.program, every, with_gaps)
     else:
         results.show_many(solved, opened.program, every, with_gaps)
+    if not as_json:
+        results.show_causes(solved, every)
     if late := sum(result.timed_out and result.objective is None for result in solved):
         which = (
             f"{late:,} of {len(solved):,} searches before they" if len(solved) > 1 else "the search before it"

@@ -50,7 +50,7 @@ LAYOUTS = {
         "graph inputs objective conditions form primal dual geometric stated",
     ),
     "Parameter": Layout(
-        program.Parameter, "name shape labels default lower upper integer structure constrains"
+        program.Parameter, "name shape labels default lower upper integer structure constrains fill"
     ),
     "Variable": Layout(program.Variable, "name shape labels"),
     "Constraint": Layout(program.Constraint, "name shape equality labels conic slack"),
@@ -65,7 +65,7 @@ LAYOUTS = {
 }
 
 
-def _add_cones_and_stated(saved: Record) -> None:
+def _to_version_2(saved: Record) -> None:
     record = saved["program"]
     record["geometric"] = False
     record["stated"] = None
@@ -73,10 +73,12 @@ def _add_cones_and_stated(saved: Record) -> None:
     for constraint in record["constraints"]:
         constraint["conic"] = False
         constraint["slack"] = None
+    for parameter in record["parameters"]:
+        parameter["fill"] = None
 
 
 # For each earlier version, the function that changes its "Saved" record, in place, into the next version's.
-MIGRATIONS: dict[int, Callable[[Record], None]] = {1: _add_cones_and_stated}
+MIGRATIONS: dict[int, Callable[[Record], None]] = {1: _to_version_2}
 
 
 def migrate(saved: Record, version: int) -> None:

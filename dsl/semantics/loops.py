@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
-from dslc.dsl.data.domain import Columns, Domain, between, join, runs
+from dslc.data.domain import Columns, Domain, between, join, runs
 from dslc.dsl.semantics.frames import Frame
-from dslc.dsl.source import SourceError, located
 from dslc.dsl.syntax import tree as s
+from dslc.mistakes import SourceError, located
 from dslc.program import Flags, Indices
 
 ORDERS = {"<": 1, "<=": 1, ">": -1, ">=": -1}  # the step that puts the smaller operand first
@@ -32,7 +32,7 @@ class Scope(Protocol):
 
 def run_loops(scope: Scope, outer: Frame, loops: Sequence[s.For], conditions: Sequence[s.Node]) -> Frame:
     """Each row of `outer` with the loops' combinations that meet the conditions, in Python's order."""
-    frame = Frame(np.arange(len(outer)), outer.indices)
+    frame = Frame(np.arange(len(outer)), outer.indices, outer.loops)
     pending = [part for condition in conditions for part in _conjuncts(condition)]
     for k, loop in enumerate(loops):
         if not len(frame):

@@ -87,7 +87,7 @@ def test_an_error_in_the_model_is_underlined_on_the_standard_error(run):
         ("solve battery.dsl -p price=route.dsl", 1, "not a kind of data file"),
         ("solve battery.dsl", 1, "--param price=FILE"),
         ("solve battery.dsl --param prize=prices.csv", 1, "did you mean `price`"),
-        ("solve battery.dsl --param price=tariff.csv", 1, "label"),
+        ("solve battery.dsl --param price=tariff.csv", 1, "48 steps"),
         (
             "solve battery.dsl --param price=prices.csv --param initial=1,2",
             1,
@@ -154,7 +154,7 @@ def test_a_bad_value_late_in_a_batch_is_numbered_from_its_start(run):
 
 
 def test_a_progress_bar_shows_in_a_terminal_only(run, monkeypatch):
-    assert run("solve battery.dsl -p price=prices.csv").stderr == ""
+    assert run("solve battery.dsl -p price=prices.csv").stderr.count("\n") == 1  # the line on the file
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
     assert "3/3" in run("solve battery.dsl -p price=prices.csv").stderr
@@ -167,6 +167,7 @@ def test_an_instance_without_an_optimum_gives_status_3(run, solved):
     line = "m.dsl -p low=0,2,0 -p c=1,1,-1"
     results = solved(line, status=3)
     assert [result["status"] for result in results] == ["optimal", "infeasible", "unbounded"]
+    assert len(results[1].pop("conflict")) == 2 and results[2]["ray"] == ["y"]
     assert results[1] == {"status": "infeasible", "objective": None, "values": None, "duals": None}
     assert "1 infeasible" in run(f"solve {line}", status=3).stdout
 

@@ -99,8 +99,8 @@ def test_an_index_out_of_range_is_refused_even_under_a_good_checksum(path):
 
 
 def test_a_newer_format_and_a_foreign_file_are_told_apart(path):
-    rewrite(path, {name: tensor.copy() for name, tensor in load_file(path).items()}, version="2")
-    with pytest.raises(dslc.InputError, match="format version 2"):
+    rewrite(path, {name: tensor.copy() for name, tensor in load_file(path).items()}, version="99")
+    with pytest.raises(dslc.InputError, match="format version 99"):
         dslc.load(path)
     save_file({"weight": np.ones(2)}, path)
     with pytest.raises(dslc.InputError, match="not a layer that dslc saved"):
