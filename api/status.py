@@ -1,6 +1,7 @@
 """How the solve of one instance ended."""
 
 from enum import IntEnum
+from typing import Any
 
 
 class Status(IntEnum):
@@ -14,3 +15,11 @@ class Status(IntEnum):
 def out_of_time(status: Status) -> int:
     """Inside a layer a status is a code, which is negative where the time limit caused it."""
     return -status
+
+
+NEAREST = max(Status) + 1  # the code of an infeasible instance that was given its nearest decision
+
+
+def has_no_point(codes: Any) -> Any:
+    """For an array of any framework."""
+    return (codes != Status.OPTIMAL.value) & (abs(codes) != Status.FEASIBLE.value) & (abs(codes) != NEAREST)

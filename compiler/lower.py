@@ -22,8 +22,8 @@ from dslc.compiler.presolve.reductions import (
     rows_to_bounds,
     share_slacks,
 )
+from dslc.compiler.presolve.stated import as_stated, ownership, slack_nodes
 from dslc.compiler.stage import Stage
-from dslc.compiler.stated import as_stated, ownership, slack_nodes
 from dslc.program import Flags, Program, Stated
 
 PRESOLVE = (rows_to_bounds, share_slacks, drop_loose_bounds, drop_fixed_columns, drop_empty_rows)

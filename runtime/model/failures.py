@@ -7,16 +7,9 @@ import numpy as np
 from dslc.errors import NotOptimalWarning, SolveError
 from dslc.program import Floats, Shape
 from dslc.runtime.model.checks import Check, describe_instance
-from dslc.runtime.model.namespace import Array
-from dslc.status import Status, out_of_time
+from dslc.status import NEAREST, Status, out_of_time
 
 NAMED_FAILURES = 8
-NEAREST = max(Status) + 1  # inside a layer, the code of an infeasible instance that has its nearest decision
-
-
-def has_no_point(codes: Array) -> Array:
-    return (codes != Status.OPTIMAL.value) & (abs(codes) != Status.FEASIBLE.value) & (abs(codes) != NEAREST)
-
 
 _NEEDS_OPTIMUM = "before it had proved its point the optimum, which is needed here"
 _ADVICE: dict[int, str] = {

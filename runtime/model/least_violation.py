@@ -14,11 +14,10 @@ from dslc.program import Floats, Program
 from dslc.program.instance import with_one
 from dslc.runtime.ipm.solver import STATUS, Solver
 from dslc.runtime.model.elastic import elastic_programs
-from dslc.runtime.model.failures import has_no_point
 from dslc.runtime.model.solution_maps import Continuous, Settings, SolutionMap
 from dslc.runtime.model.surrogate import Surrogate
 from dslc.runtime.simd.vectors import Map
-from dslc.status import Status
+from dslc.status import Status, has_no_point
 
 FIRST_PRICE = 10.0  # times the objective's largest coefficient
 PRICE_RISE = 30.0

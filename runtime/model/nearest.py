@@ -10,11 +10,10 @@ import numpy as np
 
 from dslc.program import Floats, Indices
 from dslc.runtime.ipm.solver import ITERATIONS, MU, STATUS, Mode
-from dslc.runtime.model.failures import NEAREST, has_no_point
 from dslc.runtime.model.solution_maps import Outline, Settings, SolutionMap, side_by_side
 from dslc.runtime.simd.memory import Table
 from dslc.runtime.simd.tables import new_table, on_cpu, put_rows, rows_where, take_rows
-from dslc.status import Status
+from dslc.status import NEAREST, Status, has_no_point
 
 if TYPE_CHECKING:
     from dslc.runtime.model.least_violation import LeastViolation

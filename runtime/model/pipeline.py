@@ -15,7 +15,7 @@ from dslc.runtime.ipm.rounding import Rounding
 from dslc.runtime.ipm.solver import ITERATIONS, STATUS, Mode
 from dslc.runtime.model.compiled import CompiledModel, Task
 from dslc.runtime.model.diagnosis import Diagnosis, add_cause, explain
-from dslc.runtime.model.failures import ALL_DECIDED, ALL_SOLVED, NEAREST, WARN_OF_STOPS, has_no_point
+from dslc.runtime.model.failures import ALL_DECIDED, ALL_SOLVED, WARN_OF_STOPS
 from dslc.runtime.model.frame import Numbers, tidy
 from dslc.runtime.model.graph import Graph
 from dslc.runtime.model.inputs import Batch, flatten, match
@@ -24,7 +24,7 @@ from dslc.runtime.model.results import Results
 from dslc.runtime.model.solution import Solution
 from dslc.runtime.model.standard_form import StandardForm, standard_form
 from dslc.runtime.model.theta import Theta
-from dslc.status import Status
+from dslc.status import NEAREST, Status, has_no_point
 
 # Of a solve: rows of theta, rows of every variable and then the multipliers, and the parameters in slacks.
 Workings: TypeAlias = tuple[Array, Array, dict[int, Array]]
@@ -168,7 +168,9 @@ class Pipeline:
             return np.asarray(self.xp.to_numpy(array), float)
 
         numbers = Numbers(
-            *map(plain, (theta, variables, multipliers)),
+            theta=plain(theta),
+            variables=plain(variables),
+            multipliers=plain(multipliers),
             status=plain(solution.status).ravel(),
             objective=plain(solution.objective).ravel(),
             violation=plain(solution.violation).ravel(),

@@ -47,7 +47,7 @@ class _Search:
         """Narrow the model to the members of a proof, for as long as those are seen to conflict."""
         members = np.arange(self.members.count)
         verdict = self._relaxed(*self.members.parts(members))
-        self._too_fine = verdict.whole and self._linear.all()
+        self._too_fine = verdict.whole and bool(self._linear.all())
         while verdict.proof is not None:
             fewer = self.members.holding(*verdict.proof)
             if np.isin(members, fewer).all():

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from dslc.program import Flags, Floats, Indices, Program, Stated
+from dslc.program import Constraint, Flags, Floats, Indices, Program, Stated, Variable
 from dslc.program.instance import with_one
 from dslc.program.names import names_at, starts_of
 from dslc.program.parts import cone_rows, slack_rows
@@ -31,7 +31,7 @@ class Members:
     def __init__(self, program: Program, stated: Stated) -> None:
         self._program = program
         self._stated = stated
-        self._items = (*program.constraints, *program.variables)
+        self._items: tuple[Constraint | Variable, ...] = (*program.constraints, *program.variables)
         self._starts = starts_of(self._items)
         form = stated.form
         self._rows = form.b.shape[0]
