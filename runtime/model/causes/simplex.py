@@ -15,6 +15,7 @@ from dslc.status import Status
 
 # A multiplier below this share of the largest, or a sum below this share of its terms, is rounding.
 DUST = 1e-11
+FIRST_TRY = 1.0  # seconds for the plain simplex method
 WHOLE = 1e-9  # how far from a whole number a vertex's entry may be
 
 
@@ -35,7 +36,12 @@ def relaxed_verdict(form: Form, theta: Floats, deadline: float) -> Verdict:
         column = np.arange(len(crossed)) == crossed.argmax()
         rows = np.zeros(len(instance.b), bool)
         return Verdict(Status.INFEASIBLE, proof=(rows, _bounds_at(form, theta, instance, column, column)))
-    highs, scales = _solved(instance, slack_rows(form), deadline)
+    highs, scales = _solved(instance, slack_rows(form), min(deadline, time.monotonic() + FIRST_TRY))
+    if highs.getModelStatus() == Ending.kTimeLimit:
+        y = _farkas_vertex(instance, (time.monotonic() + deadline) / 2)
+        if y is not None:
+            return _proved(form, theta, instance, y)
+        highs, scales = _solved(instance, slack_rows(form), deadline)
     if highs.getModelStatus() == Ending.kOptimal:
         x = np.array(highs.getSolution().col_value)[np.flatnonzero(form.integer)]
         return Verdict(Status.OPTIMAL, whole=bool((abs(x - np.rint(x)) <= WHOLE).all()))
@@ -44,7 +50,32 @@ def relaxed_verdict(form: Form, theta: Floats, deadline: float) -> Verdict:
     _, found, y = highs.getDualRay()
     if not found:
         return Verdict(Status.INFEASIBLE)
-    y = np.where(abs(y) > DUST * abs(y).max(), y * scales, 0.0)
+    return _proved(form, theta, instance, np.where(abs(y) > DUST * abs(y).max(), y * scales, 0.0))
+
+
+def _farkas_vertex(instance: Instance, deadline: float) -> Floats | None:
+    """The y of a vertex of A'y + z = 0 with b'y + limits'z > 0, where each z has its bound's sign.
+
+    A long chain of rows takes the simplex method quadratic time. Presolve collapses it, but gives no ray.
+    """
+    m, n = instance.A.shape
+    lower, upper = (np.flatnonzero(np.isfinite(side)) for side in (instance.lower, instance.upper))
+    identity = sparse.eye_array(n, format="csc")
+    gains = np.concatenate([instance.b, instance.lower[lower], -instance.upper[upper]])
+    balance = sparse.hstack([instance.A.T, identity[:, lower], -identity[:, upper]])
+    alternative = replace(
+        instance,
+        A=sparse.vstack([balance, sparse.csr_array(gains[None])], format="csc"),
+        b=np.append(np.zeros(n), abs(gains).max() or 1.0),
+        lower=np.where(np.arange(len(gains)) < m, -np.inf, 0.0),
+        upper=np.full(len(gains), np.inf),
+    )
+    highs, _ = _solved(alternative, np.full(len(gains), -1), deadline, presolve="on")
+    return np.array(highs.getSolution().col_value[:m]) if highs.getModelStatus() == Ending.kOptimal else None
+
+
+def _proved(form: Form, theta: Floats, instance: Instance, y: Floats) -> Verdict:
+    """From the multipliers of the rows in a proof that there is no point."""
     z, noise = -(instance.A.T @ y), DUST * (abs(instance.A).T @ abs(y))
     return Verdict(
         Status.INFEASIBLE, proof=(y != 0, _bounds_at(form, theta, instance, z > noise, z < -noise))
@@ -76,7 +107,9 @@ def _bounds_at(form: Form, theta: Floats, instance: Instance, lower: Flags, uppe
     return wanted & (form.bounds.limits @ with_one(theta) >= tightest)
 
 
-def _solved(instance: Instance, row_of: Indices, deadline: float) -> tuple[highspy.Highs, Floats]:
+def _solved(
+    instance: Instance, row_of: Indices, deadline: float, presolve: str = "off"
+) -> tuple[highspy.Highs, Floats]:
     """HiGHS once it has looked for a point, and each row's scale. `row_of` gives the slacks' rows."""
     slacks = row_of >= 0
     own = len(row_of) - int(slacks.sum())
@@ -91,7 +124,7 @@ def _solved(instance: Instance, row_of: Indices, deadline: float) -> tuple[highs
 
     highs = highspy.Highs()
     seconds = max(deadline - time.monotonic(), 0.0)
-    for name, value in (OPTIONS | {"presolve": "off", "solver": "simplex", "time_limit": seconds}).items():
+    for name, value in (OPTIONS | {"presolve": presolve, "solver": "ipm" if presolve == "on" else "simplex", "time_limit": seconds}).items():
         highs.setOptionValue(name, value)
     kind = int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize)
     matrix = A.indptr, A.indices, A.data * scales.repeat(np.diff(A.indptr))

@@ -10,7 +10,7 @@ import torch
 
 import dslc
 from dslc.runtime import build
-from dslc.runtime.model.causes import conflict
+from dslc.runtime.model.causes import conflict, simplex
 
 
 def labelled(**constraints):
@@ -111,7 +111,9 @@ def test_a_conflict_finer_than_the_tolerance_of_highs_is_found():
     assert found.conflict == ["cap[0]", "cap[1]", "need"]
 
 
-def test_a_long_chain_needs_no_solve_for_each_member(monkeypatch):
+@pytest.mark.parametrize("first_try", [60.0, 0.0])
+def test_a_long_chain_needs_no_solve_for_each_member(monkeypatch, first_try):
+    monkeypatch.setattr(simplex, "FIRST_TRY", first_try)
     monkeypatch.delattr(conflict._Search, "by_deletion")
     x = cp.Variable(2000, name="x")
     found = compiled(0, first=x[0] == 0, step=cp.diff(x) <= 1, last=x[1500] >= 1501).diagnose()
