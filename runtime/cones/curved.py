@@ -20,9 +20,7 @@ SECOND_ORDER, SEMIDEFINITE = int(Cone.SECOND_ORDER), int(Cone.SEMIDEFINITE)
 SEARCH_START, SEARCH_GROWTH = 0.004, 0.3
 HOPELESS = 1e12
 ASTRAY = 0.3  # beyond this eccentricity, the second-order term would make a centring step overshoot
-VANISHED = (
-    1e-6  # a cone whose every entry has s or z below this share of its size has no curvature that counts
-)
+VANISHED = 1e-6  # a cone has no curvature that counts if s or z of each entry is below this share of its size
 TOUCHING = 1e-3  # where s'z is below this share of its terms, both s and z are near the boundary
 
 

@@ -13,7 +13,7 @@ from dslc.runtime.linalg import kkt
 from dslc.runtime.simd.kernels import kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.simd.memory import real
-from dslc.runtime.simd.vectors import copy_where, total
+from dslc.runtime.simd.vectors import copy_where, multiply, total
 
 FLOOR = 1e-9  # a cone's least s'z, as a share of the terms that cancel in it, unless the gap needs less
 GAP = 1e-7  # the relative gap that ends a solve. The floors take up half of it at most.
@@ -23,10 +23,7 @@ ECCENTRIC = 1e-6  # a solve that ends beyond this is repeated in extended precis
 OFF_PATH = 1e-7  # times the root of the eccentricity, it counts towards a point's error
 CENTRING_PATIENCE = 6.0  # iterations without progress after an acceptable point
 BLOCKED = 0.5  # after a shorter step, the next one centres more and trusts the predictor less
-CONIC_FRACTIONS = (
-    0.9,
-    0.995,
-)  # of the way to the boundary, for a predictor that is blocked and one that is not
+CONIC_FRACTIONS = 0.9, 0.995  # of the way to the boundary, for a blocked predictor and a free one
 VERIFIED = 1e-5  # a derivative's solve with a larger relative residual is tried again
 LIGHTER = 1e-2  # with this share of the regularisation, and then in extended precision
 
@@ -52,6 +49,20 @@ def choose_floor(w: Work, curved: Curved | None) -> None:
     progress, scale = w.progress, w.progress.objective_scale[0]
     floor = smaller(0.5 * GAP * scale / total(w.scaling.terms), FLOOR)
     progress.floor[0] = where(progress.gap[0] < LANDING * scale, floor, 0.0)
+
+
+@kernel
+def hold_residuals(w: Work, curved: Curved | None, small: Mask) -> None:
+    """In extended precision, let the centring steps leave residuals that are `small` as they are.
+
+    A set without an interior has no central path. Its residuals give it one, as they do on the way down.
+    """
+    if curved is None:
+        return
+    kept = where(small & (w.progress.floor[0] > 0.0) & w.system.extended, 0.0, 1.0)
+    multiply(kept, w.local.primal, w.local.primal)
+    multiply(kept, w.local.slack, w.local.slack)
+    multiply(kept, w.local.dual, w.local.dual)
 
 
 @kernel

@@ -130,6 +130,7 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
 
     lagging = close & (residuals > larger(TOLERANCE, 100.0 * gap))
     progress.refining[0] = where(lagging, 1.0, progress.refining[0])
+    conic.hold_residuals(w, p.cones.curved, close & (residuals < TOLERANCE))
     steady = ~resolved | (softness < 2.0 * known_softness)
     sharp = (gap < (conic.GAP if has_cones(p) else SHARP)) & (eccentricity < conic.CENTRED)
     return feasible, close & steady & (larger(residuals, undecided) < TOLERANCE) & sharp

@@ -59,6 +59,14 @@ def test_a_parameter_in_the_matrix():
     agree(lambda *inputs: (layer(*inputs), inputs[1]), *sample(2))
 
 
+@compiled
+def test_every_kind_of_cone_agrees():
+    x, top, cost, need = cp.Variable(ITEMS), cp.Variable(), cp.Parameter(ITEMS), cp.Parameter()
+    limits = [cp.norm(x) <= need, cp.log_sum_exp(x) <= 2, cp.lambda_max(cp.diag(x[:3]) + x[3]) <= top]
+    problem = cp.Problem(cp.Minimize(cost @ x + top), limits)
+    agree(dslc.compile(problem, [cost, need], [x, top]), *sample(3))
+
+
 @pytest.mark.parametrize("training", [True, False])
 def test_projectnet_agrees(training):
     layer = curved(target="projectnet", steps=2, projections=3).train(training)
