@@ -2,8 +2,8 @@
 
 from lark import Token
 
-from dslc.dsl.source import Source, SourceError, Span, did_you_mean, shorten
 from dslc.dsl.syntax.layout import DECLARATIONS, SENSES, span_of
+from dslc.mistakes import Source, SourceError, Span, did_you_mean, shorten
 
 RESERVED = ("for", "in", "if", "else", "and", "or", "not")
 OPERANDS = ("NAME", "NUMBER", "STRING")
@@ -79,6 +79,8 @@ def _remedy(statement: list[Token], at: int) -> str:
             if token in RESERVED
             else "a name comes first"
         )
+    if before == "default" and first.type == "DECLARE":
+        return f"for the entries that the data leaves out, write `else {token}`"
     if token.line != before.line and token.type == "NAME":
         return "a new statement must not be indented deeper than the one above"
     if token == "=" and after in ("<", ">"):

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from dslc import ModelError
-from dslc.dsl.data.sets import read_set
-from tests.dsl.data.targets import FOODS, NODES, SHOPS
+from dslc.data.sets import read_set
+from tests.api.data.targets import FOODS, NODES, SHOPS
 
 
 @pytest.mark.parametrize(
@@ -17,6 +17,15 @@ from tests.dsl.data.targets import FOODS, NODES, SHOPS
         ("All the cities\n\nCity\nOslo\nRome", (), ("Oslo", "Rome")),
         ("place,supply\n3,1\n1,0", (), (3, 1)),
         ("item,city,cost\na,Oslo,1\nb,Oslo,2\na,Rome,3", (), ("Oslo", "Rome")),
+        ("store,table\nnorth,20\nsouth,20", (), ("north", "south")),
+        ("firm,price\nShell,10.3\nBP,12.3\nEsso,1.3\nTotal,24.0", (), ("Shell", "BP", "Esso")),
+        ("firm,price\nShell,10.3\nTotal,9\nBP,12.3", (), ("Shell", "Total", "BP")),
+        ("firm,price\nShell,\nBP,1\nOld Esso,", (), ("Shell", "BP", "Old Esso")),
+        ("when\n01/02/2030\n31/01/2030", (), ("31/01/2030", "01/02/2030")),
+        ("when,price\n02:00,1\n01:00,1\n00:00,1", (), ("00:00", "01:00", "02:00")),
+        ("when,price\n23:00,1\n00:00,1\n01:00,1", (), ("23:00", "00:00", "01:00")),
+        ("New York\nOslo\n\nRome", (), ("New York", "Oslo", "Rome")),
+        ("New York\n\nOslo\nRome", (), ("New York", "Oslo", "Rome")),
         ("MILK\nBread", (FOODS,), ("milk", "bread")),
         ("from,to\n1,2\n3,1", (NODES, NODES), ((1, 2), (3, 1))),
         ("1;2;0,5\n3;1;2", (NODES, NODES), ((1, 2), (3, 1))),

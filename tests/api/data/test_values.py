@@ -11,10 +11,10 @@ import pytest
 import scipy.sparse as sp
 
 from dslc import ModelError
-from dslc.dsl.data.domain import Domain
-from dslc.dsl.data.matching import Target
-from dslc.dsl.data.values import read_values
-from tests.dsl.data.targets import (
+from dslc.data.domain import Domain
+from dslc.data.matching import Target
+from dslc.data.values import read_values
+from tests.api.data.targets import (
     BY_ARC,
     BY_BOTH,
     BY_FOOD,
@@ -55,6 +55,8 @@ GRID = pd.DataFrame(TWO, index=["north", "south"], columns=LABELS).iloc[::-1, ::
         (Target("cost", (Domain(2), FOODS)), GRID[::-1].reset_index(drop=True), TWO),
         (BY_POSITION, {2: 3, 0: 1.5, 1: 2}, ONE),
         (BY_POSITION, pd.Series(ONE, pd.date_range("2030-01-01", periods=3)), ONE),
+        (BY_POSITION, pd.Series(ONE, pd.date_range("2030-01-01", periods=3))[::-1], ONE),
+        (BY_POSITION, {"2030-01-03": 3, "2030-01-01": 1.5, "2030-01-02": 2}, ONE),
         (BY_POSITION, pd.DataFrame(TWO), TWO),
     ],
 )
@@ -73,7 +75,7 @@ def test_python_objects(target, source, expected):
         (BY_FOOD, [1j, 2, 3], "real numbers"),
         (BY_FOOD, object(), "real numbers"),
         (BY_ARC, {(1, 2): 1, (3, 3): 2}, r"\(3, 3\), which is not in `E`"),
-        (BY_POSITION, pd.Series(ONE, pd.date_range("2030-01-01", periods=3))[::-1], "do not rise"),
+        (BY_POSITION, pd.Series(FOUR, pd.date_range("2030-01-01", periods=4)).iloc[[0, 1, 3]], "a gap"),
         (SCALAR, {"a": 1}, "is one value"),
     ],
 )
@@ -104,8 +106,8 @@ def test_json(file, content, expected):
 
 READ_ALL = """
 import json, sys
-from dslc.dsl.data.values import read_values
-from tests.dsl.data.targets import BY_FOOD
+from dslc.data.values import read_values
+from tests.api.data.targets import BY_FOOD
 values = [read_values(source, BY_FOOD).tolist() for source in [[1.5, 2, 3], *sys.argv[1:]]]
 print(json.dumps([values, "pandas" in sys.modules]))
 """
@@ -140,7 +142,9 @@ def test_numpy_files(file):
         ("a.npy", saved(np.save, np.array([{}])), "Python objects"),
         ("a.npz", saved(np.savez, ONE)[:-9], "damaged"),
         ("a.npz", saved(np.savez, costs=ONE, other=ONE), "did you mean `costs`"),
-        ("a.xlsx", "", "save it as CSV"),
+        ("a.xlsx", "", "damaged"),
+        ("a.parquet", "PAR1", "damaged"),
+        ("a.ods", "", "save it as CSV"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )
@@ -152,13 +156,3 @@ def test_refused_files(file, name, content, message):
 def test_a_missing_file_gets_a_suggestion(file):
     with pytest.raises(ModelError, match=r"did you mean `table\.csv`"):
         read_values(file("").with_name("tables.csv"), BY_FOOD)
-
-
-def test_data_for_an_unknown_name_is_refused(model_of):
-    with pytest.raises(ModelError, match=r"`spaec`.* did you mean `space`"):
-        model_of("data space = 1\nvar x <= space\nmaximize x", spaec=2)
-
-
-def test_an_error_in_data_points_at_its_declaration(model_of):
-    with pytest.raises(ModelError, match=r'no value for "b"\n  --> model.dsl:2:1'):
-        model_of("set S\ndata d[S]\nvar x\nminimize x", S=["a", "b"], d={"a": 1})

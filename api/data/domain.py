@@ -12,9 +12,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from dslc.dsl.data.numbering import Numbering
-from dslc.dsl.limits import check_entries
-from dslc.dsl.source import SourceError, did_you_mean, shorten
+from dslc.data.numbering import Numbering
+from dslc.limits import check_entries
+from dslc.mistakes import SourceError, did_you_mean, shorten
 from dslc.program import Indices, Label, Labels, Shape
 
 Column: TypeAlias = NDArray[Any]  # numbers, or objects where there is text
@@ -110,6 +110,7 @@ class Domain:
     given: Columns | None = None
     name: str = ""
     superset: tuple[Domain, ...] = ()  # the labels that each part may be, if they were declared
+    kind: str = ""  # the declared set or size that it is the whole of
 
     @staticmethod
     def of(columns: Sequence[Column], name: str = "") -> Domain:
