@@ -20,6 +20,7 @@ GAP = 1e-7  # the relative gap that ends a solve. The floors take up half of it 
 LANDING = 1e-5  # from this gap on, steps aim no lower than the floors
 CENTRED = 1e-8  # the eccentricity that ends a solve. The derivative's error is about its root.
 ECCENTRIC = 1e-6  # a solve that ends beyond this is repeated in extended precision
+STUCK = 3e-9  # so is one with larger residuals, which centring would remove unless the rows nearly cancel
 OFF_PATH = 1e-7  # times the root of the eccentricity, it counts towards a point's error
 CENTRING_PATIENCE = 6.0  # iterations without progress after an acceptable point
 BLOCKED = 0.5  # after a shorter step, the next one centres more and trusts the predictor less
@@ -59,10 +60,11 @@ def hold_residuals(w: Work, curved: Curved | None, small: Mask) -> None:
     """
     if curved is None:
         return
-    kept = where(small & (w.progress.floor[0] > 0.0) & w.system.extended, 0.0, 1.0)
-    multiply(kept, w.local.primal, w.local.primal)
-    multiply(kept, w.local.slack, w.local.slack)
-    multiply(kept, w.local.dual, w.local.dual)
+    if w.system.extended:
+        kept = where(small & (w.progress.floor[0] > 0.0), 0.0, 1.0)
+        multiply(kept, w.local.primal, w.local.primal)
+        multiply(kept, w.local.slack, w.local.slack)
+        multiply(kept, w.local.dual, w.local.dual)
 
 
 @kernel

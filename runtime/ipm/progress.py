@@ -120,6 +120,8 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
     error = larger(larger(residuals, LENIENCE * undecided), gap * (0.1 if has_cones(p) else 1.0))
     error += LENIENCE * open_cones + conic.OFF_PATH * math.sqrt(smaller(eccentricity, 1.0))
     trusted = resolved & (eccentricity < conic.ECCENTRIC) & (open_cones < ACCEPTABLE)
+    if has_cones(p) and not w.system.extended:
+        trusted &= residuals < conic.STUCK
 
     better = close & ((error < best_error) | (error < TOLERANCE))
     copy_where(better, w.point.everything, w.best.everything)

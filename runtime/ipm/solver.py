@@ -23,9 +23,8 @@ from dslc.runtime.simd.vectors import Map
 
 # The columns of a table of states, which begins with the fields of `Scalars`.
 _COLUMNS = [field.name for field in fields(Scalars) if field.name != "everything"]
-STATUS, ITERATIONS, OBJECTIVE, SIZE = map(
-    _COLUMNS.index, ("status", "iterations", "objective", "primal_scale")
-)
+STATUS, ITERATIONS, OBJECTIVE = map(_COLUMNS.index, ("status", "iterations", "objective"))
+SIZE, COST_SIZE = map(_COLUMNS.index, ("primal_scale", "dual_scale"))
 MU, RISE, UNRESOLVED, EXTENDED = map(_COLUMNS.index, ("mu", "rise", "unresolved", "extended"))
 SCALARS = len(_COLUMNS)
 TYPICAL_ITERATIONS = 8
@@ -140,9 +139,7 @@ class Solver:
         rows = rows_where((states[:, STATUS] == NOT_CONVERGED) | unresolved)
         if len(rows):
             *_, new_outputs, new_states = self._run_extended(passes.forward, effort, fixed, tables, rows)
-            better = _reconcile(
-                take_rows(states, rows), new_states, CONIC_TIE if self.plan.cones.curved else TIE
-            )
+            better = _reconcile(take_rows(states, rows), new_states, bool(self.plan.cones.curved))
             new_outputs[new_states[:, STATUS] != OPTIMAL] = np.nan
             put_rows(outputs, rows[better], new_outputs[better])
             put_rows(states, rows[better], new_states[better])
@@ -243,7 +240,7 @@ class Solver:
         return self._centre
 
 
-def _reconcile(first: Table, second: Table, tie: float) -> Flags:
+def _reconcile(first: Table, second: Table, conic: bool) -> Flags:
     """Given the states in float64 and in extended precision, tell where the second replaces the first.
 
     An optimum that the second cannot resolve is marked as a failure: it may lie along a ray that only
@@ -252,7 +249,9 @@ def _reconcile(first: Table, second: Table, tie: float) -> Flags:
     found = second[:, STATUS] == OPTIMAL
     resolved = found & (second[:, UNRESOLVED] == 0)
     before = first[:, OBJECTIVE]
-    lower = second[:, OBJECTIVE] < before - tie * (abs(before) + tie)
+    terms = abs(before) + first[:, SIZE] * first[:, COST_SIZE]
+    tie = CONIC_TIE * terms if conic else TIE * (abs(before) + TIE)
+    lower = second[:, OBJECTIVE] < before - tie
     tied = (first[:, STATUS] == OPTIMAL) & ~(found & lower)
     second[found & ~resolved, STATUS] = NOT_CONVERGED
     second[:, ITERATIONS] += first[:, ITERATIONS]
