@@ -25,7 +25,7 @@ FLOORS = [
     ["runtime.numpy", "compiler.presolve", "dsl"],
     ["runtime.torch", "runtime.jax"],
     ["runtime", "compiler.lower", "dsl.syntax"],
-    ["compiler.export", "losses"],
+    ["compiler.export", "losses", "runtime.learning"],
     ["dsl.semantics", "dsl.solver_files"],
     ["sources"],
     ["front"],
