@@ -17,7 +17,10 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
     from dslc import losses
-    from dslc.runtime import Layer, Solution, load
+    from dslc.runtime import Layer, Solution
+    from dslc.runtime.learning.evidence import Report
+    from dslc.runtime.learning.policy import Policy
+    from dslc.runtime.learning.training import train
 
 __all__ = [
     "Error",
@@ -25,13 +28,24 @@ __all__ = [
     "Layer",
     "ModelError",
     "NotOptimalWarning",
+    "Policy",
+    "Report",
     "Solution",
     "SolveError",
     "Status",
     "compile",
     "load",
     "losses",
+    "train",
 ]
+
+_HOMES = {
+    "Layer": "runtime",
+    "Policy": "runtime.learning.policy",
+    "Report": "runtime.learning.evidence",
+    "Solution": "runtime",
+    "train": "runtime.learning.training",
+}
 
 
 @overload
@@ -93,9 +107,31 @@ def compile(
     return build(program, target, framework, **options)
 
 
+def load(
+    path: str | os.PathLike[str], *, framework: str = "torch", forecaster: Any = None, **options: Any
+) -> Any:
+    """Open the layer or the policy that `save` wrote.
+
+    Args:
+        framework: Whose arrays it works on: "torch", "numpy" or "jax".
+        forecaster: For a policy that was trained with a module of your own, one of the same shape.
+        **options: Settings of the layer, which replace those that were saved.
+    """
+    from dslc.runtime.frameworks import read, restore
+
+    saved = read(path)
+    if saved.policy is not None:
+        from dslc.runtime.learning.policy import Policy
+
+        return Policy.restore(saved, framework, forecaster, options)
+    if forecaster is not None:
+        raise InputError(f"{path} holds a layer and not a policy, so it takes no `forecaster`")
+    return restore(saved, framework, options)
+
+
 def __getattr__(name: str) -> Any:
-    if name in ("Layer", "Solution", "load"):
-        return getattr(import_module("dslc.runtime"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"dslc.{_HOMES[name]}"), name)
     if name in ("compat", "losses"):
         return import_module(f"dslc.{name}")
     raise AttributeError(f"module 'dslc' has no attribute {name!r}")

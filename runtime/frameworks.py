@@ -43,7 +43,10 @@ def load(path: str | os.PathLike[str], *, framework: str, **options: Any) -> Any
 
 def load(path: str | os.PathLike[str], *, framework: str = "torch", **options: Any) -> Any:
     """Open what `layer.save` wrote, in any framework. `options` replace the settings that were saved."""
-    saved = read(path)
+    return restore(read(path), framework, options)
+
+
+def restore(saved: Saved, framework: str, options: dict[str, Any]) -> Any:
     kept = {k: v for k, v in saved.options.items() if framework == "torch" or k not in TORCH_SETTINGS}
     options = kept | options
     return _layer_class(framework, saved.target, options).create(saved.program, options, saved)

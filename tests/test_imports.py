@@ -35,7 +35,12 @@ FLOORS = [
 ]
 FLOOR = {part: number for number, parts in enumerate(FLOORS) for part in parts}
 HOMES = {
-    "torch": ("runtime.torch", "runtime.simd.cuda", "compat"),
+    "torch": (
+        "runtime.torch",
+        "runtime.simd.cuda",
+        "compat",
+        *(f"runtime.learning.{name}" for name in ("descent", "judge", "networks", "training")),
+    ),
     "jax": ("runtime.jax",),
     "numba": ("runtime.simd.codegen", "runtime.simd.cuda"),
     "llvmlite": ("runtime.simd",),
@@ -97,7 +102,7 @@ def test_the_runtime_needs_neither_the_compiler_nor_the_language():
     reached = {
         _part(target).split(".")[0] for module in OWN if _within(module, "runtime") for target in OWN[module]
     }
-    assert reached == {"runtime", "data", "program", "errors", "status", "files"}
+    assert reached == {"runtime", "data", "program", "errors", "status", "files", "mistakes"}
 
 
 @pytest.mark.parametrize("library", HOMES)

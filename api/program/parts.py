@@ -35,18 +35,27 @@ def slack_rows(form: Form) -> Indices:
 
 def some_constraints(form: Form, rows: Flags, bounds: Flags) -> Form:
     """These rows and bounds, the columns that they hold, and no objective. A cone's rows go together."""
-    A, cones = form.A, form.cones
-    entries = np.flatnonzero(rows[A.rows])
-    limits = np.flatnonzero(bounds)
     columns = np.zeros(form.c.shape[0], bool)
-    columns[A.columns[entries]] = True
-    columns[form.bounds.columns[limits]] = True
+    columns[form.A.columns[rows[form.A.rows]]] = True
+    columns[form.bounds.columns[bounds]] = True
+    return restricted(constraints_of(form), rows, bounds, columns)
+
+
+def restricted(form: Form, rows: Flags, bounds: Flags, columns: Flags) -> Form:
+    """These rows and bounds, and the objective in these columns, which must include all that they hold."""
+    A, Q, cones = form.A, form.Q, form.cones
+    entries = np.flatnonzero(rows[A.rows])
+    squares = np.flatnonzero(columns[Q.rows] & columns[Q.columns])
+    terms = some_terms(form.terms, columns)
+    limits = np.flatnonzero(bounds)
     new_row = rows.cumsum() - 1
     new_column = columns.cumsum() - 1
     kept = rows[cone_rows(form)[cones.sizes.cumsum() - 1]]
-    part = replace(
+    return replace(
         form,
         c=form.c[np.flatnonzero(columns)],
+        Q=Matrix(new_column[Q.rows[squares]], new_column[Q.columns[squares]], Q.values[squares]),
+        terms=replace(terms, columns=new_column[terms.columns]),
         A=Matrix(new_row[A.rows[entries]], new_column[A.columns[entries]], A.values[entries]),
         b=form.b[np.flatnonzero(rows)],
         bounds=Bounds(
@@ -56,7 +65,12 @@ def some_constraints(form: Form, rows: Flags, bounds: Flags) -> Form:
         slacks=int(columns[len(columns) - form.slacks :].sum()),
         cones=Cones(cones.kinds[kept], cones.sizes[kept], cones.powers[kept]),
     )
-    return constraints_of(part)
+
+
+def some_terms(terms: Terms, columns: Flags) -> Terms:
+    """The terms in these columns."""
+    at = np.flatnonzero(columns[terms.columns])
+    return Terms(terms.columns[at], terms.curves[at], terms.powers[at], terms.weights[at], terms.shifts[at])
 
 
 def without_cones(form: Form) -> Form:

@@ -22,6 +22,7 @@ class Saved:
     options: dict[str, Any]
     training: bool
     weights: dict[str, NDArray[Any]]
+    policy: dict[str, Any] | None = None  # what `runtime/learning/storage.py` adds to a policy's layer
 
 
 class Record(dict[str, Any]):
@@ -43,7 +44,7 @@ class Layout:
 VERSION = 2
 
 LAYOUTS = {
-    "Saved": Layout(Saved, "program target options training weights"),
+    "Saved": Layout(Saved, "program target options training weights policy"),
     "Program": Layout(
         program.Program,
         "name parameters variables constraints outputs bare maximise "
@@ -66,6 +67,7 @@ LAYOUTS = {
 
 
 def _to_version_2(saved: Record) -> None:
+    saved["policy"] = None
     record = saved["program"]
     record["geometric"] = False
     record["stated"] = None

@@ -5,7 +5,9 @@ the same direction whether the model minimises or maximises.
 """
 
 import json
-from dataclasses import asdict, dataclass
+import os
+from dataclasses import asdict, dataclass, field
+from importlib import import_module
 from typing import Any, Literal, Self
 
 
@@ -75,6 +77,8 @@ class Example:
     forecast: dict[str, list[float]]
     least_squares: dict[str, list[float]]
     plan: dict[str, list[float]]
+    least_squares_plan: dict[str, list[float]]
+    perfect_plan: dict[str, list[float]]
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ class Report:
     predicted: list[str]
     known: list[str]
     commit: list[str]
-    features: list[str]
+    features: dict[str, str]  # how each is used, in words
     forecaster: str  # "linear", "network", or the class of the user's module
     seed: int
     split: Split
@@ -98,6 +102,11 @@ class Report:
     saving: Saving
     curves: list[Curve]
     example: Example
+    seconds: float = field(compare=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the report as one self-contained HTML page."""
+        import_module("dslc.runtime.learning.report.page").write(self, path)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), allow_nan=False)

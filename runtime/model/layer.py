@@ -88,7 +88,11 @@ class BaseLayer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the layer, its settings and its weights to one safetensors file, for `dslc.load`."""
-        storage.write(Saved(self.program, self.target, self._options(), self.training, self._weights()), path)
+        storage.write(self.saved(), path)
+
+    def saved(self) -> Saved:
+        """What its file would hold."""
+        return Saved(self.program, self.target, self._options(), self.training, self._weights())
 
     def extra_repr(self) -> str:
         form = self.program.form

@@ -15,6 +15,14 @@ from dslc.runtime.model.settings import Choice
 from dslc.runtime.torch.namespace import TORCH
 
 
+def arrays_of(module: torch.nn.Module) -> dict[str, NDArray[Any]]:
+    """Its weights, as a file holds them."""
+    return {  # NumPy has no bfloat16
+        name: (weight.float() if weight.dtype == torch.bfloat16 else weight).numpy(force=True)
+        for name, weight in module.state_dict().items()
+    }
+
+
 class Layer(BaseLayer, torch.nn.Module):
     """A compiled model. Call it with the parameters' values, by position or by name, to get the decision.
 
@@ -47,10 +55,7 @@ class Layer(BaseLayer, torch.nn.Module):
         return self.pipeline.batch(args, kwargs, self.backend == "cuda")
 
     def _weights(self) -> dict[str, NDArray[Any]]:
-        return {  # NumPy has no bfloat16
-            name: (weight.float() if weight.dtype == torch.bfloat16 else weight).numpy(force=True)
-            for name, weight in self.state_dict().items()
-        }
+        return arrays_of(self)
 
 
 class HSDLayer(BaseHSDLayer, Layer):

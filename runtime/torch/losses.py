@@ -19,10 +19,15 @@ from dslc.runtime.model.compiled import Task
 from dslc.runtime.model.hsd import require_path
 from dslc.runtime.model.inputs import flatten, match
 from dslc.runtime.model.layer import BaseLayer
+from dslc.runtime.model.operations import rows
+from dslc.runtime.model.pipeline import Pipeline
+from dslc.runtime.model.recourse import IN_A_CONSTRAINT, NAME_THE_COMMITTED, committed_variables
 from dslc.runtime.model.settings import Number
 from dslc.runtime.model.surrogate import GRADIENT_SMOOTHING
 from dslc.runtime.torch.layer import Layer
+from dslc.runtime.torch.recourse import Recourse
 from dslc.runtime.torch.tensors import needs_gradient
+from dslc.status import NEAREST, Status
 
 FENCHEL_YOUNG_SMOOTHING = 0.3  # the default for an LP
 # Kinked terms spread a decision over many columns and leave small reduced costs, beside which the usual
@@ -32,7 +37,15 @@ NOISE = 1e-10  # an objective below this share of 1, or of parameters that are s
 AT_A_VERTEX = log(1e6)  # the barrier is infinite there, and counts as if each slack had shrunk a millionfold
 
 
-def regret(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, relative: bool = False) -> Tensor:
+def regret(
+    layer: Layer,
+    predicted: Any,
+    true: Any,
+    *,
+    optimum: Any = None,
+    relative: bool = False,
+    commit: Any = None,
+) -> Tensor:
     """How much worse than the best the exact decision for `predicted` is under `true`, for each instance.
 
     A linear cost gets a smoothed gradient, whose mean is 0 where the prediction is the true costs' mean.
@@ -40,15 +53,15 @@ def regret(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, rela
     Args:
         layer: Any compiled model. Its mode and its target do not matter, and integers are kept.
         predicted: A tensor, or for several parameters a tuple or a dict.
-        true: Likewise. A parameter of a constraint must be the same in both.
+        true: Likewise. Without `commit`, a parameter of a constraint must be the same in both.
         optimum: The decision for `true`, if `layer.solve` found it beforehand.
         relative: Divide by the size of the best objective.
+        commit: The variables that are decided on `predicted`. The others are solved again under `true`.
     """
-    pair = _Pair(layer, predicted, true, optimum)
-    constraining = (i for i, parameter in enumerate(layer.program.parameters) if parameter.constrains)
-    pair.require_equal(
-        constraining, "is in a constraint, so a decision for one value may be infeasible for another"
-    )
+    pair = _Pair(layer, predicted, true, optimum, commit)
+    if commit is None:
+        constraining = (i for i, parameter in enumerate(layer.program.parameters) if parameter.constrains)
+        pair.require_equal(constraining, IN_A_CONSTRAINT, f", unless you {NAME_THE_COMMITTED}")
     best = pair.cost(pair.true, pair.optimum(relax=False))
     excess = pair.cost_of_prediction() - best
     if relative:
@@ -60,6 +73,20 @@ def regret(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, rela
             vanishes, certain, excess / torch.where(vanishes | excess.isnan(), 1.0, best.abs())
         )
     return pair.result(excess)
+
+
+def realised_cost(
+    layer: Layer, predicted: Any, true: Any, commit: Any, *, relax: bool, nearest: bool, exact: bool = True
+) -> Tensor:
+    """The first of the two terms of `regret`, which trusts that the constraints allow the comparison.
+
+    Args:
+        relax: Drop integrality.
+        nearest: With `commit`, a forecast that is infeasible gives its nearest decision.
+        exact: The decision is the optimum. Otherwise it is what a call of the layer gives.
+    """
+    pair = _Pair(layer, predicted, true, None, commit, nearest)
+    return pair.result(pair.cost_of_prediction(relax) if exact else pair.cost_of_call())
 
 
 def spo_plus(layer: Layer, predicted: Any, true: Any, *, optimum: Any = None, relax: bool = False) -> Tensor:
@@ -180,9 +207,13 @@ def _require_layer(layer: Any) -> None:
 class _Pair:
     """The predicted and the true parameters, and any known optimum, as one flat batch."""
 
-    def __init__(self, layer: Layer, predicted: Any, true: Any, optimum: Any) -> None:
+    def __init__(
+        self, layer: Layer, predicted: Any, true: Any, optimum: Any, commit: Any = None, nearest: bool = False
+    ) -> None:
         _require_layer(layer)
         self._layer = layer
+        self._committed = None if commit is None else committed_variables(layer.program, commit)
+        self._nearest = commit is not None and (nearest or layer.on_failure == "nearest")
         self._pipeline = pipeline = layer.pipeline
         if layer not in _PREPARED:
             _PREPARED[layer] = _Prepared.of(layer.program)
@@ -210,11 +241,14 @@ class _Pair:
         several = isinstance(given, tuple) or (isinstance(given, list) and len(declared) > 1)
         return match(declared, given if several else (given,), {})
 
-    def require_equal(self, positions: Iterable[int], reason: str) -> None:
+    def _differs(self, i: int) -> bool:
+        return not torch.allclose(self.predicted[i], self.true[i], rtol=1e-6, atol=0.0, equal_nan=True)
+
+    def require_equal(self, positions: Iterable[int], reason: str, unless: str = "") -> None:
         for i in positions:
-            if not torch.allclose(self.predicted[i], self.true[i], rtol=1e-6, atol=0.0, equal_nan=True):
+            if self._differs(i):
                 name = self._layer.program.parameters[i].name
-                raise ModelError(f"`{name}` {reason}: it must be the same in `predicted` and `true`")
+                raise ModelError(f"`{name}` {reason}: it must be the same in `predicted` and `true`{unless}")
 
     def require_costs(self, loss: str) -> None:
         if not self._prepared.has_costs:
@@ -228,32 +262,94 @@ class _Pair:
 
     def solve(self, theta: Tensor, relax: bool = False) -> _Point:
         """The exact optimum."""
-        layer = self._layer
-        if layer.model.has_integers and not relax:
-            return self._point(
-                theta, *self._pipeline.search(theta, self._rounding, layer.time_limit, layer.gap)
-            )
-        mode = Mode(rounding=self._rounding)
-        return self._point(theta, *self._pipeline.solvers[Task.VARIABLES](mode.settings(), theta))
+        return self._point(theta, *self._solve(self._pipeline, theta, relax))
 
-    def cost_of_prediction(self) -> Tensor:
+    def _solve(
+        self, pipeline: Pipeline, theta: Tensor, relax: bool, nearest: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """Rows that start with every variable, and the states."""
+        layer = self._layer
+        if pipeline.model.has_integers and not relax:
+            return pipeline.search(theta, self._rounding, layer.time_limit, layer.gap, nearest)
+        task = Task.NEAREST_MULTIPLIERS if nearest else Task.VARIABLES
+        return pipeline.solvers[task](Mode(rounding=self._rounding).settings(), theta)
+
+    def cost_of_prediction(self, relax: bool = False) -> Tensor:
         """The true cost of the exact decision for `predicted`, with the gradient of its relaxation."""
         theta = self.theta(self.predicted)
         if not needs_gradient(theta):
-            return self.cost(self.true, self.solve(theta))
-        if not self._layer.model.has_integers:
+            return self._exact_cost(theta, self.true, relax)
+        if relax or not self._layer.model.has_integers:
             return self._relaxed_cost(theta, self.true)
-        relaxed = self._relaxed_cost(theta, [value.detach() for value in self.true])
-        return self.cost(self.true, self.solve(theta)) + (relaxed - relaxed.detach())
+        # A relaxed decision may lack a recourse where the integer one has one. It then gives no gradient.
+        relaxed = self._relaxed_cost(theta, [value.detach() for value in self.true], lenient=True)
+        change = torch.where(relaxed.isnan(), 0.0, relaxed - relaxed.detach())
+        return self._exact_cost(theta.detach(), self.true, relax=False) + change
 
-    def _relaxed_cost(self, theta: Tensor, true: list[Tensor]) -> Tensor:
+    def cost_of_call(self) -> Tensor:
+        """The true cost of what the layer returns for `predicted`, which a learned target only approximates."""
+        results = self._pipeline.results
+        decision = self._layer(*self.predicted)
+        if self._committed is None:
+            return self.cost(self.true, _Point(*results.place(results.parts(decision), may_fail=True)))
+        program = self._layer.program
+        returned = torch.cat([rows(part) for part in results.unpack(decision)], 1)
+        flat = returned.new_zeros(len(returned), program.primal.shape[0])
+        flat[:, program.output_entries()] = returned
+        return self.cost(self.true, self._recourse(self.true, flat, returned.isnan().any(1), relax=False))
+
+    def _exact_cost(self, theta: Tensor, true: list[Tensor], relax: bool, lenient: bool = False) -> Tensor:
+        flat, states = self._solve(self._pipeline, theta, relax)
+        return self.cost(true, self._outcome(theta, true, flat, states, relax, lenient))
+
+    def _relaxed_cost(self, theta: Tensor, true: list[Tensor], lenient: bool = False) -> Tensor:
         smoothing = getattr(self._layer, "gradient_smoothing", GRADIENT_SMOOTHING)
         if not (smoothing and self._layer.model.regret_jumps()):
-            return self.cost(true, self.solve(theta, relax=True))
+            return self._exact_cost(theta, true, True, lenient)
         smoothing *= KINKED_SMOOTHING if self._prepared.kinked else 1.0
         mode = Mode(rounding=self._rounding, gradient_smoothing=smoothing)
         flat, states = self._pipeline.solvers[Task.REGRET](mode.settings(), theta, self.theta(true).detach())
-        return self.cost(true, self._point(theta, flat[:, :-1], states)) + flat[:, -1]
+        return self.cost(true, self._outcome(theta, true, flat[:, :-1], states, True, lenient)) + flat[:, -1]
+
+    def _outcome(
+        self, theta: Tensor, true: list[Tensor], flat: Tensor, states: Tensor, relax: bool, lenient: bool
+    ) -> _Point:
+        """What the decisions `flat`, which were made for `theta`, come to once the truth is known."""
+        if self._committed is None:
+            return self._point(theta, flat, states)
+        status = states[:, STATUS]
+        violating = self._nearest and bool((status == Status.INFEASIBLE).any())
+        if violating:
+            nearest, ends = self._solve(self._pipeline, theta, relax, nearest=True)
+            found = ends[:, STATUS] == NEAREST
+            flat = torch.where(found[:, None], nearest[:, : flat.shape[1]], flat)
+            status = torch.where(found, 0.0, status)
+        flat = self._pipeline.require_optima(flat, status, self._batch, self._layer.on_failure, theta)
+        return self._recourse(true, flat, status != 0, relax, lenient, violating)
+
+    def _recourse(
+        self,
+        true: list[Tensor],
+        flat: Tensor,
+        failed: Tensor,
+        relax: bool,
+        lenient: bool = False,
+        violating: bool = False,
+    ) -> _Point:
+        """The best point under `true` that shares its committed variables with `flat`."""
+        assert self._committed is not None
+        differing = None if violating else tuple(filter(self._differs, range(len(true))))
+        recourse = Recourse.of(self._layer.model, self._committed, differing)
+        flat = torch.where(failed[:, None], 0.0, flat)
+        if recourse.pipeline is not None:
+            theta = recourse.theta(self.theta(true), flat)
+            solved, states = self._solve(recourse.pipeline, theta, relax)
+            status = torch.where(failed, 0.0, states[:, STATUS])
+            if not lenient:
+                solved = recourse.require(solved, status, self._batch, self._layer.on_failure, theta)
+            flat = recourse.merge(flat, solved)
+            failed = failed | (status != 0)
+        return _Point(self._pipeline.results.variables(torch.where(failed[:, None], 0.0, flat)), failed)
 
     def smooth(self, theta: Tensor, smoothing: float) -> tuple[_Point, Tensor, Tensor]:
         """The point of the path at the mu that the true costs set, that mu, and the barrier's rise there."""

@@ -1,0 +1,46 @@
+"""How sure a mean is, when neighbouring samples may be alike."""
+
+import numpy as np
+
+from dslc.program import Floats
+
+CONFIDENCE = 0.95
+RESAMPLES = 2000
+FEWEST_BLOCKS = 5
+
+
+def block_length(values: Floats, ordered: bool) -> int:
+    """The cube root of the count, or longer where neighbours are correlated enough to need it (Carlstein, 1986)."""
+    count = len(values)
+    if not ordered or count < 2:
+        return 1
+    centred = values - values.mean()
+    rho = float(np.clip(centred[1:] @ centred[:-1] / (centred @ centred or 1.0), 0.0, 0.99))
+    length = (count * max(1.0, 1.5 * (2 * rho / (1 - rho**2)) ** 2)) ** (1 / 3)
+    return max(min(round(length), count // FEWEST_BLOCKS), 1)
+
+
+def resampled_means(values: Floats, block: int) -> Floats:
+    """The circular block bootstrap: the means of series that are pieced together from runs of the values."""
+    count = len(values)
+    sums = np.cumsum(np.r_[0.0, values, values[: block - 1]])
+    runs = (sums[block:] - sums[:-block]) / block
+    generator = np.random.default_rng(0)
+    return np.array([generator.choice(runs, count // block).mean() for _ in range(RESAMPLES)])
+
+
+def interval(values: Floats, block: int) -> tuple[float, float] | None:
+    """For their mean, or None if they are too few.
+
+    The bootstrap's quantiles are widened as Student's t widens the normal's, since the blocks may be few.
+    """
+    from scipy.special import ndtri, stdtrit
+
+    blocks = len(values) // block
+    if blocks < FEWEST_BLOCKS:
+        return None
+    tail = (1 + CONFIDENCE) / 2
+    widening = stdtrit(blocks - 1, tail) / ndtri(tail) * (blocks / (blocks - 1)) ** 0.5
+    mean = values.mean()
+    low, high = mean + widening * (np.quantile(resampled_means(values, block), [1 - tail, tail]) - mean)
+    return float(low), float(high)
