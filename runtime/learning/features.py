@@ -1,7 +1,8 @@
 """From a DataFrame's numbers, text and timestamps to the numbers that a forecaster reads.
 
-All that is learnt here comes from the training rows. A missing value, or a category that they lack, takes
-their mean in each of its columns, so that a linear forecast gives it the average effect.
+All that is learnt here comes from the training rows. A missing number or time, or a category that they lack,
+takes their mean in each of its columns, so that a linear forecast gives it the average effect. Missing text
+is a category like any other, since a blank under `holiday` means something.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from dslc.program import Flags, Floats
 MOST_CATEGORIES = 100  # of one column; the rarer ones count as unseen
 FEWEST_ROWS = 2  # a category that occurs once, as an id does, says nothing about other rows
 YEAR = 365.25  # days. In a shorter history the season cannot be told from a trend.
+BLANK = "(blank)"
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 Kind = Literal["number", "category", "time"]
@@ -46,6 +48,11 @@ class Block:
         if self.part == "season":
             return [f"{self.feature}: season ({wave})" for wave in ("sine", "cosine")]
         return [f"{self.feature}: {level}" for level in self.levels]
+
+    @property
+    def allows_missing(self) -> bool:
+        """Whether it shows that some training rows had no value."""
+        return self.part == "missing" or BLANK in self.levels
 
     def encode(self, column: pd.Series) -> Floats:
         """A row is NaN where its value is missing or unseen."""
@@ -192,7 +199,7 @@ def _converted(column: pd.Series, name: str, kind: Kind) -> pd.Series:
         return column.dt.tz_localize(None)
     codes, distinct = pd.factorize(column)
     if kind == "category":
-        return pd.Series(np.array([*(fold(value) or None for value in distinct), None], object)[codes])
+        return pd.Series(np.array([*(fold(value) or BLANK for value in distinct), BLANK], object)[codes])
     dates = [each for each in readings(np.asarray(distinct, object)) if each.dated]
     if len(distinct) and len(dates) != 1:
         raise InputError(
