@@ -1,0 +1,1 @@
+"""A training report as one self-contained HTML page."""

@@ -1,0 +1,26 @@
+"""Numbers and labels as the page shows them."""
+
+from math import floor, log10
+
+from dslc.mistakes import shorten
+
+LABEL = 40  # characters that fit beside a chart
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """With about as many significant digits, and an exponent only if it is very small or large."""
+    if value is None:
+        return "\N{EN DASH}"
+    magnitude = floor(log10(abs(value))) if value else 0
+    plain = f"{value:,.{max(digits - 1 - magnitude, 0) if value else 0}f}"
+    text = plain if -6 < magnitude < 15 else f"{value:.{digits - 1}e}"
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def label(text: str) -> str:
+    """A user's text, fit for one line of a chart."""
+    return shorten("".join(c if c.isprintable() else " " for c in text), LABEL)
+
+
+def sample(text: str, dated: bool) -> str:
+    return text.replace("T", " ").removesuffix(":00") if dated and "T" in text else text
