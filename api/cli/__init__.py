@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dslc.cli import check, compile, explain, export, fit, solve
+from dslc.cli import check, compile, decide, explain, export, fit, solve, train
 from dslc.cli.options import Exit
 from dslc.cli.terminal import report_error
 from dslc.errors import Error
@@ -37,12 +37,24 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[check.check, explain.explain, compile.compile, solve.solve, fit.fit, export.export],
+    commands=[
+        check.check,
+        explain.explain,
+        compile.compile,
+        solve.solve,
+        train.train,
+        decide.decide,
+        fit.fit,
+        export.export,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="dslc", message="dslc %(version)s", help="Show the version.")
 def app() -> None:
     """Compile optimisation models to differentiable PyTorch layers.
+
+    `train` learns a forecast from history, and `decide` plans with it. `fit` learns no forecast: it tunes
+    ProjectNet, a network that stands in for the solver.
 
     The exit status is 0 for success, 1 for an error in the model or data, 2 for wrong usage and 3 where
     an instance has no proved optimum.
@@ -52,4 +64,6 @@ def app() -> None:
       dslc check battery.dsl
       dslc solve battery.dsl --param price=prices.csv
       dslc compile battery.dsl -o battery.py
+      dslc train battery.dsl history.csv --predict price -o policy.safetensors
+      dslc decide policy.safetensors tomorrow.csv -o plan.csv
     """

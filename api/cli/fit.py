@@ -33,7 +33,10 @@ def fit(
     rule: str | None,
     updates: int | None,
 ) -> None:
-    """Train a ProjectNet layer on sample parameters. A saved ProjectNet goes on from its weights.
+    """Tune a ProjectNet, which stands in for the solver.
+
+    It learns from sample parameters, and a saved ProjectNet goes on from its weights. To learn a forecast
+    from history, use `dslc train`.
 
     \b
     Examples:

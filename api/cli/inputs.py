@@ -21,7 +21,8 @@ from dslc.sources import SAVED, read_model, trace_located
 if TYPE_CHECKING:
     from dslc.cli.instances import Instances
     from dslc.compiler.lower import Trace
-    from dslc.program import Program
+    from dslc.data.matching import Given
+    from dslc.program import Parameter, Program
     from dslc.program.schema import Saved
     from dslc.runtime import Layer
     from dslc.runtime.numpy.layer import NumpyLayer
@@ -36,6 +37,11 @@ class Opened:
     trace: Trace | None = None
     saved: Saved | None = None
     declared: Sequence[str] = ()  # the names of a `.dsl` model that take values
+
+    @property
+    def names(self) -> list[str]:
+        """Of all that takes values, and so may head a column."""
+        return [*(parameter.name for parameter in self.program.parameters), *self.declared]
 
     def layer(self, target: str | None = None, **options: Any) -> Layer:
         """A saved layer keeps its own target and weights, unless a target is named."""
@@ -57,7 +63,7 @@ class Opened:
 def open_model(source: str, defines: Sequence[str], files: Sequence[str]) -> Opened:
     data = _unique(_files(files), "--data") | _unique(_defines(defines), "-D")
     if not source.lower().endswith(SAVED):
-        with _accounted():
+        with accounted():
             model = read_model(source, data)
         trace, tree = trace_located(model), getattr(model, "tree", None)
         return Opened(source, _named_apart(trace.program), trace, declared=tree.takers if tree else ())
@@ -146,33 +152,52 @@ def _parameter_sources(assignments: Sequence[str], names: list[str]) -> Iterator
 def read_instances(opened: Opened, assignments: Sequence[str]) -> Instances:
     """A saved layer also takes later dates than those that it was compiled with."""
     from dslc.cli.instances import join
-    from dslc.data.calls import target_of
-    from dslc.data.values import read_given
 
-    names = [parameter.name for parameter in opened.program.parameters]
-    sources = _unique(_parameter_sources(assignments, names), "--param")
-    for name in sources.keys() - names:
-        known = did_you_mean(name, names) or f"the model has {', '.join(names) or 'none'}"
-        raise InputError(f"`{name}` is not a parameter; {known}")
+    sources = parameter_sources(opened, assignments)
     given = {}
-    with _accounted([*names, *opened.declared]):
+    with accounted(opened.names):
         for p in opened.program.parameters:
             source = sources.get(p.name, p.default)
             if source is None:
                 raise InputError(
                     f"no value is given for the parameter `{p.name}`; pass `--param {p.name}=FILE`"
                 )
-            one = read_given(source, target_of(p, later=opened.saved is not None))
-            given[p.name] = one if one.values.ndim > len(p.shape) else replace(one, values=one.values[None])
+            given[p.name] = read_parameter(p, source, later=opened.saved is not None)
     return join(given)
 
 
+def parameter_sources(opened: Opened, assignments: Sequence[str]) -> dict[str, object]:
+    """The file or the value that `--param` gives each parameter."""
+    names = [parameter.name for parameter in opened.program.parameters]
+    sources = _unique(_parameter_sources(assignments, names), "--param")
+    check_names(sources, names, "parameter")
+    return sources
+
+
+def check_names(given: Iterable[str], names: Sequence[str], kind: str) -> None:
+    for name in given:
+        if name not in names:
+            known = did_you_mean(name, names) or f"the model has {', '.join(names) or 'none'}"
+            raise InputError(f"`{name}` is not a {kind}; {known}")
+
+
+def read_parameter(parameter: Parameter, source: object, later: bool) -> Given:
+    """Its values, with a first axis for the instances."""
+    from dslc.data.calls import target_of
+    from dslc.data.values import read_given
+
+    one = read_given(source, target_of(parameter, later))
+    return one if one.values.ndim > len(parameter.shape) else replace(one, values=one.values[None])
+
+
 @contextmanager
-def _accounted(names: Iterable[str] = ()) -> Iterator[None]:
-    """Say how the block read each file, even if it then fails."""
+def accounted(names: Iterable[str] = ()) -> Iterator[list[str]]:
+    """Say how the block read each file, even if it then fails. The list that it yields gets those lines."""
+    lines: list[str] = []
     with reading(names) as context:
         try:
-            yield
+            yield lines
         finally:
-            for line in context.take_account():
+            lines += context.take_account()
+            for line in lines:
                 click.echo(line, err=True)

@@ -35,7 +35,7 @@ def join(given: Mapping[str, Given]) -> Instances:
     values = []
     for name, one in given.items():
         order = (
-            _order(name, labelled[name], first, labelled[first])
+            order_of(name, labelled[name], first, labelled[first])
             if count > 1 and name in labelled
             else slice(None)
         )
@@ -43,7 +43,7 @@ def join(given: Mapping[str, Given]) -> Instances:
     return Instances(values, count, labelled.get(first))
 
 
-def _order(name: str, own: Sequence[str], leader: str, wanted: Sequence[str]) -> Indices | slice:
+def order_of(name: str, own: Sequence[str], leader: str, wanted: Sequence[str]) -> Indices | slice:
     """Where `own` has each wanted label. Names of another kind, such as row numbers, pair by position."""
     if own == wanted:
         return slice(None)

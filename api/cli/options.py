@@ -37,7 +37,7 @@ _data = click.option(
     help="A set or constant from a CSV, XLSX, Parquet, JSON, NPY or NPZ file. Commas join several names. "
     "Without NAME, all names in a JSON or NPZ file.",
 )
-_decimal = click.option(
+decimal = click.option(
     "--decimal",
     type=click.Choice([".", ","]),
     expose_value=False,
@@ -51,12 +51,15 @@ param = click.option(
     multiple=True,
     help="A parameter's values from a file, or written out.",
 )
+ignore = click.option(
+    "--ignore", metavar="COLUMN", multiple=True, help="Leave a column out. Commas join several."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
 
 
 def data(command: Any) -> Any:
     """`--data`, and `--decimal`, which holds for all that the command reads."""
-    return _data(_decimal(command))
+    return _data(decimal(command))
 
 
 def output(description: str, required: bool = False) -> Any:

@@ -4,11 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from dslc.cli import options, terminal
-from dslc.cli.inputs import open_model, read_instances
+from dslc.cli.inputs import Opened, open_model, read_instances
+
+if TYPE_CHECKING:
+    from dslc.cli.instances import Instances
+
+SOLVING = (
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line, for each instance."),
+    options.output("Also write a row an instance as .csv, or the tidy table as .xlsx."),
+    click.option(
+        "--tidy", is_flag=True, help="Write a row for each entry, with duals and slacks, to the .csv."
+    ),
+    click.option("--all", "every", is_flag=True, help="Print every entry and instance, however many."),
+    click.option(
+        "--time-limit", type=float, metavar="SECONDS", help="The time allowed for each integer instance."
+    ),
+    click.option(
+        "--gap",
+        type=options.share,
+        metavar="SHARE",
+        help="End an integer search this near the optimum: 0.01 or 1%.",
+    ),
+)
+
+
+def solving_options(command: Any) -> Any:
+    """The options that `solve_and_show` takes."""
+    for option in reversed(SOLVING):
+        command = option(command)
+    return command
 
 
 @click.command(epilog=options.MODEL_HELP)
@@ -16,30 +45,9 @@ from dslc.cli.inputs import open_model, read_instances
 @options.param
 @options.define
 @options.data
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line, for each instance.")
-@options.output("Also write a row an instance as .csv, or the tidy table as .xlsx.")
-@click.option("--tidy", is_flag=True, help="Write a row for each entry, with duals and slacks, to the .csv.")
-@click.option("--all", "every", is_flag=True, help="Print every entry and instance, however many.")
-@click.option(
-    "--time-limit", type=float, metavar="SECONDS", help="The time allowed for each integer instance."
-)
-@click.option(
-    "--gap",
-    type=options.share,
-    metavar="SHARE",
-    help="End an integer search this near the optimum: 0.01 or 1%.",
-)
+@solving_options
 def solve(
-    model: str,
-    param: Sequence[str],
-    define: Sequence[str],
-    data: Sequence[str],
-    as_json: bool,
-    output: Path | None,
-    tidy: bool,
-    every: bool,
-    time_limit: float | None,
-    gap: float | None,
+    model: str, param: Sequence[str], define: Sequence[str], data: Sequence[str], **solving: Any
 ) -> None:
     """Solve one instance or many.
 
@@ -49,13 +57,28 @@ def solve(
       dslc solve battery.dsl --param price=prices.csv --json
       dslc solve battery.dsl --param price=prices.csv -o plans.csv
     """
+    check_outputs(solving["output"], solving["tidy"])
+    opened = open_model(model, define, data)
+    solve_and_show(opened, read_instances(opened, param), **solving)
+
+
+def check_outputs(output: Path | None, tidy: bool) -> None:
     if output:
         terminal.check_output(output, ".csv", ".xlsx")
     elif tidy:
         raise click.UsageError("--tidy needs -o FILE")
-    opened = open_model(model, define, data)
-    instances = read_instances(opened, param)
 
+
+def solve_and_show(
+    opened: Opened,
+    instances: Instances,
+    as_json: bool,
+    output: Path | None,
+    tidy: bool,
+    every: bool,
+    time_limit: float | None,
+    gap: float | None,
+) -> None:
     from dslc.cli import outputs, results
 
     layer = opened.exact_layer(**options.given(time_limit=time_limit, gap=gap))

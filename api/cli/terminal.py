@@ -56,6 +56,12 @@ def report_error(message: str) -> None:
     _console(stderr=True).print(text, soft_wrap=True)
 
 
+def warn(message: str) -> None:
+    text = _plain(f"warning: {message}")
+    text.highlight_regex(r"\Awarning", "bold yellow")
+    _console(stderr=True).print(text, soft_wrap=True)
+
+
 def fits(headings: Sequence[str]) -> bool:
     """Whether a table can show these headings without breaking them."""
     return sum(len(heading) + GAP for heading in headings) - GAP <= _console().width
@@ -102,14 +108,20 @@ def progress_bar(description: str, total: int) -> Iterator[Callable[..., None]]:
         yield lambda **changes: bar.update(task, **changes)
 
 
-def check_output(output: Path, *suffixes: str) -> None:
+def check_output(output: Path, *suffixes: str, option: str = "--output") -> None:
     """Refuse a name that cannot be written, before any work is done."""
     if not output.name.lower().endswith(suffixes):
-        raise click.BadParameter(f"the name must end in {' or '.join(suffixes)}", param_hint="--output")
+        raise click.BadParameter(f"the name must end in {' or '.join(suffixes)}", param_hint=option)
     if not output.resolve().parent.is_dir():
         raise InputError(f"cannot write {output}: there is no folder {output.parent}")
     if output.is_dir():
         raise InputError(f"cannot write {output}: it is a folder")
+
+
+def check_apart(output: Path | None, *inputs: str | Path) -> None:
+    """Refuse to write over a file that the command reads."""
+    if output and output.exists() and any(Path(file).exists() and output.samefile(file) for file in inputs):
+        raise InputError(f"cannot write {output}: the command reads that file, so choose another name")
 
 
 @contextmanager

@@ -1,0 +1,99 @@
+"""`dslc decide`"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dslc.cli import options, terminal
+from dslc.cli.inputs import Opened, accounted, open_model, parameter_sources
+from dslc.cli.solve import check_outputs, solve_and_show, solving_options
+from dslc.errors import InputError
+from dslc.sources import SAVED
+
+if TYPE_CHECKING:
+    from dslc.data.history.layout import Layout
+    from dslc.runtime.learning.policy import Policy
+
+
+@click.command()
+@click.argument("policy")
+@click.argument("features", type=options.FILE)
+@options.param
+@options.ignore
+@options.decimal
+@solving_options
+def decide(policy: str, features: Path, param: Sequence[str], ignore: Sequence[str], **solving: Any) -> None:
+    """Forecast with a trained policy, and plan.
+
+    POLICY is a file from `dslc train`. FEATURES has the columns of the history, for one period or many. The
+    values that are forecast may be absent or empty. The results are those of `dslc solve`.
+
+    \b
+    Examples:
+      dslc decide policy.safetensors tomorrow.csv -o plan.csv
+      dslc decide policy.safetensors tomorrow.csv --param initial=3.5 --json
+    """
+    check_outputs(solving["output"], solving["tidy"])
+    terminal.check_apart(solving["output"], features)
+    opened, trained = _open_policy(policy)
+
+    import numpy as np
+
+    from dslc.cli.instances import Instances
+    from dslc.cli.known import known_values, require, targets_of
+    from dslc.data.history.later import read_later
+    from dslc.data.history.steps import open_table
+
+    with accounted(opened.names):
+        sources, layout = parameter_sources(opened, param), _layout_of(trained, policy)
+        table = open_table(features, next(iter(layout.features), trained.predicted[0]))
+        later = read_later(table, layout, *targets_of(opened, trained.predicted), ignore)
+        known = known_values(opened, trained.predicted, sources, later, table.origin)
+    require(trained.known, known, table.origin)
+    for phrase in trained.encoding.substitutions(later.features) if trained.encoding else ():
+        terminal.warn(f"{phrase}, for which the forecast takes the history's average")
+
+    values, count = trained.parameters(later.features, **known), len(later.labels)
+    parameters = [
+        np.broadcast_to(values.get(p.name, p.default), (count, *p.shape)) for p in opened.program.parameters
+    ]
+    labels = None if later.labels == list(map(str, range(count))) else tuple(later.labels)
+    if labels and count == 1 and not solving["as_json"]:
+        terminal.say(f"plan for {labels[0]}")
+    solve_and_show(opened, Instances(parameters, count, labels), **solving)
+
+
+def _open_policy(source: str) -> tuple[Opened, Policy]:
+    import dslc
+
+    opened = open_model(source, (), ()) if source.lower().endswith(SAVED) else None
+    if not (opened and opened.saved and opened.saved.policy):
+        raise InputError(f"{source} is not a policy; make one with `dslc train`, or use `dslc solve`")
+    return opened, dslc.load(source, framework="numpy")
+
+
+def _layout_of(policy: Policy, source: str) -> Layout:
+    """A policy that was trained in Python takes each feature from the column of its name."""
+    from dslc.data.history.layout import Layout
+
+    if "layout" in policy.notes:
+        return Layout(**policy.notes["layout"])
+    if policy.encoding is None:
+        raise InputError(
+            f"{source} was trained on arrays, so its features have no names to match with columns; "
+            "call it from Python, or train it on a DataFrame"
+        )
+    kinds = {name: policy.encoding.kinds[name] for name in policy.encoding.used}
+    return Layout(
+        features=kinds,
+        lead=policy.predicted[0] if policy.by_entry else None,
+        shared=policy.by_entry,
+        varying=list(kinds) if policy.by_entry else [],
+        patchy=[block.feature for block in policy.encoding.blocks if block.allows_missing],
+        keys=list(policy.encoding.kinds),
+        unused=[name for name in policy.encoding.kinds if name not in kinds],
+    )
