@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +55,8 @@ def decide(policy: str, features: Path, param: Sequence[str], ignore: Sequence[s
         later = read_later(table, layout, *targets_of(opened, trained.predicted), ignore)
         known = known_values(opened, trained.predicted, sources, later, table.origin)
     require(trained.known, known, table.origin)
+    for warning in later.warnings:
+        terminal.warn(warning)
     for phrase in trained.encoding.substitutions(later.features) if trained.encoding else ():
         terminal.warn(f"{phrase}, for which the forecast takes the history's average")
 
@@ -62,23 +65,28 @@ def decide(policy: str, features: Path, param: Sequence[str], ignore: Sequence[s
         np.broadcast_to(values.get(p.name, p.default), (count, *p.shape)) for p in opened.program.parameters
     ]
     labels = None if later.labels == list(map(str, range(count))) else tuple(later.labels)
-    if labels and count == 1 and not solving["as_json"]:
-        terminal.say(f"plan for {labels[0]}")
+    if not solving["as_json"]:
+        which = f"plan for {labels[0]}" if labels and count == 1 else "plan" + "s" * (count > 1)
+        terminal.say(f"{which}; the objective is at the forecast, which need not be accurate")
     solve_and_show(opened, Instances(parameters, count, labels), **solving)
 
 
 def _open_policy(source: str) -> tuple[Opened, Policy]:
-    import dslc
+    from dslc.runtime.learning.policy import Policy
 
     opened = open_model(source, (), ()) if source.lower().endswith(SAVED) else None
     if not (opened and opened.saved and opened.saved.policy):
         raise InputError(f"{source} is not a policy; make one with `dslc train`, or use `dslc solve`")
-    return opened, dslc.load(source, framework="numpy")
+    exact = replace(opened.saved, target="hsd", options={}, weights={})  # a ProjectNet would need torch
+    return opened, Policy.restore(exact, "numpy", None, {})
 
 
 def _layout_of(policy: Policy, source: str) -> Layout:
     """A policy that was trained in Python takes each feature from the column of its name."""
+    import numpy as np
+
     from dslc.data.history.layout import Layout
+    from dslc.data.series import sort_keys
 
     if "layout" in policy.notes:
         return Layout(**policy.notes["layout"])
@@ -88,9 +96,15 @@ def _layout_of(policy: Policy, source: str) -> Layout:
             "call it from Python, or train it on a DataFrame"
         )
     kinds = {name: policy.encoding.kinds[name] for name in policy.encoding.used}
+    words = policy.entries if isinstance(policy.entries, list) else []
+    lead = next(p for p in policy.layer.program.parameters if p.name == policy.predicted[0])
+    has_own_words = (
+        len(lead.shape) == 1 and not lead.labels and sort_keys(np.array(words, object), source) is None
+    )
     return Layout(
         features=kinds,
-        lead=policy.predicted[0] if policy.by_entry else None,
+        members={"0": words} if words and has_own_words else {},
+        lead=lead.name if policy.by_entry else None,
         shared=policy.by_entry,
         varying=list(kinds) if policy.by_entry else [],
         patchy=[block.feature for block in policy.encoding.blocks if block.allows_missing],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -116,6 +117,8 @@ def check_output(output: Path, *suffixes: str, option: str = "--output") -> None
         raise InputError(f"cannot write {output}: there is no folder {output.parent}")
     if output.is_dir():
         raise InputError(f"cannot write {output}: it is a folder")
+    with _naming_failures(output), tempfile.TemporaryFile(dir=output.resolve().parent):
+        pass
 
 
 def check_apart(output: Path | None, *inputs: str | Path) -> None:
@@ -127,9 +130,14 @@ def check_apart(output: Path | None, *inputs: str | Path) -> None:
 @contextmanager
 def writing(output: Path) -> Iterator[Path]:
     """A scratch file that becomes `output` if the block succeeds."""
+    with _naming_failures(output), replacing(output) as scratch:
+        scratch.touch()
+        yield scratch
+
+
+@contextmanager
+def _naming_failures(output: Path) -> Iterator[None]:
     try:
-        with replacing(output) as scratch:
-            scratch.touch()
-            yield scratch
+        yield
     except OSError as error:
         raise InputError(f"cannot write {output}: {error.strerror}") from None

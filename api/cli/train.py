@@ -25,12 +25,23 @@ def _split(text: str) -> tuple[float, ...]:
     if len(parts) != 3:
         raise click.BadParameter("write three shares or counts, as in 60%,20%,20% or 500,100,100")
     if all(part.strip().isdigit() for part in parts):
-        return tuple(map(int, parts))
+        counts = tuple(map(int, parts))
+        return tuple(count / 100 for count in counts) if sum(counts) == 100 else counts
     return tuple(options.share(part.strip()) for part in parts)
 
 
 def _words(texts: Sequence[str]) -> list[str]:
     return [word.strip() for text in texts for word in text.split(",") if word.strip()]
+
+
+def _headings(predict: Sequence[str]) -> dict[str, str]:
+    """The heading of each parameter that is forecast."""
+    headings = {}
+    for name, text in map(options.split, predict):
+        headings |= {name: text} if name else {word: word for word in _words([text])}
+    if not headings:
+        raise click.BadParameter("name a parameter of the model", param_hint="--predict")
+    return headings
 
 
 @click.command(epilog=options.MODEL_HELP)
@@ -57,7 +68,9 @@ def _words(texts: Sequence[str]) -> list[str]:
 @options.data
 @options.ignore
 @click.option("--category", metavar="COLUMN", multiple=True, help="Take a column's numbers as names.")
-@click.option("--separate", is_flag=True, help="Give each entry weights of its own, on all rows' features.")
+@click.option(
+    "--shared/--separate", default=None, help="One set of weights for all entries, or one for each."
+)
 @click.option("--forecaster", type=click.Choice(["linear", "network"]), help="Linear by default.")
 @click.option(
     "--split",
@@ -82,7 +95,7 @@ def train(
     data: Sequence[str],
     ignore: Sequence[str],
     category: Sequence[str],
-    separate: bool,
+    shared: bool | None,
     **settings: Any,
 ) -> None:
     """Learn a forecast whose decisions cost less.
@@ -101,62 +114,54 @@ def train(
         terminal.check_apart(output, model)
     if report:
         terminal.check_output(report, ".html", ".htm", option="--report")
-    with ExitStack() as files:
-        # Both are opened now, so that a folder which cannot be written costs no training.
-        scratch = {path: files.enter_context(terminal.writing(path)) for path in (output, report) if path}
-        opened = open_model(model, define, data)
-        pairs = [options.split(text) for text in predict if "=" in text]
-        headings = {name: column for name, column in pairs if name}
-        predicted = [*_words([text for text in predict if "=" not in text]), *headings]
-        check_names(predicted, [parameter.name for parameter in opened.program.parameters], "parameter")
-        check_names(_words(commit), [variable.name for variable in opened.program.variables], "variable")
+    opened = open_model(model, define, data)
+    headings = _headings(predict)
+    check_names(headings, [parameter.name for parameter in opened.program.parameters], "parameter")
+    check_names(_words(commit), [variable.name for variable in opened.program.variables], "variable")
 
-        import dslc
-        from dslc.cli.known import known_values, require, targets_of
-        from dslc.data.history.past import read_history
-        from dslc.data.history.steps import open_table
+    import dslc
+    from dslc.cli.known import known_values, require, targets_of
+    from dslc.data.history.past import read_history
+    from dslc.data.history.steps import open_table
 
-        with accounted(opened.names) as account:
-            sources = parameter_sources(opened, param)
-            table = open_table(history, headings.get(predicted[0], predicted[0]))
-            past = read_history(
-                table,
-                *targets_of(opened, predicted),
-                headings=headings,
-                ignored=ignore,
-                categories=category,
-                separate=separate,
-            )
-            known = known_values(opened, predicted, sources, past, table.origin)
-        needed = [p.name for p in opened.program.parameters if p.default is None and p.name not in predicted]
-        require(needed, known, table.origin, ", or forecast it with `--predict {}`")
-        for warning in past.warnings:
-            terminal.warn(f"{warning}: leave it out with --ignore")
+    predicted = list(headings)
+    with accounted(opened.names) as account:
+        sources = parameter_sources(opened, param)
+        table = open_table(history, headings[predicted[0]])
+        past = read_history(
+            table,
+            *targets_of(opened, predicted),
+            headings=headings,
+            ignored=ignore,
+            categories=category,
+            shared=shared,
+        )
+        known = known_values(opened, predicted, sources, past, table.origin)
+    needed = [p.name for p in opened.program.parameters if p.default is None and p.name not in predicted]
+    require(needed, known, table.origin, ", or forecast it with `--predict {}`")
+    for warning in past.warnings:
+        terminal.warn(f"{warning}: leave it out with --ignore")
 
-        with _in_the_words_of_the_command():
-            policy = dslc.train(
-                opened.layer(),
-                past.features,
-                {name: past.values[name] for name in predicted},
-                known=known,
-                commit=_words(commit) or None,
-                **options.given(**settings),
-            )
-        assert policy.encoding is not None
-        layout = past.layout.narrowed(policy.encoding.used)
-        policy.notes["layout"] = asdict(layout)
+    targets = {name: past.values[name] for name in predicted}
+    settings = options.given(known=known, commit=_words(commit) or None, **settings)
+    with _in_the_words_of_the_command():
+        policy = dslc.train(opened.layer(), past.features, targets, **settings)
+    assert policy.encoding is not None
+    policy.notes["layout"] = asdict(past.layout.narrowed(policy.encoding.used))
+
+    with ExitStack() as files:  # neither is replaced until both are written
         if output:
-            policy.save(scratch[output])
+            policy.save(files.enter_context(terminal.writing(output)))
         if report:
             from dslc.runtime.learning.report import page
 
-            page.write(policy.report, scratch[report], account, past.warnings)
+            page.write(policy.report, files.enter_context(terminal.writing(report)), account, past.warnings)
     if as_json:
         terminal.say_json(_summary(policy.report, past.warnings))
         return
     terminal.say(str(policy.report))
-    if scratch:
-        terminal.say(f"wrote {' and '.join(map(str, scratch))}")
+    if output or report:
+        terminal.say(f"wrote {' and '.join(str(path) for path in (output, report) if path)}")
 
 
 @contextmanager
@@ -165,9 +170,7 @@ def _in_the_words_of_the_command() -> Iterator[None]:
     try:
         yield
     except Error as error:
-        text = re.sub(
-            r"commit=\[(.*?)\]", lambda found: "--commit " + re.sub("['\" ]", "", found[1]), str(error)
-        )
+        text = re.sub(r"commit=\[.*?\]", "--commit NAME", str(error))
         raise Error(re.sub(r"`(commit|split|shuffle|rate|epochs|seed)`", r"--\1", text)) from error
 
 

@@ -10,11 +10,12 @@ import pandas as pd
 
 from dslc.data.columns import Table
 from dslc.data.domain import Column
+from dslc.data.history.headings import column_of, columns_of, listed
 from dslc.data.history.layout import History, Layout, frame_of
 from dslc.data.history.periods import written
 from dslc.data.history.predictors import read_feature, varies
 from dslc.data.history.samples import ID, Entries, Samples, find_entries, find_samples
-from dslc.data.history.steps import account, column_of, columns_of, find_holders, listed, sound_samples
+from dslc.data.history.steps import account, find_holders, sound_samples
 from dslc.data.matching import Target
 from dslc.data.moments import DAY
 from dslc.mistakes import SourceError, did_you_mean
@@ -44,14 +45,18 @@ def read_later(
         table, find_samples(table, lead, entries, free), holders, lead, gaps=False
     )
     _check_times(table, layout, lead, entries, samples)
+    warnings = []
     expected = {*entries.placing, *samples.columns, *keys}
     if new := [table.headings[k] for k in free if k not in expected and not ID.fullmatch(table.words[k])]:
-        cause = f"{table.origin} has {listed(new)}, which the history did not"
-        raise SourceError(cause, "leave a column out with --ignore, or train again with it")
+        warnings.append(
+            f"{table.origin} has {listed(new)}, which the history did not, so the forecast cannot use it"
+        )
 
     columns = {heading: _read(table, layout, heading, k, samples) for heading, k in features.items()}
     account(table, holders, entries, samples)
-    return History(frame_of(layout, lead, entries, samples, columns), values, samples.labels, layout)
+    return History(
+        frame_of(layout, lead, entries, samples, columns), values, samples.labels, layout, warnings
+    )
 
 
 def _feature_columns(table: Table, layout: Layout) -> dict[str, int]:
@@ -70,7 +75,7 @@ def _lead(table: Table, layout: Layout, targets: Sequence[Target]) -> Target:
     """The parameter for whose entries there are rows. If no feature differs among them, one row will do."""
     lead = next((target for target in targets if target.name == layout.lead), None)
     has_entries = any(column_of(table, heading) is not None for heading in layout.entries.values())
-    if lead is None or not (layout.varying or layout.step is not None or has_entries):
+    if lead is None or not (layout.shared or layout.varying or layout.step is not None or has_entries):
         return Target("", ())
     return replace(layout.with_members(lead), fill=None if layout.varying else lead.fill)
 

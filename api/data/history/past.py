@@ -7,13 +7,16 @@ import pandas as pd
 
 from dslc.data.columns import Table
 from dslc.data.domain import Column
+from dslc.data.history.headings import columns_of, listed, suggestion
 from dslc.data.history.layout import History, Layout, frame_of
 from dslc.data.history.predictors import Kind, is_id, kind_of, leaks, read_feature, varies
 from dslc.data.history.samples import Entries, Samples, find_entries, find_samples
-from dslc.data.history.steps import account, columns_of, find_holders, listed, sound_samples, suggestion
+from dslc.data.history.steps import account, find_holders, sound_samples
 from dslc.data.matching import Target
 from dslc.data.moments import DAY
 from dslc.mistakes import SourceError
+
+SAMPLES_PER_WEIGHT = 20
 
 
 def read_history(
@@ -24,9 +27,12 @@ def read_history(
     headings: Mapping[str, str],
     ignored: Sequence[str] = (),
     categories: Sequence[str] = (),
-    separate: bool = False,
+    shared: bool | None = None,
 ) -> History:
-    """Read the samples that have all their values. The `others` are parameters that may have columns too."""
+    """Read the samples that have all their values. The `others` are parameters that may have columns too.
+
+    `shared` says whether one forecast serves all entries. By default the features decide.
+    """
     skipped, as_categories = columns_of(table, ignored), columns_of(table, categories)
     holders, free = find_holders(table, predicted, others, headings, skipped)
     for name in (target.name for target in predicted if target.name not in holders):
@@ -48,10 +54,15 @@ def read_history(
         cause = f'{table.origin} leaves out entries of `{lead.name}`, so their "{varying[0]}" is not known'
         raise SourceError(cause, "give every entry a row")
     has_a_row_each = all(target.shape == lead.shape and not holders[target.name].wide for target in predicted)
+    if shared and not has_a_row_each:
+        cause = f"{table.origin} does not have a row for each entry of all that is forecast"
+        raise SourceError(cause, "leave out --shared")
+    if shared is None:
+        shared = has_a_row_each and _suits_sharing(len(columns), len(varying), entries, samples)
     layout = Layout(
         features=kinds,
         lead=lead.name or None,
-        shared=bool(varying) and has_a_row_each and not separate,
+        shared=shared and bool(lead.axes),
         varying=varying,
         patchy=[heading for heading, column in columns.items() if pd.isna(column).any()],
         keys=[table.headings[k] for k in (*entries.placing, *samples.columns)],
@@ -92,6 +103,16 @@ def _features(
         if found:
             table.body.note(f"left out {listed(found)} as {why}")
     return kinds, columns
+
+
+def _suits_sharing(features: int, varying: int, entries: Entries, samples: Samples) -> bool:
+    """A shared forecast has far fewer weights, but a feature of the whole sample moves all its entries alike.
+
+    That suits the hours of a day better than products, on which the weather acts in different ways.
+    """
+    whole, separate = features - varying, features + varying * (samples.rows.shape[1] - 1)
+    can_afford_separate = SAMPLES_PER_WEIGHT * separate <= len(samples)
+    return bool(varying) and not (whole and entries.along is None and can_afford_separate)
 
 
 def _joined(table: Table, columns: Sequence[int]) -> str:

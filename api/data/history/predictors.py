@@ -10,6 +10,7 @@ from dslc.data.columns import Table
 from dslc.data.domain import Column
 from dslc.data.history.periods import read_dates
 from dslc.data.history.samples import ID
+from dslc.data.matching import fold
 from dslc.data.numbering import numbered
 from dslc.data.numerals import numeric
 from dslc.data.sheet import MISSING
@@ -46,15 +47,15 @@ def read_numbers(table: Table, column: int) -> Floats:
 
 
 def kind_of(table: Table, column: int) -> Kind | None:
-    """None for a column without any values. Numbers under a heading such as `store_id` are names."""
+    """None for a column without any values. Whole numbers under a heading such as `store_id` are names."""
     cells = numbered(table.body.cells[:, column]).values[:JUDGED]
     cells = cells[~_are_missing(cells)]
     if not len(cells):
         return None
     if read_dates(table, column, "") is not None:
         return "time"
-    is_numbers = 2 * numeric(cells).sum() > len(cells) and not ID.fullmatch(table.words[column])
-    return "number" if is_numbers else "category"
+    are_names = ID.fullmatch(table.words[column]) and all(fold(cell).isalnum() for cell in cells)
+    return "number" if 2 * numeric(cells).sum() > len(cells) and not are_names else "category"
 
 
 def read_feature(table: Table, column: int, kind: Kind, example: str) -> Column:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dslc.data.columns import Table
-from dslc.data.headings import column_named
+from dslc.data.history.headings import column_of
 from dslc.data.history.predictors import read_numbers
 from dslc.data.history.samples import Samples
 from dslc.data.matching import Target, fold
@@ -58,9 +58,8 @@ class Holder:
 
 def find_holder(table: Table, target: Target, heading: str, free: Sequence[int], bare: bool) -> Holder | None:
     """The column called `heading`, or those called like `heading[3]`. With `bare`, labels alone will do."""
-    named = column_named(table.headings[list(free)], heading, table.origin)
-    if named is not None:
-        return Holder(target, [free[named]], wide=False)
+    if (named := column_of(table, heading)) is not None and named in free:
+        return Holder(target, [named], wide=False)
     if not target.axes:
         return None
     prefix = re.compile(rf"{re.escape(fold(heading))}(?:[\[_. ]|(?=\d)).+")

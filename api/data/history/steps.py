@@ -7,19 +7,17 @@ import numpy as np
 
 from dslc.data import files
 from dslc.data.columns import Table
-from dslc.data.domain import show
-from dslc.data.headings import spelling
+from dslc.data.history.headings import listed
 from dslc.data.history.realised import Holder, find_holder
 from dslc.data.history.samples import Entries, Samples
 from dslc.data.margins import without_total
 from dslc.data.matching import Target
 from dslc.data.sheet import Sheet
 from dslc.data.workbooks import Workbook
-from dslc.mistakes import SourceError, did_you_mean, plural
+from dslc.mistakes import SourceError, plural
 from dslc.program import Floats
 
 NAMED = 3  # of the samples that are left out
-LISTED = 12  # headings
 
 
 def open_table(path: Path, name: str) -> Table:
@@ -41,38 +39,6 @@ def open_table(path: Path, name: str) -> Table:
     if twice := next((heading for k, heading in enumerate(seen) if heading in seen[:k]), None):
         raise SourceError(f'{table.origin} has two columns called "{twice}"', "rename one")
     return table
-
-
-def column_of(table: Table, heading: str) -> int | None:
-    """The column with this heading, or else the only one that differs in case, spacing or a unit."""
-    exact = np.flatnonzero(table.headings == heading).tolist()
-    alike = [k for k, word in enumerate(table.words) if word == spelling(heading)]
-    return exact[0] if exact else alike[0] if len(alike) == 1 else None
-
-
-def columns_of(table: Table, headings: Sequence[str]) -> list[int]:
-    """The columns that a user names, perhaps with commas between them."""
-    found = []
-    for text in headings:
-        for heading in [text] if column_of(table, text) is not None else map(str.strip, text.split(",")):
-            if (column := column_of(table, heading)) is None:
-                raise SourceError(f"{table.origin} has no column {show(heading)}", suggestion(table, heading))
-            found.append(column)
-    return found
-
-
-def suggestion(table: Table, heading: str) -> str:
-    return (
-        did_you_mean(heading, table.headings).replace("`", '"') or f"it has {listed(table.headings.tolist())}"
-    )
-
-
-def listed(headings: Sequence[str]) -> str:
-    more = f" and {len(headings) - LISTED:,} more" if len(headings) > LISTED else ""
-    return (
-        ", ".join(show(heading) if heading else "a column without a heading" for heading in headings[:LISTED])
-        + more
-    )
 
 
 def find_holders(
@@ -109,6 +75,8 @@ def sound_samples(
         share = f", and {len(faulty):,} of the {len(samples):,} samples have such a fault" * (len(faulty) > 1)
         each = f"entry of `{lead.name}` in each sample" if lead.axes else "sample"
         remedy = f"give one row, with its values, for each {each}"
+        if " twice" in first[0]:
+            remedy = "keep one, or add a column that tells such rows apart, as an hour or a shop would"
         raise SourceError(f"in {table.origin}, the sample {first[0]}{share}", remedy)
     if len(faulty):
         which = ", ".join(first) + ", ..." * (len(faulty) > NAMED)

@@ -40,7 +40,11 @@ STYLE = {
     "xtick.labelcolor": ACTUAL,
     "ytick.labelcolor": ACTUAL,
     "legend.frameon": False,
+    "date.autoformatter.hour": "%m-%d %H:%M",
+    "date.autoformatter.minute": "%m-%d %H:%M",
 }
+
+Series = Mapping[str, tuple[Sequence[float], str]]  # by name, the values and their colour
 
 
 class Chart:
@@ -73,10 +77,10 @@ def regrets(report: Report) -> Markup:
     with chart.drawing() as figure:
         left, right = figure.subplots(1, 2, width_ratios=(3, 2))
         means = [report.trained.regret, report.least_squares.regret, 0]
-        bars = left.barh(
+        drawn = left.barh(
             ["Policy", "Least squares", "Perfect foresight"], means, 0.6, color=[POLICY, BASELINE, ACTUAL]
         )
-        left.bar_label(bars, list(map(number, means)), padding=4)
+        left.bar_label(drawn, list(map(number, means)), padding=4)
         left.set(title="Mean regret (lower is better)", xticks=[], xmargin=0.2, ylim=(2.5, -0.5))
         left.spines["bottom"].set_visible(False)
 
@@ -118,8 +122,8 @@ def savings(report: Report, saved: Floats) -> Markup:
 def _along(axes: Axes, labels: Sequence[str], dated: bool) -> Any:
     """Where the samples are on the horizontal axis, which this labels."""
     if dated:
-        axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3))
-        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
+        axes.xaxis.set_major_formatter(dates.AutoDateFormatter(locator))
         return dates.date2num(pd.to_datetime(list(labels), format="ISO8601", utc=True))
     ticks = np.unique(np.linspace(0, len(labels) - 1, 5).astype(int))
     axes.set_xticks(ticks, [label(labels[k])[:20] for k in ticks])
@@ -132,41 +136,57 @@ def _finish(axes: Axes, title: str) -> None:
     axes.grid(axis="y")
 
 
-def entries(
-    title: str,
-    labels: Sequence[str],
-    series: Mapping[str, tuple[Sequence[float], str]],
-    steps: bool,
-    filled: bool,
-) -> Markup:
-    """Values for each entry, by name with their colour: as steps in time, or as bars.
-
-    Plans often coincide, so the first series may be `filled`, and the lines of the others get thinner.
-    """
-    chart = Chart(title, 2.5 - 0.7 * filled if steps else 0.8 + len(labels) * (0.1 + 0.1 * len(series)))
+def bars(title: str, labels: Sequence[str], series: Series) -> Markup:
+    """A group of bars for each entry."""
+    chart = Chart(title, 0.8 + len(labels) * (0.1 + 0.1 * len(series)))
     with chart.drawing() as figure:
-        axes, at = figure.subplots(), np.arange(len(labels))
-        edges = np.arange(len(labels) + 1) - 0.5
+        axes, at, thickness = figure.subplots(), np.arange(len(labels)), 0.8 / len(series)
         for k, (name, (values, colour)) in enumerate(series.items()):
-            if steps and filled and not k:
-                axes.stairs(values, edges, fill=True, color=colour, alpha=0.45, label=name)
-            elif steps:
-                width = 1.1 if k == len(series) - 1 else 2.2
-                axes.stairs(values, edges, baseline=None, color=colour, linewidth=width, label=name)
-            else:
-                thickness = 0.8 / len(series)
-                axes.barh(at + (k + 0.5) * thickness - 0.4, values, thickness, color=colour, label=name)
-        if steps:
-            ticks = at[:: -(-len(at) // (12 if max(map(len, labels)) <= 5 else 4))]
-            axes.set_xticks(ticks, [label(labels[k]) for k in ticks])
-            axes.set_xlim(-0.5, len(at) - 0.5)
-            _finish(axes, label(title))
-        else:
-            axes.set_yticks(at, list(map(label, labels)))
-            axes.set(title=label(title), ylim=(len(at) - 0.5, -0.5))
-            axes.grid(axis="x")
-        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=len(series), borderaxespad=0)
+            axes.barh(at + (k + 0.5) * thickness - 0.4, values, thickness, color=colour, label=name)
+        axes.set_yticks(at, list(map(label, labels)))
+        axes.set(title=label(title), ylim=(len(at) - 0.5, -0.5))
+        axes.grid(axis="x")
+        _legend(axes)
     return chart.svg
+
+
+def lines(title: str, labels: Sequence[str], series: Series) -> Markup:
+    """Entries that follow each other, as hours do, with all the series on one scale."""
+    chart = Chart(title, 2.5)
+    with chart.drawing() as figure:
+        axes = figure.subplots()
+        for name, (values, colour) in series.items():
+            axes.plot(values, color=colour, linewidth=1.8, label=name)
+        _number_entries(axes, labels)
+        _finish(axes, label(title))
+        _legend(axes)
+    return chart.svg
+
+
+def strips(title: str, labels: Sequence[str], series: Series) -> Markup:
+    """Likewise, but with a strip for each series, since plans that often coincide would hide each other."""
+    chart = Chart(title, 0.55 + 0.45 * len(series))
+    with chart.drawing() as figure:
+        rows = figure.subplots(len(series), 1, sharex=True, sharey=True)
+        for axes, (name, (values, colour)) in zip(rows, series.items()):
+            axes.stairs(values, np.arange(len(labels) + 1) - 0.5, fill=True, color=colour)
+            axes.set_ylabel(name, rotation=0, ha="right", va="center")
+            axes.yaxis.set_major_locator(ticker.MaxNLocator(1))
+            axes.tick_params(axis="x", length=0)
+            _finish(axes, label(title) if axes is rows[0] else "")
+        _number_entries(rows[-1], labels)
+    return chart.svg
+
+
+def _number_entries(axes: Axes, labels: Sequence[str]) -> None:
+    most = 13 if max(map(len, labels)) <= 5 else 4
+    ticks = range(0, len(labels), -(-len(labels) // most))
+    axes.set_xticks(ticks, [label(labels[k]) for k in ticks])
+    axes.set_xlim(-0.5, len(labels) - 0.5)
+
+
+def _legend(axes: Axes) -> None:
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0, columnspacing=1.2)
 
 
 def training(report: Report) -> Markup:
@@ -194,7 +214,7 @@ def training(report: Report) -> Markup:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
         axes.set_xlabel("epoch")
         _finish(axes, "Validation regret")
-        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0, columnspacing=1.2)
+        _legend(axes)
     return chart.svg
 
 

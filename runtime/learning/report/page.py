@@ -1,7 +1,7 @@
 """The page's figures, from a report. `page.html` holds its words, and escapes all that it is given."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files
@@ -21,6 +21,9 @@ MOST_BARS = 24
 MOST_ROWS = 200  # of a table of entries
 MOST_CHARTS = 6  # for the parameters, and for the variables
 DUST = 1e-9  # of the largest entry; what a solver leaves of a zero
+
+Values = Mapping[str, list[float]]
+Draw = Callable[[str, Sequence[str], charts.Series], Markup]
 
 
 @dataclass(frozen=True)
@@ -79,55 +82,50 @@ def render(
         savings=None if report.kept_least_squares else charts.savings(report, saved),
         training=charts.training(report) if report.curves else None,
         parts=charts.split(report),
-        forecasts=list(_forecasts(report)),
-        plan=list(_plan(report)),
+        forecasts=_forecasts(report),
+        plan=_plans(report),
         reading=reading,
         warnings=warnings,
     )
 
 
-def _forecasts(report: Report) -> Iterator[Panel]:
+def _forecasts(report: Report) -> list[Panel]:
     example = report.example
-    for k, name in enumerate(report.predicted):
-        series = {
-            "Policy": (example.forecast[name], charts.POLICY),
-            "Least squares": (example.least_squares[name], charts.BASELINE),
-            "Actual": (example.actual[name], charts.ACTUAL),
-        }
-        if report.kept_least_squares:
-            del series["Least squares"]
-        yield _panel(name, example.labels[name], series, k < MOST_CHARTS)
+    return _panels(report, example.forecast, example.least_squares, ("Actual", example.actual), charts.lines)
 
 
-def _plan(report: Report) -> Iterator[Panel]:
+def _plans(report: Report) -> list[Panel]:
     example = report.example
-    for k, name in enumerate(example.plan):
-        series = {
-            "Policy": (example.plan[name], charts.POLICY),
-            "Least squares": (example.least_squares_plan[name], charts.BASELINE),
-            "Perfect foresight": (example.perfect_plan[name], charts.ACTUAL),
-        }
-        if report.kept_least_squares:
-            del series["Least squares"]
-        yield _panel(name, example.labels[name], series, k < MOST_CHARTS, filled=True)
+    best = "Perfect foresight", example.perfect_plan
+    plan = {name: own for name, own in example.plan.items() if name in report.commit or not report.commit}
+    return _panels(report, plan, example.least_squares_plan, best, charts.strips)
 
 
-def _panel(
-    name: str,
-    labels: list[str],
-    series: Mapping[str, tuple[list[float], str]],
-    drawn: bool,
-    filled: bool = False,
-) -> Panel:
-    values = np.array([own for own, _ in series.values()], float)
-    values[abs(values) <= DUST * max(abs(values).max(initial=0), 1e-3)] = 0
-    steps = len(labels) > FEW and all(text.isdigit() or is_moment(text) for text in labels)
-    chart = None
-    if drawn and len(labels) > 1 and (steps or len(labels) <= MOST_BARS):
-        cleaned = {key: (own.tolist(), colour) for own, (key, (_, colour)) in zip(values, series.items())}
-        chart = charts.entries(name, labels, cleaned, steps, filled)
-    shown = (
-        np.arange(len(labels)) if chart or len(labels) <= MOST_BARS else np.flatnonzero(values.any(axis=0))
-    )
-    rows = [(labels[k] or name, values[:, k].tolist()) for k in shown[:MOST_ROWS]]
-    return Panel(name, chart, list(series), rows, len(labels) - len(rows))
+def _panels(
+    report: Report, policy: Values, baseline: Values, truth: tuple[str, Values], in_time: Draw
+) -> list[Panel]:
+    sources = {"Policy": (policy, charts.POLICY), "Least squares": (baseline, charts.BASELINE)}
+    sources[truth[0]] = truth[1], charts.ACTUAL
+    if report.kept_least_squares:
+        del sources["Least squares"]
+    panels = []
+    for k, name in enumerate(policy):
+        labels = report.example.labels[name]
+        values = np.array([own[name] for own, _ in sources.values()], float)
+        values[abs(values) <= DUST * max(abs(values).max(initial=0), 1e-3)] = 0
+        series = {key: (own, colour) for own, (key, (_, colour)) in zip(values, sources.items())}
+        draw = _drawing(labels, in_time) if k < MOST_CHARTS else None
+        shown = (
+            np.arange(len(labels)) if draw or len(labels) <= MOST_BARS else np.flatnonzero(values.any(axis=0))
+        )
+        rows = [(labels[at] or name, values[:, at].tolist()) for at in shown[:MOST_ROWS]]
+        chart = draw(name, labels, series) if draw else None
+        panels.append(Panel(name, chart, list(series), rows, len(labels) - len(rows)))
+    return panels
+
+
+def _drawing(labels: Sequence[str], in_time: Draw) -> Draw | None:
+    """The chart that suits these entries, if any does."""
+    if len(labels) > FEW and all(text.isdigit() or is_moment(text) for text in labels):
+        return in_time
+    return charts.bars if 1 < len(labels) <= MOST_BARS else None

@@ -32,6 +32,17 @@ def run(tmp_path, monkeypatch):
     return command
 
 
+@pytest.fixture(scope="session")
+def policy(tmp_path_factory):
+    """The path of a battery's policy, briefly trained on the example history."""
+    path = tmp_path_factory.mktemp("trained") / "policy.safetensors"
+    files = [str(file) for file in (MODELS / "battery.dsl", MODELS / "history.csv", "-o", path)]
+    line = ["train", *files, "--predict", "price", "--epochs", "1", "--rate", "0.1"]
+    result = CliRunner().invoke(app, line, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return path.as_posix()
+
+
 @pytest.fixture
 def solved(run):
     """The results of `dslc solve ... --json`."""

@@ -1,6 +1,7 @@
 """The examples in the reference pages and in `--help` run, and print what they show."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -47,9 +48,10 @@ def test_every_layout_gives_the_same_values(tmp_path, text):
     assert read_values(path, Target("cost", axes)).tolist() == [[1, 2], [3, 4]]
 
 
-@pytest.mark.parametrize("command", ["", "check", "explain", "compile", "solve", "export"])
-def test_help_has_examples_that_run(run, command):
+@pytest.mark.parametrize("command", ["", "check", "explain", "compile", "solve", "train", "decide", "export"])
+def test_help_has_examples_that_run(run, policy, command):
+    shutil.copy(policy, "policy.safetensors")
     examples = re.findall(r"^ +dslc (.*)", run(f"{command} --help").stdout, re.MULTILINE)
     assert examples
     for example in examples:
-        run(example)
+        run(example + " --epochs 1 --rate 0.1" * example.startswith("train"))

@@ -27,6 +27,16 @@ def test_a_saved_layer_is_solved_exactly_with_little_more_than_numpy(run, solved
     assert result["values"]["stock"] == pytest.approx([1, 2, 3])
 
 
+def test_a_policy_decides_without_torch_or_the_compiler(run, policy):
+    line = f"decide {policy} tomorrow.csv --json"
+    expected = run(line).stdout
+    assert without("torch jax cvxpy lark sympy matplotlib jinja2", line) == expected
+
+
+def test_the_help_needs_no_heavy_library():
+    assert "--predict" in without(f"{NEEDLESS} matplotlib jinja2", "train --help")
+
+
 def test_a_model_file_is_solved_and_exported_without_torch(run):
     assert "status: optimal" in without("torch jax", "solve newsvendor.dsl -p demand=1,2,3")
     without("torch jax", "export newsvendor.dsl -p demand=1,2,3 -o shop.mps")
