@@ -6,7 +6,7 @@ A linear model predicts costs that are a polynomial of the features, so it fits 
 Every method gets the same data, epochs and learning rates to choose from on the validation samples.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import product
@@ -117,23 +117,30 @@ def pyepo_methods(task: Task, costs: Tensor, optimum: Tensor) -> Iterator[tuple[
     yield "PyEPO PFY", lambda predicted, batch: perturbed(predicted, optimum[batch])
 
 
+def tuned_regret(
+    task: Task, loss: Loss, features: Sequence[Tensor], costs: Sequence[Tensor], epochs: int, seed: int
+) -> float:
+    """The test regret at the rate that does best on validation. The data are in those three parts."""
+    scores = []
+    for rate in RATES:
+        torch.manual_seed(seed)
+        model = torch.nn.Linear(FEATURES, costs[0].shape[1])
+        train(model, features[0], loss, rate, epochs)
+        scores.append([task.regret(model(features[part]), costs[part]) for part in (1, 2)])
+    return min(scores, key=itemgetter(0))[1]
+
+
 def compare(
     task: Task, layer: dslc.Layer, degree: int, seeds: int, samples: int, epochs: int
 ) -> dict[str, float]:
-    """Each seed draws its own data, and each method takes the rate that does best on its validation part."""
+    """Each seed draws its own data."""
     regrets = {}
     for seed in range(seeds):
         features, costs = (
             part.split(samples) for part in generate(task.decisions.shape[1], degree, 3 * samples, seed)
         )
         for name, loss in methods(task, layer, costs[0], find_spec("pyepo") is not None):
-            scores = []
-            for rate in RATES:
-                torch.manual_seed(seed)
-                model = torch.nn.Linear(FEATURES, costs[0].shape[1])
-                train(model, features[0], loss, rate, epochs)
-                scores.append([task.regret(model(features[part]), costs[part]) for part in (1, 2)])
-            regrets.setdefault(name, []).append(min(scores, key=itemgetter(0))[1])
+            regrets.setdefault(name, []).append(tuned_regret(task, loss, features, costs, epochs, seed))
     return {name: np.mean(values) for name, values in regrets.items()}
 
 

@@ -39,7 +39,7 @@ HOMES = {
         "runtime.torch",
         "runtime.simd.cuda",
         "compat",
-        *(f"runtime.learning.{name}" for name in ("descent", "judge", "networks", "training")),
+        *(f"runtime.learning.{name}" for name in ("assessment", "descent", "judge", "networks", "training")),
     ),
     "jax": ("runtime.jax",),
     "numba": ("runtime.simd.codegen", "runtime.simd.cuda"),

@@ -12,7 +12,7 @@ from dslc.runtime.learning.evidence import Example, Outcome, Saving, Split
 from dslc.runtime.learning.history import History
 from dslc.runtime.learning.intervals import CONFIDENCE, block_length, interval
 from dslc.runtime.learning.judge import Judge
-from dslc.runtime.learning.search import Candidate
+from dslc.runtime.learning.verdict import Candidate
 
 
 @dataclass(frozen=True)

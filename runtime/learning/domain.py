@@ -27,7 +27,7 @@ class Domain:
     def of(cls, program: Program, parameter: Parameter, seen: Floats, confined: bool) -> Self:
         """What was declared, and what the training values `seen` show where that may not be enough.
 
-        If `confined`, or if the model is only convex or defined for some values, forecasts stay in their range.
+        Forecasts stay in their range if `confined`, or if only some values keep the model convex or defined.
         """
         position = [other.name for other in program.parameters].index(parameter.name)
         conditions = [c for c in program.conditions if position in parameters_of(program.graph, [c.node])]

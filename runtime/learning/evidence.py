@@ -27,12 +27,12 @@ class Split:
 
 @dataclass(frozen=True)
 class Outcome:
-    """How one forecaster fared. The regrets are over the test samples that both forecasters have costs for."""
+    """How one forecaster fared. Its regrets are over the test samples that both have costs for."""
 
     costs: list[float | None]  # of each test sample, or None where the forecast led to no usable decision
     regret: float
     median_regret: float
-    validation_regret: float
+    validation_regret: float  # as in the curves
     errors: dict[str, float]  # each parameter's root mean squared error on the test samples
 
     @property
@@ -133,6 +133,8 @@ class Report:
             if saving.low is not None:
                 interval = f"{saving.confidence:.0%} interval {saving.low:.4g} to {saving.high:.4g}"
             verdict = "significant" if saving.significant else "not significant"
+            if saving.high is not None and saving.high < 0:
+                verdict = "a significant loss"
             lines.append(f"Saving: {saving.mean:.4g} a sample ({saving.share:.1%}), {interval}: {verdict}.")
         if self.trained.failures or self.least_squares.failures:
             lines.append(

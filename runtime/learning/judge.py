@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from dslc.errors import SolveError
+from dslc.mistakes import plural
 from dslc.program import Floats, Indices
 from dslc.runtime.learning.history import History
 from dslc.runtime.torch.layer import Layer
@@ -25,6 +26,10 @@ class Judge:
         self.nearest = layer.on_failure == "nearest"
         self._best: dict[tuple[bool, bytes], Floats] = {}
         layer.on_failure = "nan"
+        self.has_integer_recourse = commit is not None and layer.model.has_integers
+        self.relaxation_differs = (
+            layer.model.has_integers or layer.target != "hsd"
+        )  # from the policy's decision
 
     @contextmanager
     def failing(self, on_failure: str) -> Iterator[None]:
@@ -36,6 +41,8 @@ class Judge:
 
     def costs(self, forecasts: Mapping[str, Floats], rows: Indices, relax: bool = False) -> Floats:
         """Of the policy's decisions, or with `relax` of the relaxation's optima."""
+        if not all(np.isfinite(values).all() for values in forecasts.values()):  # a module has diverged
+            return np.full(len(rows), np.nan)
         exact = relax or self.layer.target == "hsd"
         return self._in_chunks(forecasts, rows, self._commit, relax, exact)
 
@@ -45,7 +52,7 @@ class Judge:
         if key not in self._best:
             self._best[key] = self._in_chunks({}, rows, None, relax, exact=True)
         if len(failed := rows[np.isnan(self._best[key])]):
-            raise self._error({}, failed, None, relax, "have no optimum even for their realised values")
+            raise self._error({}, failed, None, relax, "even the realised values give no optimum")
         return self._best[key]
 
     def regrets(self, forecasts: Mapping[str, Floats], rows: Indices, relax: bool = False) -> Floats:
@@ -65,7 +72,7 @@ class Judge:
     def failure(self, forecasts: Mapping[str, Floats], failed: Indices, relax: bool) -> SolveError:
         """Why these samples, whose forecasts are given, have no cost."""
         first = {name: values[0] for name, values in forecasts.items()}
-        return self._error(first, failed, self._commit, relax, "have no usable decision by least squares")
+        return self._error(first, failed, self._commit, relax, "least squares leads to no usable decision")
 
     def _error(
         self,
@@ -75,7 +82,7 @@ class Judge:
         relax: bool,
         what: str,
     ) -> SolveError:
-        message = f"{len(failed)} samples {what}. In the first, {self._history.labels[failed[0]]},"
+        message = f"{what} for {plural(len(failed), 'sample')}. In sample {self._history.labels[failed[0]]},"
         try:
             with self.failing("raise"):
                 self._costs(forecast, failed[0], commit, relax, exact=True)

@@ -30,7 +30,7 @@ class Trainable(nn.Module):
 class Correction(Trainable):
     """Least squares, plus a correction that starts at 0 and is linear or has a hidden layer too.
 
-    It reads whitened features, and is in units of the residuals. So a learning rate means the same for any data.
+    That reads whitened features and is in units of the residuals, so a rate means the same for any data.
     """
 
     def __init__(self, regression: Regression, hidden: int = 0) -> None:
@@ -61,7 +61,7 @@ class Correction(Trainable):
 
 
 class Own(Trainable):
-    """A copy of the user's module, on the CPU. A learned gain and bias free its outputs from any last activation."""
+    """A copy of the user's module. A learned gain and bias free it from the range of a last activation."""
 
     def __init__(self, module: nn.Module, by_entry: bool, outputs: int) -> None:
         super().__init__()

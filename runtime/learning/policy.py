@@ -84,7 +84,8 @@ class Policy:
                 f"`{lacking[0]}` was known for each sample in training, so give it: "
                 f"policy(features, {lacking[0]}=...)"
             )
-        values = self.shared | self._forecast(samples)
+        defaults = {p.name: np.broadcast_to(p.default, p.shape) for p in declared if p.default is not None}
+        values = defaults | self.shared | self._forecast(samples)
         for parameter in declared:
             if parameter.name in known:
                 values[parameter.name] = read_values(parameter, known[parameter.name], samples, True)
@@ -111,7 +112,7 @@ class Policy:
     def _read(self, features: Any) -> tuple[Features, bool]:
         """Also whether they are one sample's, with no axis of samples."""
         if isinstance(features, Mapping):
-            features = pd.DataFrame([features] if all(map(np.isscalar, features.values())) else features)
+            features = (pd.DataFrame if any(map(np.ndim, features.values())) else pd.Series)(features)
         if isinstance(features, pd.Series) and not (self.encoding and features.name in self.encoding.kinds):
             features, single = features.to_frame().T.infer_objects(), True
         elif isinstance(features, pd.DataFrame | pd.Series):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
@@ -32,26 +32,27 @@ class Features:
     entries: list[str] | None = None
 
     @staticmethod
-    def of(given: Any, wanted: Any = None) -> Features:
+    def of(given: Any, wanted: Callable[[int], list[str] | None]) -> Features:
         """`wanted` gives the labels that a number of entries should have, or None."""
         if isinstance(given, pd.Series):
             given = given.to_frame()
-        if len(np.shape(given)) and not len(given):
+        if not isinstance(given, pd.DataFrame):
+            given = numbers(given, "the features")
+        if given.shape[:1] == (0,):
             raise InputError("the features have no samples")
         if isinstance(given, pd.DataFrame):
             found = arrange(given.index, FEATURES)
-            if given.index.nlevels > 1 and wanted and (labels := wanted(found.rows.shape[1])):
+            if given.index.nlevels > 1 and (labels := wanted(found.rows.shape[1])):
                 found = arrange(given.index, FEATURES, labels)
             return Features(given, found.rows, found.samples, given.index.nlevels > 1, found.entries)
-        array = numbers(given, "the features")
-        if array.ndim not in (2, 3):
+        if given.ndim not in (2, 3):
             raise InputError(
-                f"the features have shape {array.shape}, but must be (samples, features), "
+                f"the features have shape {given.shape}, but must be (samples, features), "
                 "or (samples, entries, features) for one forecaster that the entries share"
             )
-        rows = np.arange(prod(array.shape[:-1])).reshape(len(array), -1)
-        source = array.reshape(rows.size, array.shape[-1])
-        return Features(source, rows, pd.RangeIndex(len(array)), array.ndim == 3)
+        rows = np.arange(prod(given.shape[:-1])).reshape(len(given), -1)
+        source = given.reshape(rows.size, given.shape[-1])
+        return Features(source, rows, pd.RangeIndex(len(given)), given.ndim == 3)
 
     def encoding(self, training: Indices) -> Encoding | None:
         """What these samples show of a DataFrame's columns."""

@@ -12,22 +12,20 @@ from dslc.runtime.learning.domain import Domain
 from dslc.runtime.learning.evidence import Curve
 from dslc.runtime.learning.forecaster import Forecaster, join, separate
 from dslc.runtime.learning.history import History
-from dslc.runtime.learning.intervals import block_length, resampled_means
 from dslc.runtime.learning.judge import Judge
 from dslc.runtime.learning.networks import Own, Trainable, trainable
 from dslc.runtime.learning.regression import regress
+from dslc.runtime.learning.verdict import Candidate, verdict
 from dslc.runtime.model.surrogate import GRADIENT_SMOOTHING
 
 RATES = {"linear": (0.01, 0.03, 0.1), "network": (0.003, 0.01, 0.03), "own": (0.0003, 0.001, 0.003)}
-SHARPER = (1 / 3,)  # times the layer's gradient smoothing, which are tried at the best rate
+SHARPER = 3.0  # a last run divides the layer's gradient smoothing by this
 EPOCHS = 20
 PATIENCE = 4
 FITTING_RATES = (0.003, 0.03)  # for a forecaster that least squares has no formula for
 FITTING_EPOCHS = 100
 FITTING_PATIENCE = 8
 TOLERATED = 0.01  # the share of samples for which least squares may lead to no decision
-ROUNDING = 1e-7  # a saving below this share of the costs is the solver's
-CLEARLY = 1.0  # the standard errors by which training must beat least squares
 
 
 @dataclass(frozen=True)
@@ -37,11 +35,6 @@ class Settings:
     epochs: int | None
     batch_size: int
     seed: int
-
-
-class Candidate(NamedTuple):
-    forecaster: Forecaster
-    regrets: Floats  # of the validation samples
 
 
 class Found(NamedTuple):
@@ -67,18 +60,18 @@ class Search:
         self._features = self._regression.scaling.standardise(features)
         self._domains = self._find_domains(confined=False)
         self._worst = 0.0
+        self._relax = True  # whether the relaxation scores the epochs
 
     def run(self) -> Found:
         start = self._least_squares()
         self._require_decisions(start)
-        baseline = self._candidate(start)
         runs, curves = self._through_the_layer(start)
-        self._announce("comparing with least squares")
-        finalists = [self._candidate(run.module) if run.best else baseline for run in runs]
-        best = int(np.argmin([candidate.regrets.mean() for candidate in finalists]))
+        best = int(np.argmin([run.scores[run.best] for run in runs]))
         curves[best] = replace(curves[best], chosen=True)
-        better, reason = self._verdict(baseline, finalists[best])
-        return Found(baseline, finalists[best] if better else baseline, reason, curves)
+        self._announce("comparing with least squares")
+        baseline, trained = self._candidate(start), self._candidate(runs[best].module)
+        better, reason = verdict(self._judge, self._history, baseline, trained)
+        return Found(baseline, trained if better else baseline, reason, curves)
 
     def _least_squares(self) -> Trainable:
         """The same forecaster, fitted to the realised values."""
@@ -108,17 +101,19 @@ class Search:
 
     def _require_decisions(self, start: Trainable) -> None:
         """Least squares must lead to a decision, if need be once its forecasts keep to the range seen."""
+        judge = self._judge
         rows = np.append(self._train, self._validation)
-        for confined in (False, True):
+        # A fractional plan may lack a recourse that the integer one has.
+        trials = [(True, False), (True, True)] + [(False, False), (False, True)] * judge.has_integer_recourse
+        for self._relax, confined in trials:
             self._domains = self._find_domains(confined)
             forecasts = self._forecaster(start)(self._history.features[rows])
-            regrets = self._judge.regrets(forecasts, rows, relax=True)
+            regrets = judge.regrets(forecasts, rows, self._relax)
             failed = np.isnan(regrets)
             self._worst = np.max(regrets[~failed], initial=0.0)
-            if not failed.any():
+            if failed.mean() <= (TOLERATED if confined else 0.0):
                 return
-        if failed.mean() > TOLERATED:
-            raise self._judge.failure({k: v[failed] for k, v in forecasts.items()}, rows[failed], relax=True)
+        raise judge.failure({k: v[failed] for k, v in forecasts.items()}, rows[failed], self._relax)
 
     def _through_the_layer(self, start: Trainable) -> tuple[list[Run], list[Curve]]:
         """Try each rate, and then a sharper gradient at the best of them."""
@@ -131,7 +126,7 @@ class Search:
 
         def attempt(rate: float, smoothing: float) -> None:
             def score(module: Trainable) -> float:
-                regret = float(self._regrets(self._forecaster(module), relax=True).mean())
+                regret = float(self._candidate(module).regrets.mean())
                 self._announce(f"run {len(runs) + 1}, rate {rate:g}: validation regret {regret:.5g}")
                 return regret
 
@@ -143,26 +138,11 @@ class Search:
 
         for rate in settings.rates or RATES["own" if isinstance(start, Own) else settings.forecaster]:
             attempt(rate, usual)
-        for factor in SHARPER if usual else ():
-            attempt(min(curves, key=lambda curve: curve.regrets[curve.best]).rate, factor * usual)
+        if usual:
+            attempt(
+                min(curves, key=lambda curve: curve.regrets[curve.best]).rate, float(f"{usual / SHARPER:.3g}")
+            )
         return runs, curves
-
-    def _verdict(self, baseline: Candidate, best: Candidate) -> tuple[bool, str]:
-        savings = baseline.regrets - best.regrets
-        saving, regret = savings.mean(), baseline.regrets.mean()
-        if saving <= ROUNDING * abs(self._judge.best(self._validation)).mean():
-            return (
-                False,
-                "Least squares was kept: training did not lower its regret on the validation samples.",
-            )
-        error = resampled_means(savings, block_length(savings, self._history.ordered)).std()
-        found = f"{saving / regret:.1%}, with a standard error of {error / regret:.1%}"
-        if saving <= CLEARLY * error:
-            return False, (
-                f"Least squares was kept: training lowered its regret on the validation samples by {found}, "
-                "which may be chance."
-            )
-        return True, f"Training lowered the regret of least squares on the validation samples by {found}."
 
     def _gradient(self, outputs: Floats, batch: Indices) -> Floats:
         scaling, domains = self._regression.scaling, self._domains
@@ -173,16 +153,12 @@ class Search:
         return scaling.scale * join(inwards, outputs.shape[1])
 
     def _candidate(self, module: Trainable) -> Candidate:
+        """A sample that fails counts as the worst regret that least squares has on any."""
         forecaster = self._forecaster(module)
-        return Candidate(forecaster, self._regrets(forecaster, relax=False))
-
-    def _regrets(self, forecaster: Forecaster, relax: bool) -> Floats:
-        """On the validation samples. A failure counts as the worst regret that least squares has on any."""
         forecasts = forecaster(self._history.features[self._validation])
-        if not all(np.isfinite(values).all() for values in forecasts.values()):
-            return np.full(len(self._validation), self._worst)
-        regrets = self._judge.regrets(forecasts, self._validation, relax)
-        return np.nan_to_num(regrets, nan=np.nanmax(regrets, initial=self._worst)).clip(0.0)
+        regrets = self._judge.regrets(forecasts, self._validation, self._relax)
+        charged = np.nan_to_num(regrets, nan=np.nanmax(regrets, initial=self._worst))
+        return Candidate(forecaster, charged.clip(0.0))
 
     def _forecaster(self, module: Trainable) -> Forecaster:
         own = module.on_arrays if isinstance(module, Own) else None

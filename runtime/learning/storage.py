@@ -1,4 +1,4 @@
-"""A policy in a file: that of its layer, with the rest in `Saved.policy`. The keys here belong to the format."""
+"""A policy's file is its layer's, with the rest in `Saved.policy`. The keys here belong to the format."""
 
 import json
 import os
@@ -68,13 +68,13 @@ def unpack(saved: Saved, framework: str, module: Any, options: dict[str, Any]) -
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"the saved policy is damaged: {error!r}") from error
 
-    if own != (module is not None):
+    if own and module is None:
         raise InputError(
-            f"this policy's forecaster is a {report.forecaster} of your own, and a file holds only its weights: "
-            "pass a module of the same shape, as in dslc.load(path, forecaster=module)"
-            if own
-            else f"this policy holds its whole forecaster, which is {report.forecaster!r}: leave out `forecaster`"
+            f"this policy's forecaster is a {report.forecaster} of your own, and a file holds only its "
+            "weights: pass a module of the same shape, as in dslc.load(path, forecaster=module)"
         )
+    if module is not None and not own:
+        raise InputError(f"this policy holds its whole {report.forecaster!r} forecaster: drop `forecaster`")
     if own:
         from dslc.runtime.learning.networks import Own  # only this needs torch
 

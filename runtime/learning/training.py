@@ -49,15 +49,15 @@ def train(
     Args:
         layer: A compiled model of any target and framework.
         features: An array or a tensor of (samples, features), or a DataFrame with a row for each sample. For
-            one forecaster that a parameter's entries share: (samples, entries, features), or a DataFrame whose
-            index is (sample, entry).
+            one forecaster that a parameter's entries share: (samples, entries, features), or a DataFrame
+            whose index is (sample, entry).
         targets: The realised values of the parameter that is forecast, or a dict of several by name.
         known: A dict of the other parameters' values, for each sample or for all.
         commit: The variables that are decided on the forecast, as for `regret`. A forecast in a constraint
             needs it.
         forecaster: "linear", "network", or a module from standardised features to standardised targets.
-        split: The training, validation and test samples, as three shares, counts or slices. Shares and counts
-            go in order of time if the samples' labels are times, and otherwise in the order of the rows.
+        split: The training, validation and test samples, as three shares, counts or slices. Shares and
+            counts go in order of time if the samples' labels are times, and else in that of the rows.
         shuffle: Draw those parts at random instead.
         epochs: The most that one run of training takes.
         rate: Adam's learning rate, or several to choose from.
@@ -80,21 +80,20 @@ def train(
     with _isolated(settings.seed), _progress(progress) as announce:
         judge = Judge(_copy(layer, in_torch=True), history, committed)
         announce("solving the history")
+        judge.best(history.parts.test, relax=True)  # a sample with no optimum should not wait for the end
         found = Search(judge, history, settings, announce).run()
         announce("testing")
         assessment = assess(judge, history, found.chosen, found.baseline)
         own_layer = _copy(layer)
 
-    encoding = history.encoding
+    encoding, positions = history.encoding, map(str, range(history.features.shape[2]))
     report = Report(
         model=layer.program.name,
         maximise=layer.program.maximise,
         predicted=list(history.targets),
         known=list(history.known),
         commit=committed or [],
-        features=encoding.describe()
-        if encoding
-        else dict.fromkeys(map(str, range(history.features.shape[2])), "a number"),
+        features=encoding.describe() if encoding else dict.fromkeys(positions, "a number"),
         forecaster=forecaster if isinstance(forecaster, str) else type(forecaster).__name__,
         seed=settings.seed,
         kept_least_squares=found.chosen is found.baseline,
@@ -129,8 +128,8 @@ def _committed(layer: BaseLayer, commit: Any, history: History) -> list[str] | N
         if names := [p.name for p in program.parameters if p.constrains and p.name in history.targets]:
             variables = ", ".join(f"`{variable.name}`" for variable in program.variables)
             raise ModelError(
-                f"`{names[0]}` {IN_A_CONSTRAINT}. To forecast it, {NAME_THE_COMMITTED}. The others are solved "
-                f"again under its realised value. The model has {variables}."
+                f"`{names[0]}` {IN_A_CONSTRAINT}. To forecast it, {NAME_THE_COMMITTED}. The others are "
+                f"solved again under its realised value. The model has {variables}."
             )
         return None
     positions = committed_variables(program, commit)
@@ -153,7 +152,7 @@ def _copy(layer: BaseLayer, in_torch: bool = False) -> Any:
 
 @contextmanager
 def _isolated(seed: int) -> Iterator[None]:
-    """Whatever the caller's settings of torch, gradients are on and its generator is seeded, until the end."""
+    """Gradients are on and torch's generator is seeded, and the caller's settings come back at the end."""
     with (
         torch.random.fork_rng(devices=[]),
         torch.inference_mode(False),

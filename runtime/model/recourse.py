@@ -1,4 +1,4 @@
-"""The second stage of a decision: the model in which some variables are fixed, and the rest can still respond.
+"""The second stage of a decision: the model in which some variables are fixed, and the rest can respond.
 
 Each column of a committed variable becomes free, and a new row holds it at a new input. So the derivative in
 that input is an ordinary one in b.
@@ -50,8 +50,8 @@ def recourse_program(
 ) -> tuple[Program, Indices] | None:
     """The second stage, and the entries of the variables with which its theta ends. None if nothing is left.
 
-    The first stage met its constraints, so those which hold only committed variables are left out, unless they
-    hold one of the `differing` parameters. One that binds would leave no interior. None keeps them all.
+    The first stage met its constraints, so those which hold only committed variables are left out, unless
+    they hold one of the `differing` parameters. One that binds would leave no interior. None keeps them all.
     """
     stated = stated_of(program)
     linear = stated.primal[:, :-1].tocoo()  # an entry is a constant, or moves with one column

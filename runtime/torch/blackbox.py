@@ -18,7 +18,7 @@ from dslc.runtime.model.inputs import Batch
 from dslc.runtime.model.settings import Number
 from dslc.runtime.model.solution_maps import recover
 from dslc.runtime.torch.layer import Layer
-from dslc.runtime.torch.losses import beyond_costs, require_costs
+from dslc.runtime.torch.pair import beyond_costs, require_costs
 from dslc.runtime.torch.tensors import as_array, as_tensor
 
 
