@@ -61,9 +61,7 @@ def decide(policy: str, features: Path, param: Sequence[str], ignore: Sequence[s
         terminal.warn(f"{phrase}, for which the forecast takes the history's average")
 
     values, count = trained.parameters(later.features, **known), len(later.labels)
-    parameters = [
-        np.broadcast_to(values.get(p.name, p.default), (count, *p.shape)) for p in opened.program.parameters
-    ]
+    parameters = [np.broadcast_to(values[p.name], (count, *p.shape)) for p in opened.program.parameters]
     labels = None if later.labels == list(map(str, range(count))) else tuple(later.labels)
     if not solving["as_json"]:
         which = f"plan for {labels[0]}" if labels and count == 1 else "plan" + "s" * (count > 1)
@@ -89,7 +87,10 @@ def _layout_of(policy: Policy, source: str) -> Layout:
     from dslc.data.series import sort_keys
 
     if "layout" in policy.notes:
-        return Layout(**policy.notes["layout"])
+        try:
+            return Layout(**policy.notes["layout"])
+        except TypeError:
+            raise InputError(f"the note `layout` of {source} is not one that `dslc train` wrote") from None
     if policy.encoding is None:
         raise InputError(
             f"{source} was trained on arrays, so its features have no names to match with columns; "

@@ -36,7 +36,7 @@ def _words(texts: Sequence[str]) -> list[str]:
 
 def _headings(predict: Sequence[str]) -> dict[str, str]:
     """The heading of each parameter that is forecast."""
-    headings = {}
+    headings: dict[str, str] = {}
     for name, text in map(options.split, predict):
         headings |= {name: text} if name else {word: word for word in _words([text])}
     if not headings:

@@ -23,6 +23,7 @@ from dslc.program import Flags, Floats
 MOST_CATEGORIES = 100  # of one column; the rarer ones count as unseen
 FEWEST_ROWS = 2  # a category that occurs once, as an id does, says nothing about other rows
 YEAR = 365.25  # days. In a shorter history the season cannot be told from a trend.
+MONTH = pd.Timedelta(days=28)
 BLANK = "(blank)"
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
@@ -223,7 +224,9 @@ def _candidates(column: pd.Series, name: str, kind: Kind) -> list[Block]:
     parts: list[Part] = ["category"]
     if kind == "time":
         few = _categories(column, "time of day").nunique() <= MOST_CATEGORIES
-        parts = ["time of day" if few else "hour", "weekday"]
+        parts = ["time of day" if few else "hour"]
+        if column.drop_duplicates().sort_values().diff().min() < MONTH:  # or else the weekday is chance
+            parts.append("weekday")
     blocks = []
     for part in parts:
         counts = _categories(column, part).value_counts().sort_index()

@@ -10,11 +10,12 @@ import pandas as pd
 
 from dslc.data.columns import Table
 from dslc.data.domain import Column
+from dslc.data.history.entries import Entries, find_entries
 from dslc.data.history.headings import column_of, columns_of, listed
 from dslc.data.history.layout import History, Layout, frame_of
 from dslc.data.history.periods import written
 from dslc.data.history.predictors import read_feature, varies
-from dslc.data.history.samples import ID, Entries, Samples, find_entries, find_samples
+from dslc.data.history.samples import ID, Samples, find_samples
 from dslc.data.history.steps import account, find_holders, sound_samples
 from dslc.data.matching import Target
 from dslc.data.moments import DAY
@@ -87,7 +88,7 @@ def _check_times(table: Table, layout: Layout, lead: Target, entries: Entries, s
             cause = f"{table.origin} has no dates, but the history's are among the features"
             raise SourceError(cause, f"add them, as in its {listed([layout.calendar])}")
         return
-    step = entries.step(samples)
+    step = samples.step(entries)
     if not (step and layout.step):
         return
     if step != layout.step:

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from dslc.data.domain import Column, Domain
+from dslc.data.history.entries import Entries
 from dslc.data.history.predictors import Kind
-from dslc.data.history.samples import Entries, Samples
+from dslc.data.history.samples import Samples
 from dslc.data.matching import Target
 from dslc.program import Floats
 

@@ -7,10 +7,11 @@ import pandas as pd
 
 from dslc.data.columns import Table
 from dslc.data.domain import Column
+from dslc.data.history.entries import Entries, find_entries
 from dslc.data.history.headings import columns_of, listed, suggestion
 from dslc.data.history.layout import History, Layout, frame_of
 from dslc.data.history.predictors import Kind, is_id, kind_of, leaks, read_feature, varies
-from dslc.data.history.samples import Entries, Samples, find_entries, find_samples
+from dslc.data.history.samples import Samples, find_samples
 from dslc.data.history.steps import account, find_holders, sound_samples
 from dslc.data.matching import Target
 from dslc.data.moments import DAY
@@ -73,7 +74,7 @@ def read_history(
         calendar=_joined(table, entries.times.columns) if entries.times else None,
         example=_telling_date(table, entries),
         start=0 if samples.starts is None else float(samples.starts[0]),
-        step=entries.step(samples),
+        step=samples.step(entries),
     )
     warnings = leaks(columns, {target.name: values[target.name] for target in predicted})
     frame = frame_of(layout, layout.with_members(lead), entries, samples, columns)
@@ -92,7 +93,7 @@ def _features(
             empty.append(heading)
             continue
         column = read_feature(table, k, kind, "")
-        if heading and not is_id(column, rows):
+        if heading and not is_id(column, rows, k in samples.columns):
             kinds[heading], columns[heading] = kind, column[rows]
         elif k not in samples.columns:
             ids.append(heading)

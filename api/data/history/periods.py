@@ -6,6 +6,7 @@ Times are seconds from 1970 on the writer's own clock.
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -83,7 +84,7 @@ def _from_unix_times(cells: Column) -> Column:
 
 def written(seconds: Floats) -> Column:
     """Times in ISO 8601, with no more detail than any of them needs."""
-    unit = "s" if (seconds % 60).any() else "m" if (seconds % DAY).any() else "D"
+    unit: Literal["s", "m", "D"] = "s" if (seconds % 60).any() else "m" if (seconds % DAY).any() else "D"
     texts = np.datetime_as_string(seconds.astype("datetime64[s]"), unit)
     return np.array([text.replace("T", " ") for text in texts.tolist()], object)
 
@@ -137,7 +138,7 @@ def cut(seconds: Floats, axis: Domain, origin: str, gaps: bool) -> tuple[Indices
         placed = place(written(distinct), axis, origin, many=True)
     except SourceError:
         slots, per_day = _slots(seconds % DAY)
-        if not gaps or (axis.size % per_day and per_day % axis.size):
+        if not gaps or axis.size % per_day:
             raise
         ticks = (seconds // DAY).astype(np.int64) * per_day + slots
         first = ticks.min()

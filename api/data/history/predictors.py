@@ -77,12 +77,15 @@ def varies(values: Column) -> bool:
     return bool(((values != first) & ((values == values) | (first == first))).any())
 
 
-def is_id(values: Column, rows: Indices) -> bool:
-    """Whether a column only names or counts the rows, or the samples. `rows` has each sample's."""
+def is_id(values: Column, rows: Indices, is_key: bool) -> bool:
+    """Whether a column only names or counts the rows, or the samples.
+
+    `rows` has each sample's. A column that `is_key` was needed to tell the samples apart.
+    """
     own = values[np.unique(rows)] if varies(values[rows]) else values[rows[:, 0]]
     if len(own) < 3 or own.dtype.kind == "M" or len(numbered(own).values) < len(own):
         return False
-    if own.dtype == object:
+    if own.dtype == object or (is_key and (own % 1 == 0).all()):
         return True
     steps = np.diff(own)
     return bool(max((steps == 1).mean(), (steps == -1).mean()) > 0.9)  # rows may have been left out

@@ -7,9 +7,10 @@ import numpy as np
 
 from dslc.data import files
 from dslc.data.columns import Table
+from dslc.data.history.entries import Entries
 from dslc.data.history.headings import listed
 from dslc.data.history.realised import Holder, find_holder
-from dslc.data.history.samples import Entries, Samples
+from dslc.data.history.samples import Samples
 from dslc.data.margins import without_total
 from dslc.data.matching import Target
 from dslc.data.sheet import Sheet

@@ -7,12 +7,16 @@ from dslc.mistakes import shorten
 LABEL = 40  # characters that fit beside a chart
 
 
-def number(value: float | None, digits: int = 4) -> str:
-    """With about as many significant digits, and an exponent only if it is very small or large."""
+def number(value: float | None, digits: int = 4, exact: bool = False) -> str:
+    """With about as many significant digits, and an exponent only if it is very small or large.
+
+    With `exact`, a whole number has no decimals.
+    """
     if value is None:
         return "\N{EN DASH}"
     magnitude = floor(log10(abs(value))) if value else 0
-    plain = f"{value:,.{max(digits - 1 - magnitude, 0) if value else 0}f}"
+    is_whole = not value or (exact and value.is_integer())
+    plain = f"{value:,.{0 if is_whole else max(digits - 1 - magnitude, 0)}f}"
     text = plain if -6 < magnitude < 15 else f"{value:.{digits - 1}e}"
     return text.replace("-", "\N{MINUS SIGN}")
 

@@ -62,6 +62,20 @@ def test_the_command_reports_what_python_does_on_the_same_samples(run):
     assert result.stderr.startswith('read history.csv: 5,760 rows by "timestamp" as 240 samples')
 
 
+def test_the_test_samples_change_nothing_but_their_own_result(run):
+    table = pd.read_csv("history.csv")[: 24 * 40]
+    late = table.index >= 24 * 32
+    changed = table.assign(load=table.load.mask(late, 999), sky=table.sky.mask(late, "hail"))
+    changed = changed.assign(wind=table.wind.mask(late), price=table.price.mask(late, -3 * table.price))
+    results = []
+    for history in (table, changed):
+        history.to_csv("history.csv", index=False)
+        summary = json.loads(run(f"{BATTERY} --json -o p.safetensors").stdout)
+        results.append((summary["validation"], decided(run, "p.safetensors tomorrow.csv"), summary["test"]))
+    assert results[0][:2] == results[1][:2]
+    assert results[0][2] != results[1][2]
+
+
 def test_decide_prints_what_solve_does_for_the_forecast(run, solved, policy):
     tomorrow = pd.read_csv("tomorrow.csv")
     forecast = dslc.load(policy, framework="numpy").forecast(tomorrow)

@@ -261,6 +261,14 @@ def test_running_numbers_stand_for_dates(files, keys):
     assert list(past.features)[1:] == ["load", "sky"]
 
 
+def test_years_order_weeks_but_an_arbitrary_key_orders_nothing_and_is_no_feature(files):
+    sales, weeks = SALES.drop(columns="date"), np.repeat(range(DAYS), 3)
+    by_week = files.past(sales.assign(week=weeks % 5, year=2030 + weeks // 5)[::-1], [DEMAND])
+    by_case = files.past(sales.assign(case=weeks * 37 % 100).iloc[:, ::-1], [DEMAND])
+    assert by_week.values["demand"].tolist() == by_case.values["demand"].tolist() == DEMANDS.tolist()
+    assert list(by_case.features) == ["warmth"]
+
+
 def test_a_parameter_of_two_axes_takes_times_and_labels(files):
     target = Target("price", (FOODS, Domain(24)), batch=True)
     table = pd.concat(
@@ -308,6 +316,7 @@ def changed(column, row, cell, table=HOURLY):
         (changed("timestamp", 40, ""), "line 42"),
         (HOURLY.drop(columns="timestamp"), "no column that says which entry of `price`"),
         (with_hours(0).drop(columns="hour"), "add a column that tells such rows apart"),
+        (HOURLY.assign(timestamp=pd.date_range("2030", periods=len(TIMES), freq="30min")), "whole days"),
         (HOURLY.assign(price=""), "14 of the 14 samples have such a fault"),
         (HOURLY.assign(initial=range(len(TIMES))), "different values for one entry of `initial`"),
         (HOURLY.to_csv(index=False).replace("sky", "load", 1), 'two columns called "load"'),

@@ -60,3 +60,9 @@ def test_the_season_needs_a_year_of_history():
     days = pd.DataFrame({"day": pd.date_range("2030-01-01", periods=400).date})
     assert Encoding.fit(days).describe() == {"day": "weekday, season"}
     assert Encoding.fit(days[:300]).describe() == {"day": "weekday"}
+    assert Encoding.fit(days[::31]).describe() == {"day": "season"}
+
+
+def test_blank_text_is_a_category():
+    frame = pd.DataFrame({"holiday": ["Easter", None, "", "Easter"]})
+    assert Encoding.fit(frame)(frame).tolist() == [[0, 1], [1, 0], [1, 0], [0, 1]]

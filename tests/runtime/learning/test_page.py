@@ -97,7 +97,7 @@ def test_labels_stay_text_in_the_tables_and_the_charts():
         ),
         (
             {"kept_least_squares": True, "saving": Saving(0.0, 0.0, 0.0, 0.95, 1, 0.0)},
-            "Least squares was kept",
+            "Training gave no significant saving",
         ),
         (
             {
