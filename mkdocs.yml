@@ -10,6 +10,9 @@ nav:
       - Data: data.md
       - CVXPY models: compiler.md
       - Integers: integers.md
+  - From history to a plan:
+      - History: history.md
+      - Training: training.md
   - Using a layer:
       - The Python API: api.md
       - The command: command.md

@@ -41,6 +41,15 @@ def test_examples(run, monkeypatch, page):
             check_session(run, text)
 
 
+def test_the_tutorial_shows_the_example_files_and_its_commands_run(run):
+    (_, model), _ = blocks("tutorial.md", "dsl")
+    ((_, rows),) = blocks("tutorial.md", "csv")
+    assert model == Path("battery.dsl").read_text()
+    assert Path("history.csv").read_text().startswith(rows)
+    for _, session in blocks("tutorial.md", "console"):
+        check_session(run, session)
+
+
 @pytest.mark.parametrize("text", [text for _, text in blocks("data.md", "csv")])
 def test_every_layout_gives_the_same_values(tmp_path, text):
     (path := tmp_path / "cost.csv").write_text(text)
