@@ -22,6 +22,7 @@ Kind = Literal["number", "category", "time"]
 BLANKS = ("", "-", "--", "?", ".", "\N{EN DASH}", "\N{EM DASH}")  # stand for a missing number
 JUDGED = 1000  # distinct cells that show whether a column holds numbers
 LEAK = 0.99  # a feature that is correlated as closely as this with a target is probably made from it
+FEWEST_PAIRS = 10  # fewer can be correlated as closely by chance
 
 
 def _are_missing(cells: Column) -> Flags:
@@ -97,8 +98,11 @@ def leaks(features: Mapping[str, Column], targets: Mapping[str, Floats]) -> list
     for heading, values in features.items():
         for name, truth in targets.items() if values.dtype.kind == "f" else ():
             truth = truth.reshape(len(truth), -1)
-            pairs = [(values, truth)] if values.shape == truth.shape else [(values[:, 0], t) for t in truth.T]
-            if (closest := max(_correlation(*pair) for pair in pairs)) >= LEAK:
+            if values.shape == truth.shape:  # each entry has its own row
+                closest = _closest(values.ravel(), truth.reshape(-1, 1))
+            else:
+                closest = _closest(values[:, 0], truth)
+            if closest >= LEAK:
                 warnings.append(
                     f'"{heading}" follows `{name}` almost exactly (correlation {closest:.3f}). If it is not '
                     "known when the decision is made, the results are too good to be true"
@@ -106,7 +110,11 @@ def leaks(features: Mapping[str, Column], targets: Mapping[str, Floats]) -> list
     return warnings
 
 
-def _correlation(first: Floats, second: Floats) -> float:
-    known = ~np.isnan(first)
-    x, y = first[known], second[known]
-    return abs(float(np.corrcoef(x, y)[0, 1])) if len(x) > 2 and np.ptp(x) and np.ptp(y) else 0.0
+def _closest(feature: Floats, columns: Floats) -> float:
+    """The greatest size of its correlation with any of the columns."""
+    known = ~np.isnan(feature)
+    if known.sum() < FEWEST_PAIRS or not np.ptp(feature[known]):
+        return 0.0
+    x, y = (values - values.mean(axis=0) for values in (feature[known], columns[known]))
+    sizes = np.linalg.norm(x) * np.linalg.norm(y, axis=0)
+    return float(np.max(abs(x @ y) / np.where(sizes, sizes, np.inf)))

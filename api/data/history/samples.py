@@ -77,7 +77,9 @@ def _groupings(
     """The columns that might name samples, the likeliest first, each with the sample of every row."""
     spans = [k for word in COARSE_TO_FINE for k in spare if table.words[k] == word]
     named = [*spans, *(k for k in spare if ID.fullmatch(table.words[k]))]
-    words = [k for k in spare if not table.body.number_columns[k]]
+    words = [
+        k for k, holds_numbers in zip(spare, table.body[:SAMPLE, spare].number_columns) if not holds_numbers
+    ]
     # A feature of whole samples may tell them apart by chance, so numbers come last, the whole ones first.
     numbers = sorted(
         spare, key=lambda k: not all(fold(cell).isdigit() for cell in table.body.cells[:SAMPLE, k])
