@@ -8,6 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["tutorial", "api", "smoothing", "failures", "saving", "frameworks", "migrating", "architecture"]
+PAGES += ["training"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])

@@ -87,11 +87,11 @@ def _example(
         parts = zip(results.outputs, results.unpack(decision))
         return {variable.name: part.ravel().tolist() for variable, part in parts}
 
-    named = [*(p for p in layer.program.parameters if p.name in forecast), *results.outputs]
+    predicted = [Variable(p.name, p.shape, p.labels) for p in layer.program.parameters if p.name in forecast]
     with judge.failing("nearest" if judge.nearest else "nan"):
         return Example(
             sample=history.labels[row],
-            labels={item.name: entry_labels(Variable(item.name, item.shape, item.labels)) for item in named},
+            labels={item.name: entry_labels(item) for item in predicted + results.outputs},
             actual=flat(actual),
             forecast=flat(forecast),
             least_squares=flat(baseline),

@@ -79,5 +79,5 @@ def _blend(average: Trainable, module: Trainable, share: float) -> None:
     for old, new in zip(average.parameters(), module.parameters()):
         if new.requires_grad:
             old.lerp_(new, share)
-    for old, new in zip(average.buffers(), module.buffers()):
-        old.copy_(new)
+    for kept, latest in zip(average.buffers(), module.buffers()):
+        kept.copy_(latest)

@@ -34,7 +34,7 @@ class Domain:
         partial = [
             k for k in ancestors(program.graph, program.inputs) if program.graph[k].operation in PARTIAL
         ]
-        structure = parameter.structure
+        structure: str | None = parameter.structure
         if structure in (None, "symmetric") and any(c.requirement == "psd" for c in conditions):
             structure = _structure_of(seen) or structure
 

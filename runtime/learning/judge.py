@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from dslc.errors import SolveError
 from dslc.mistakes import plural
 from dslc.program import Floats, Indices
 from dslc.runtime.learning.history import History
+from dslc.runtime.model.surrogate import GRADIENT_SMOOTHING
 from dslc.runtime.torch.layer import Layer
 from dslc.runtime.torch.losses import realised_cost
 
@@ -30,6 +32,16 @@ class Judge:
         self.relaxation_differs = (
             layer.model.has_integers or layer.target != "hsd"
         )  # from the policy's decision
+
+    @property
+    def smoothing(self) -> float:
+        """Of the gradients, or 0 if the model has no cost to smooth."""
+        level = getattr(self.layer, "gradient_smoothing", GRADIENT_SMOOTHING)
+        return level if self.layer.model.regret_jumps() else 0.0
+
+    @smoothing.setter
+    def smoothing(self, level: Any) -> None:
+        self.layer.gradient_smoothing = level
 
     @contextmanager
     def failing(self, on_failure: str) -> Iterator[None]:

@@ -16,12 +16,12 @@ from dslc.runtime.learning.judge import Judge
 from dslc.runtime.learning.networks import Own, Trainable, trainable
 from dslc.runtime.learning.regression import regress
 from dslc.runtime.learning.verdict import Candidate, verdict
-from dslc.runtime.model.surrogate import GRADIENT_SMOOTHING
 
 RATES = {"linear": (0.01, 0.03, 0.1), "network": (0.003, 0.01, 0.03), "own": (0.0003, 0.001, 0.003)}
 SHARPER = 3.0  # a last run divides the layer's gradient smoothing by this
 EPOCHS = 20
 PATIENCE = 4
+SETTLING = 3  # epochs, from the best on, that are compared with least squares
 FITTING_RATES = (0.003, 0.03)  # for a forecaster that least squares has no formula for
 FITTING_EPOCHS = 100
 FITTING_PATIENCE = 8
@@ -65,12 +65,14 @@ class Search:
     def run(self) -> Found:
         start = self._least_squares()
         self._require_decisions(start)
-        runs, curves = self._through_the_layer(start)
+        runs, curves, settled = self._through_the_layer(start)
         best = int(np.argmin([run.scores[run.best] for run in runs]))
         curves[best] = replace(curves[best], chosen=True)
         self._announce("comparing with least squares")
         baseline, trained = self._candidate(start), self._candidate(runs[best].module)
-        better, reason = verdict(self._judge, self._history, baseline, trained)
+        better, reason = verdict(
+            self._judge, self._history, baseline, trained._replace(regrets=settled[best])
+        )
         return Found(baseline, trained if better else baseline, reason, curves)
 
     def _least_squares(self) -> Trainable:
@@ -115,26 +117,32 @@ class Search:
                 return
         raise judge.failure({k: v[failed] for k, v in forecasts.items()}, rows[failed], self._relax)
 
-    def _through_the_layer(self, start: Trainable) -> tuple[list[Run], list[Curve]]:
-        """Try each rate, and then a sharper gradient at the best of them."""
-        settings, layer = self._settings, self._judge.layer
-        usual = (
-            getattr(layer, "gradient_smoothing", GRADIENT_SMOOTHING) if layer.model.regret_jumps() else 0.0
-        )
+    def _through_the_layer(self, start: Trainable) -> tuple[list[Run], list[Curve], list[Floats]]:
+        """Try each rate, and then a sharper gradient at the best of them.
+
+        The best of many epochs owes some of its score to chance. So each run also gives the validation
+        samples' regrets as a mean over that epoch and the next, which were not picked for theirs.
+        """
+        settings, usual = self._settings, self._judge.smoothing
         runs: list[Run] = []
         curves: list[Curve] = []
+        settled: list[Floats] = []
 
         def attempt(rate: float, smoothing: float) -> None:
+            regrets: list[Floats] = []
+
             def score(module: Trainable) -> float:
-                regret = float(self._candidate(module).regrets.mean())
+                regrets.append(self._candidate(module).regrets)
+                regret = float(regrets[-1].mean())
                 self._announce(f"run {len(runs) + 1}, rate {rate:g}: validation regret {regret:.5g}")
                 return regret
 
-            layer.gradient_smoothing = smoothing
+            self._judge.smoothing = smoothing
             task = Task(self._features, self._gradient, score)
             limits = settings.epochs or EPOCHS, PATIENCE, settings.batch_size, settings.seed
             runs.append(run := descend(start, task, rate, *limits))
             curves.append(Curve(rate, smoothing or None, run.scores, run.best, chosen=False))
+            settled.append(np.mean(regrets[run.best : run.best + SETTLING], 0) if run.best else regrets[0])
 
         for rate in settings.rates or RATES["own" if isinstance(start, Own) else settings.forecaster]:
             attempt(rate, usual)
@@ -142,7 +150,7 @@ class Search:
             attempt(
                 min(curves, key=lambda curve: curve.regrets[curve.best]).rate, float(f"{usual / SHARPER:.3g}")
             )
-        return runs, curves
+        return runs, curves, settled
 
     def _gradient(self, outputs: Floats, batch: Indices) -> Floats:
         scaling, domains = self._regression.scaling, self._domains

@@ -55,11 +55,12 @@ def _entry_order(
         if lacking := [name for name in wanted if name not in set(names)]:
             raise InputError(f"the entries of {what} lack `{lacking[0]}`: they start with `{names[0]}`")
         raise InputError(f"the entries of {what} have the unknown label `{min(set(names) - set(wanted))}`")
-    if pd.api.types.is_numeric_dtype(entries):
-        return np.asarray(entries.argsort())
-    if not shared:
+    levels = pd.MultiIndex.from_tuples([e if isinstance(e, tuple) else (e,) for e in entries]).to_frame()
+    is_text = [pd.api.types.infer_dtype(level) == "string" for _, level in levels.items()]
+    if any(is_text) and not shared:
         raise InputError(f"the samples of {what} do not all have the same entries")
-    return np.arange(len(names))
+    ranks = [level.factorize(sort=not text)[0] for (_, level), text in zip(levels.items(), is_text)]
+    return np.asarray(np.lexsort(ranks[::-1]))
 
 
 def positions(own: pd.Index, wanted: pd.Index, what: str) -> Indices:

@@ -27,7 +27,7 @@ def verdict(judge: Judge, history: History, baseline: Candidate, trained: Candid
     rounding = ROUNDING * abs(judge.best(history.parts.validation, relax=True)).mean()
     savings = baseline.regrets - trained.regrets
     if savings.mean() <= rounding:
-        return False, f"{KEPT} training did not lower its regret on the validation samples."
+        return False, f"{KEPT} training brought no lasting fall in its regret on the validation samples."
     share, error = (
         np.array([savings.mean(), standard_error(savings, history.ordered)]) / baseline.regrets.mean()
     )

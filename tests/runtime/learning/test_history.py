@@ -7,6 +7,7 @@ import torch
 
 import dslc
 from dslc.runtime.learning.history import read_history
+from dslc.runtime.learning.tables import arrange
 from tests.runtime.learning.histories import QUICK
 
 SHOPS = ["west", "east", "north"]
@@ -71,6 +72,11 @@ def test_entries_that_are_times_are_sorted_within_each_sample(read):
     table = mixed(pd.DataFrame({"x": VALUES.ravel()}, pd.MultiIndex.from_arrays([times.date, times])))
     history = read(table, table["x"])
     np.testing.assert_array_equal(history.targets["cost"][history.parts.test], VALUES[8:])
+
+
+def test_entries_with_several_levels_go_in_c_order():
+    index = pd.MultiIndex.from_product([[0], ["b", "a"], [2, 1]])
+    assert arrange(index, "it").entries == ["b, 1", "b, 2", "a, 1", "a, 2"]
 
 
 def test_arrays_keep_their_order_unless_the_targets_have_dates(read):

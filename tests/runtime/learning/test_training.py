@@ -12,6 +12,8 @@ from scipy.stats import norm
 
 import dslc
 from dslc.losses import regret
+from dslc.runtime.learning.descent import Run
+from dslc.runtime.learning.judge import Judge
 from tests.runtime.learning.histories import QUICK, choice, curved_costs, newsvendor, stock_history
 
 
@@ -53,6 +55,27 @@ def test_it_keeps_least_squares_where_that_is_right():
     assert policy.report.kept_least_squares and "kept" in policy.report.reason
     assert policy.report.trained == policy.report.least_squares and not policy.report.saving.significant
     np.testing.assert_allclose(policy.forecast(features), least_squares(features, costs, 240), atol=1e-9)
+
+
+def test_one_lucky_epoch_does_not_displace_least_squares(monkeypatch):
+    def kept(*savings):
+        def descend(start, task, *_):
+            scores = []
+            for saving in (0, *savings):
+                monkeypatch.setattr(
+                    Judge, "regrets", lambda *_, s=saving: 1 - s + np.tile([0.1, -0.1], 4) * s
+                )
+                scores.append(task.score(start))
+            monkeypatch.undo()
+            monkeypatch.setattr(Judge, "regrets", lambda *_: np.ones(8))
+            return Run(start, scores, int(np.argmin(scores)))
+
+        monkeypatch.setattr("dslc.runtime.learning.search.descend", descend)
+        report = dslc.train(choice(gradient_smoothing=0), *curved_costs(40), rate=0.1).report
+        monkeypatch.undo()
+        return report.kept_least_squares
+
+    assert kept(0.3, -0.2, -0.2) and not kept(0.3, 0.2, 0.2)
 
 
 def own_module():
