@@ -122,10 +122,10 @@ def inventory(options: argparse.Namespace) -> Iterator[str]:
 
 
 def growth(options: argparse.Namespace) -> Iterator[str]:
-    """The memory is the peak of what Python and NumPy allocate, in a second call."""
+    """The memory is the peak of what Python and NumPy allocate, in a call of one epoch a run."""
     task = synthetic.shortest_path()
     layer = dslc.compile(task.problem)
-    for samples in (300, 3_000, 30_000):
+    for samples in (3_000, 30_000):
         data = synthetic.generate(task.decisions.shape[1], 4, samples, options.seeds[0])
         tracemalloc.start()
         timed(layer, *data, epochs=1)

@@ -65,6 +65,7 @@ class Curve:
     regrets: list[float]  # the mean on the validation samples: at the start, and after each epoch
     best: int  # the epoch whose weights the run put forward
     chosen: bool  # it was the best run, though least squares may still have been kept
+    clipped: bool = False  # no sample's gradient was longer than the median of its batch
 
 
 @dataclass(frozen=True)

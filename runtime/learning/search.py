@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +13,17 @@ from dslc.runtime.learning.domain import Domain
 from dslc.runtime.learning.evidence import Curve
 from dslc.runtime.learning.forecaster import Forecaster, join, separate
 from dslc.runtime.learning.history import History
+from dslc.runtime.learning.intervals import standard_error
 from dslc.runtime.learning.judge import Judge
 from dslc.runtime.learning.networks import Own, Trainable, trainable
 from dslc.runtime.learning.regression import regress
-from dslc.runtime.learning.verdict import Candidate, verdict
+from dslc.runtime.learning.verdict import CLEARLY, Candidate, verdict
 
 RATES = {"linear": (0.01, 0.03, 0.1), "network": (0.003, 0.01, 0.03), "own": (0.0003, 0.001, 0.003)}
-SHARPER = 3.0  # a last run divides the layer's gradient smoothing by this
+SHARPER = 3.0  # one run divides the layer's gradient smoothing by this
 EPOCHS = 20
 PATIENCE = 4
+FEW = 200  # validation samples
 SETTLING = 3  # epochs, from the best on, that are compared with least squares
 FITTING_RATES = (0.003, 0.03)  # for a forecaster that least squares has no formula for
 FITTING_EPOCHS = 100
@@ -66,7 +69,7 @@ class Search:
         start = self._least_squares()
         self._require_decisions(start)
         runs, curves, settled = self._through_the_layer(start)
-        best = int(np.argmin([run.scores[run.best] for run in runs]))
+        best = self._leader(curves, settled)
         curves[best] = replace(curves[best], chosen=True)
         self._announce("comparing with least squares")
         baseline, trained = self._candidate(start), self._candidate(runs[best].module)
@@ -118,7 +121,7 @@ class Search:
         raise judge.failure({k: v[failed] for k, v in forecasts.items()}, rows[failed], self._relax)
 
     def _through_the_layer(self, start: Trainable) -> tuple[list[Run], list[Curve], list[Floats]]:
-        """Try each rate, and then a sharper gradient at the best of them.
+        """Try each rate. For costs, then vary the best run so far: a sharper gradient, and a clipped one.
 
         The best of many epochs owes some of its score to chance. So each run also gives the validation
         samples' regrets as a mean over that epoch and the next, which were not picked for theirs.
@@ -128,7 +131,7 @@ class Search:
         curves: list[Curve] = []
         settled: list[Floats] = []
 
-        def attempt(rate: float, smoothing: float) -> None:
+        def attempt(rate: float, smoothing: float, clipped: bool = False) -> None:
             regrets: list[Floats] = []
 
             def score(module: Trainable) -> float:
@@ -138,25 +141,43 @@ class Search:
                 return regret
 
             self._judge.smoothing = smoothing
-            task = Task(self._features, self._gradient, score)
+            task = Task(self._features, partial(self._gradient, clipped=clipped), score)
             limits = settings.epochs or EPOCHS, PATIENCE, settings.batch_size, settings.seed
             runs.append(run := descend(start, task, rate, *limits))
-            curves.append(Curve(rate, smoothing or None, run.scores, run.best, chosen=False))
+            curves.append(Curve(rate, smoothing or None, run.scores, run.best, chosen=False, clipped=clipped))
             settled.append(np.mean(regrets[run.best : run.best + SETTLING], 0) if run.best else regrets[0])
 
-        for rate in settings.rates or RATES["own" if isinstance(start, Own) else settings.forecaster]:
+        def leader() -> Curve:
+            return curves[self._leader(curves, settled)]
+
+        rates = RATES["own" if isinstance(start, Own) else settings.forecaster]
+        # Forecasts that matter only to integer decisions are the last to settle, and the relaxation's regret
+        # does not show them. So it would choose the lowest rate wrongly.
+        for rate in settings.rates or rates[self._judge.layer.model.has_integers :]:
             attempt(rate, usual)
         if usual:
-            attempt(
-                min(curves, key=lambda curve: curve.regrets[curve.best]).rate, float(f"{usual / SHARPER:.3g}")
-            )
+            attempt(leader().rate, float(f"{usual / SHARPER:.3g}"))
+            attempt(leader().rate, leader().smoothing or usual, clipped=True)
         return runs, curves, settled
 
-    def _gradient(self, outputs: Floats, batch: Indices) -> Floats:
+    def _leader(self, curves: list[Curve], settled: list[Floats]) -> int:
+        """The best run. Among few samples that is mostly the luckiest, so a later one must win clearly."""
+        if len(self._validation) >= FEW:
+            return int(np.argmin([curve.regrets[curve.best] for curve in curves]))
+        leader = 0
+        for at, regrets in enumerate(settled):
+            savings = settled[leader] - regrets
+            if savings.mean() > CLEARLY * standard_error(savings, self._history.ordered):
+                leader = at
+        return leader
+
+    def _gradient(self, outputs: Floats, batch: Indices, clipped: bool = False) -> Floats:
         scaling, domains = self._regression.scaling, self._domains
         values = separate(scaling.restore(outputs), {name: d.lower.shape for name, d in domains.items()})
         forecasts = {name: domain.nearest(values[name]) for name, domain in domains.items()}
         gradients = self._judge.gradients(forecasts, self._train[batch])
+        if clipped:
+            gradients = {name: _clip_to_median(gradient) for name, gradient in gradients.items()}
         inwards = {name: domain.inwards(values[name], gradients[name]) for name, domain in domains.items()}
         return scaling.scale * join(inwards, outputs.shape[1])
 
@@ -185,3 +206,10 @@ class Search:
             for parameter in program.parameters
             if parameter.name in targets
         }
+
+
+def _clip_to_median(gradients: Floats) -> Floats:
+    """No sample's gradient is longer than the median. That is biased, but far steadier under heavy tails."""
+    norms = np.sqrt((gradients**2).sum(tuple(range(1, gradients.ndim)), keepdims=True))
+    median = np.median(norms[norms > 0]) if norms.any() else 1.0
+    return gradients * (median / np.maximum(norms, median))

@@ -57,25 +57,33 @@ def test_it_keeps_least_squares_where_that_is_right():
     np.testing.assert_allclose(policy.forecast(features), least_squares(features, costs, 240), atol=1e-9)
 
 
+def scripted(monkeypatch, runs, validation=8):
+    """The report if each run's epochs save these amounts on a regret of 1, which differ among the samples."""
+    epochs, regrets = iter(runs), np.ones(validation)
+
+    def descend(start, task, *_):
+        scores = []
+        for saving in (0, *next(epochs)):
+            regrets[:] = 1 - np.resize(saving, validation)
+            scores.append(task.score(start))
+        regrets[:] = 1
+        return Run(start, scores, int(np.argmin(scores)))
+
+    monkeypatch.setattr("dslc.runtime.learning.search.descend", descend)
+    monkeypatch.setattr(Judge, "regrets", lambda self, forecasts, rows, relax: np.resize(regrets, len(rows)))
+    options = {"split": (10, validation, 2), "rate": [0.1] * len(runs)}
+    return dslc.train(choice(gradient_smoothing=0), *curved_costs(12 + validation), **options).report
+
+
 def test_one_lucky_epoch_does_not_displace_least_squares(monkeypatch):
-    def kept(*savings):
-        def descend(start, task, *_):
-            scores = []
-            for saving in (0, *savings):
-                monkeypatch.setattr(
-                    Judge, "regrets", lambda *_, s=saving: 1 - s + np.tile([0.1, -0.1], 4) * s
-                )
-                scores.append(task.score(start))
-            monkeypatch.undo()
-            monkeypatch.setattr(Judge, "regrets", lambda *_: np.ones(8))
-            return Run(start, scores, int(np.argmin(scores)))
+    assert scripted(monkeypatch, [[0.3, -0.2, -0.2]]).kept_least_squares
+    assert not scripted(monkeypatch, [[0.3, 0.2, 0.2]]).kept_least_squares
 
-        monkeypatch.setattr("dslc.runtime.learning.search.descend", descend)
-        report = dslc.train(choice(gradient_smoothing=0), *curved_costs(40), rate=0.1).report
-        monkeypatch.undo()
-        return report.kept_least_squares
 
-    assert kept(0.3, -0.2, -0.2) and not kept(0.3, 0.2, 0.2)
+@pytest.mark.parametrize(("validation", "chosen"), [(8, [True, False]), (200, [False, True])])
+def test_among_few_samples_a_later_run_must_win_clearly(monkeypatch, validation, chosen):
+    report = scripted(monkeypatch, [[0.2], [[0.9, -0.4]]], validation)
+    assert [curve.chosen for curve in report.curves] == chosen
 
 
 def own_module():
