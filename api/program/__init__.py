@@ -6,10 +6,11 @@ Every number of the problem is then affine in theta.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from math import prod
+from math import isqrt, prod
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -83,10 +84,18 @@ class Cone(IntEnum):
     EXPONENTIAL = 1  # (x, y, z) with y exp(x / y) <= z and y >= 0
     POWER = 2  # (x, y, z) with |z| <= x^power y^(1 - power), x >= 0, y >= 0 and 0 < power < 1
     SEMIDEFINITE = 3  # a matrix's upper triangle by columns, with the entries off the diagonal times sqrt(2)
+    ROTATED = 4  # (u, v, x) with |x|^2 <= 2uv, u >= 0 and v >= 0
 
     @property
     def label(self) -> str:
-        return self.name.lower().replace("_", "-")
+        return "second-order" if self == Cone.ROTATED else self.name.lower().replace("_", "-")
+
+    def interior_point(self, size: int) -> Floats:
+        if self == Cone.SEMIDEFINITE:
+            return np.equal(*np.tril_indices(isqrt(2 * size))).astype(float)
+        if self == Cone.EXPONENTIAL:
+            return np.array([-1.0, 1.0, 1.0])
+        return 1.0 * (np.arange(size) < (1 if self == Cone.SECOND_ORDER else 2))
 
 
 @dataclass(frozen=True)
@@ -100,6 +109,10 @@ class Cones:
     @property
     def entries(self) -> int:
         return int(self.sizes.sum())
+
+    def counts(self) -> Counter[str]:
+        """By label."""
+        return Counter(Cone(kind).label for kind in sorted(self.kinds.tolist()))
 
 
 NO_CONES = Cones(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))

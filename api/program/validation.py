@@ -61,7 +61,7 @@ def _validate_cones(form: Form) -> None:
     _indices(sizes, form.slacks + 1, "the cones")
     _require(kinds.shape == sizes.shape == powers.shape and form.cones.entries <= form.slacks, "the cones")
     orders = np.sqrt(2 * sizes).astype(int)
-    fitting = {Cone.SECOND_ORDER: sizes, Cone.SEMIDEFINITE: orders * (orders + 1) // 2}
+    fitting = {Cone.SECOND_ORDER: sizes, Cone.ROTATED: sizes, Cone.SEMIDEFINITE: orders * (orders + 1) // 2}
     _require((sizes == np.select([kinds == k for k in fitting], [*fitting.values()], 3)).all(), "the cones")
     _require((sizes > 1).all() and ((kinds != Cone.POWER) | (abs(powers - 0.5) < 0.5)).all(), "the cones")
     first = form.c.shape[0] - form.cones.entries

@@ -1,4 +1,4 @@
-"""Write a `Membership` as rows in the solver's four cones."""
+"""Write a `Membership` as rows in the solver's cones."""
 
 from __future__ import annotations
 
@@ -45,26 +45,15 @@ def _combinations(kind: str, lines: Indices, weights: Floats | None) -> tuple[Co
         upper, lower = lines[:, i * order + j], lines[:, j * order + i]
         scale = np.where(i == j, 0.5, 1 / ROOT_TWO)
         return Cone.SEMIDEFINITE, _scaled(upper, scale) + _scaled(lower, scale), upper.ravel()
-    if kind == "rotated":
-        return Cone.SECOND_ORDER, _rotated(lines, ROOT_TWO), lines.ravel()
     if weights is not None and (weights == 0.5).all():
-        return Cone.SECOND_ORDER, _rotated(lines, 2.0), lines.ravel()
+        return Cone.ROTATED, _scaled(lines, np.r_[1.0, 1.0, ROOT_TWO]), lines.ravel()
     if weights is not None and lines.shape[1] == 2:  # |z| <= w
         return Cone.SECOND_ORDER, _scaled(lines, 1.0), lines.ravel()
-    cone = {"second-order": Cone.SECOND_ORDER, "exponential": Cone.EXPONENTIAL, "power": Cone.POWER}[kind]
-    return cone, _scaled(lines, 1.0), lines.ravel()
+    return Cone[kind.upper().replace("-", "_")], _scaled(lines, 1.0), lines.ravel()
 
 
 def _scaled(lines: Indices, scale: float | Floats) -> Biaffine:
     return Biaffine.simple(lines.size, lines.ravel(), value=np.broadcast_to(scale, lines.shape).ravel())
-
-
-def _rotated(lines: Indices, factor: float) -> Biaffine:
-    """(u + v, u - v, factor x) for each line (u, v, x). It is in the cone if |factor x|^2 <= 4 u v."""
-    rest = lines.shape[1] - 2
-    swapped = lines[:, [1, 0, *range(2, 2 + rest)]]
-    own, other = np.r_[1.0, -1.0, np.full(rest, factor)], np.r_[1.0, 1.0, np.zeros(rest)]
-    return _scaled(lines, own) + _scaled(swapped, other)
 
 
 def _in_pairs(lines: Indices, weights: Floats, size: int) -> tuple[Indices, Floats, int]:

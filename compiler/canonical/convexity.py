@@ -70,9 +70,10 @@ def check_use(
     signs[concave] = POSITIVE
     if len(wrong := np.flatnonzero(signs == NEGATIVE)):
         raise CurvatureError(
-            f"`{origins[wrong[0]].name}` bends the wrong way, so the model is not convex: a convex term can "
-            "only be minimised or limited from above, and a concave one maximised or limited from below. "
-            "Check its sign, or use integer variables to choose between pieces"
+            f"`{origins[wrong[0]].name}` bends the wrong way, so the model is not convex by the rules of "
+            "disciplined convex programming: a convex term can only be minimised or limited from above, and "
+            "a concave one maximised or limited from below. Check its sign, write the root of a sum of "
+            "squares as a norm, or use integer variables to choose between pieces"
         )
     doubtful = np.flatnonzero(signs == EITHER)
     for of_one_atom in np.split(doubtful, np.flatnonzero(np.diff(origins.source[doubtful])) + 1):
@@ -87,7 +88,8 @@ def fixed_argument(g: Builder, node: Node) -> int:
     if min(holds) & VARIABLES:
         raise CurvatureError(
             f"`{g.text()}` has variables in both of its arguments, so it is not known to be convex: make one "
-            "of them a constant or a parameter, or use square, sum_squares or quad_form"
+            "of them a constant or a parameter, or use square, sum_squares or quad_form. A geometric "
+            "program in CVXPY needs gp=True"
         )
     return holds.index(min(holds))
 

@@ -79,7 +79,7 @@ def _limits(rows: Biaffine, columns: int) -> Floats:
 
 
 def _add_cones(draft: Draft, squares: Squares, limits: Floats) -> None:
-    """|v|^2 <= t is the cone (t / s + s, t / s - s, 2 v) for any s > 0. No digits cancel if t is near s^2."""
+    """|v|^2 <= t is the rotated cone (t / s, s, sqrt(2) v) for any s > 0. It is roundest if t is near s^2."""
     sources = draft.source_of[squares.columns]
     order = sources.argsort(kind="stable")
     for chosen in np.split(order, np.flatnonzero(np.diff(sources[order])) + 1) if len(order) else ():
@@ -89,7 +89,7 @@ def _add_cones(draft: Draft, squares: Squares, limits: Floats) -> None:
         sizes = some.counts + 2
         heads = sizes.cumsum() - sizes
         places = np.concatenate([heads, heads + 1, ranges(heads + 2, some.counts)])
-        vector = Biaffine.join([t + shift, t - shift, some.bases * 2.0]).sum_into(places, len(places))
-        cones = Cones(np.full(count, Cone.SECOND_ORDER, np.int64), sizes, np.zeros(count))
+        vector = Biaffine.join([t, shift, some.bases * np.sqrt(2)]).sum_into(places, len(places))
+        cones = Cones(np.full(count, Cone.ROTATED, np.int64), sizes, np.zeros(count))
         entries = draft.entry_of[some.columns].repeat(sizes)
         draft.add_rows(Rows(vector, True, int(sources[chosen[0]]), entries, cones))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -19,12 +18,6 @@ if TYPE_CHECKING:
 EXAMPLES = 3  # entries that are named where there are many
 NOUNS = ("rows", "columns", "bounds")
 KINDS = {"variable": "variable", "constraint": "constraint", "attribute": "bounds of", "atom": "function"}
-CONES = {
-    Cone.SECOND_ORDER: "second-order",
-    Cone.EXPONENTIAL: "exponential",
-    Cone.POWER: "power",
-    Cone.SEMIDEFINITE: "semidefinite",
-}
 
 
 @dataclass(frozen=True)
@@ -39,9 +32,9 @@ def problem_class(form: Form) -> str:
     kind = (
         "smooth convex" if (form.terms.curves != Curve.SQUARE).any() else "quadratic" if curved else "linear"
     )
-    if present := set(form.cones.kinds.tolist()):
-        kind = f"{CONES[Cone(*present)]} cone" if len(present) == 1 else "cone"
-        kind = "semidefinite" if Cone.SEMIDEFINITE in present else kind
+    if present := form.cones.counts():
+        kind = f"{next(iter(present))} cone" if len(present) == 1 else "cone"
+        kind = "semidefinite" if "semidefinite" in present else kind
     return f"{'mixed-integer ' * bool(form.integer.any())}{kind} program"
 
 
@@ -53,10 +46,7 @@ def sizes(form: Form) -> dict[str, int]:
         "slacks": form.slacks,
         "integers": integers,
         "nonzeros": len(form.A.rows),
-    } | {
-        f"{CONES[Cone(kind)]} cones": count
-        for kind, count in sorted(Counter(form.cones.kinds.tolist()).items())
-    }
+    } | {f"{label} cones": count for label, count in form.cones.counts().items()}
 
 
 def declarations(program: Program) -> Section:
@@ -90,8 +80,10 @@ def cones(form: Form, columns: Origins | None) -> list[Section]:
     for run in np.split(np.arange(len(kinds)), np.flatnonzero(np.diff([kinds, sizes, sources]).any(0)) + 1):
         first, size = int(starts[run[0]]), int(sizes[run[0]])
         kind = Cone(kinds[run[0]])
-        name = CONES[kind]
-        if kind == Cone.SEMIDEFINITE:
+        name = kind.label
+        if kind == Cone.ROTATED:
+            name += ", rotated"
+        elif kind == Cone.SEMIDEFINITE:
             name += f", order {math.isqrt(2 * size)}"
         elif kind == Cone.POWER and not np.ptp(powers[run]):
             name += f", exponent {powers[run[0]]:.4g}"

@@ -43,7 +43,9 @@ def write_mps(
     """
     form = program.form
     if (form.terms.curves != Curve.SQUARE).any():
-        raise ModelError("the objective has terms such as log or exp, which an MPS file cannot hold")
+        raise ModelError(
+            "the objective has terms such as log, exp or a power other than 2, which an MPS file cannot hold"
+        )
     if instance.cones.entries:
         raise ModelError(
             "the model has cones, from a norm or a curved constraint, which an MPS file cannot hold"

@@ -15,7 +15,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from cvxpy.atoms.quad_form import decomp_quad
-from cvxpy.constraints import NonNeg, Zero
+from cvxpy.constraints import RSOC, NonNeg, Zero
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 from cvxpy.utilities.solver_context import SolverInfo
 
@@ -176,6 +176,9 @@ class Rules:
         # Of an atom that CVXPY can approximate by second-order cones, the base class has the exact rule.
         exact = next(cls for cls in type(atom).__mro__ if not cls.__name__.endswith("Approx"))
         value, constraints = CANON_METHODS[exact](atom, list(inputs), CONTEXT)
+        if exact is cp.quad_over_lin:  # its cone has y + t and y - t, which would round the smaller away
+            t, doubled = value.flatten("F"), constraints[0].args[1][1:]
+            constraints = [RSOC(inputs[1].flatten("F") * np.ones(t.size), t, doubled / np.sqrt(2))]
         statements = tuple(reader.statement(constraint, text) for constraint in constraints)
         node = reader.read(value)
         reader.graph.text = text

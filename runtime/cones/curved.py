@@ -8,14 +8,14 @@ G = W^-1 on those rows instead. Near the boundary, a product with both W and G w
 import math
 
 from dslc.program import Cone
-from dslc.runtime.cones import nonsymmetric, second_order, semidefinite
+from dslc.runtime.cones import nonsymmetric, rotated, second_order, semidefinite
 from dslc.runtime.cones.layout import Curved, Place, Point, Scaling
-from dslc.runtime.linalg.kkt import System
+from dslc.runtime.linalg.kkt import Sizes, System
 from dslc.runtime.simd.kernels import inline, kernel
-from dslc.runtime.simd.lanes import Mask, Real, larger, nowhere, smaller, some, where
+from dslc.runtime.simd.lanes import Mask, Real, larger, nowhere, rough_exp, rough_log, smaller, some, where
 from dslc.runtime.simd.memory import Vector, real
 
-SECOND_ORDER, SEMIDEFINITE = int(Cone.SECOND_ORDER), int(Cone.SEMIDEFINITE)
+SECOND_ORDER, EXPONENTIAL, POWER, SEMIDEFINITE, ROTATED = map(int, Cone)
 # The line search raises the blocking by the first, plus the second times its excess over the floor.
 SEARCH_START, SEARCH_GROWTH = 0.004, 0.3
 HOPELESS = 1e12
@@ -43,13 +43,14 @@ def move_inside(cones: Curved | None, point: Point, units: Vector, margin: Real)
         return
     for number in range(len(cones.kinds)):
         cone, kind = _place(cones, number), cones.kinds[number]
-        size = real(point.s, 0.0)
         for k in range(cone.first, cone.first + cone.size):
             j = _column(cones, k)
-            size = larger(size, larger(abs(point.x[j]), margin * units[j]))
-            point.z[k] = 0.0
+            point.s[k], point.z[k] = larger(abs(point.x[j]), margin * units[j]), 0.0
+        _fit_sizes(cones, number, point.s)
         if kind == SECOND_ORDER:
             point.z[cone.first] = 1.0
+        elif kind == ROTATED:
+            point.z[cone.first] = point.z[cone.first + 1] = rotated.UNIT
         elif kind == SEMIDEFINITE:
             for i in range(1, semidefinite.order_of(cone.size) + 1):
                 point.z[cone.first + i * (i + 1) // 2 - 1] = 1.0
@@ -57,8 +58,25 @@ def move_inside(cones: Curved | None, point: Point, units: Vector, margin: Real)
             for i in range(3):
                 point.z[cone.first + i] = nonsymmetric.unit(cones.powers[number])[i]
         for k in range(cone.first, cone.first + cone.size):
+            size = point.s[k]
             point.s[k] = point.x[_column(cones, k)] = point.z[k] * size
             point.z[k] /= size
+
+
+@kernel
+def _fit_sizes(cones: Curved, number: int, sizes: Vector) -> None:
+    """Raise the entries' sizes to a scaling that maps the cone onto itself. Legs may stay unequal."""
+    cone, kind = _place(cones, number), cones.kinds[number]
+    tail = cone.first + (2 if kind in (ROTATED, POWER) else 0)
+    size = real(sizes, 0.0)
+    for k in range(tail, cone.first + cone.size):
+        size = larger(size, sizes[k])
+    if tail > cone.first:
+        u, v, power = sizes[tail - 2], sizes[tail - 1], cones.powers[number] or 0.5
+        growth = larger(size / rough_exp(power * rough_log(u) + (1.0 - power) * rough_log(v)), 1.0)
+        sizes[tail - 2], sizes[tail - 1] = u * growth, v * growth
+    for k in range(tail, cone.first + cone.size):
+        sizes[k] = size
 
 
 @kernel
@@ -77,17 +95,26 @@ def scale(cones: Curved | None, point: Point, scaling: Scaling, system: System) 
         cone, kind = _place(cones, number), cones.kinds[number]
         if kind == SECOND_ORDER:
             distance = second_order.scale(cone, cones.coupling.low_rank[number] > 0, point, scaling, system.G)
+        elif kind == ROTATED:
+            distance = rotated.scale(cone, cones.coupling.low_rank[number] > 0, point, scaling, system.G)
         elif kind == SEMIDEFINITE:
             distance = semidefinite.scale(cone, point, scaling, system.G)
         else:
             distance = nonsymmetric.scale(cone, cones.powers[number], point, scaling, system.G)
         scaling.eccentricities[number] = distance
         scaling.terms[number] = _terms(cones, number, point)
+        if kind == ROTATED:
+            scaling.terms[number] += _edge_terms(cones, cone.first, point, system.sizes)
 
 
 @inline
 def degree(kind: int, size: int) -> int:
-    return 1 if kind == SECOND_ORDER else semidefinite.order_of(size) if kind == SEMIDEFINITE else 3
+    return 1 if _is_round(kind) else semidefinite.order_of(size) if kind == SEMIDEFINITE else 3
+
+
+@inline
+def _is_round(kind: int) -> bool:
+    return kind in (SECOND_ORDER, ROTATED)
 
 
 @inline
@@ -106,6 +133,14 @@ def _terms(cones: Curved, number: int, point: Point) -> Real:
     for k in range(cone.first, cone.first + cone.size):
         total += abs(point.s[k] * point.z[k])
     return total
+
+
+@inline
+def _edge_terms(cones: Curved, u: int, point: Point, sizes: Sizes) -> Real:
+    """Where one leg of a rotated cone is 0 nothing cancels, but the boundary is as curved as elsewhere."""
+    ratio = sizes.column_units[_column(cones, u)] / sizes.column_units[_column(cones, u + 1)]
+    crossed = point.s[u] * point.z[u + 1] / ratio + point.s[u + 1] * point.z[u] * ratio
+    return smaller(crossed, sizes.primal[0] * sizes.dual[0])
 
 
 @kernel
@@ -129,6 +164,8 @@ def aim(
         trust = where(landed & (scaling.eccentricities[number] > ASTRAY), 0.0, weight)
         if kind == SECOND_ORDER:
             second_order.aim(cone, point, scaling, own, step, shift, trust, target)
+        elif kind == ROTATED:
+            rotated.aim(cone, point, scaling, own, step, shift, trust, target)
         elif kind == SEMIDEFINITE:
             semidefinite.aim(cone, point, scaling, own, step, shift, trust, target)
         else:
@@ -157,6 +194,8 @@ def recover(cones: Curved | None, scaling: Scaling, target: Vector, step: Point)
         cone, kind = _place(cones, number), cones.kinds[number]
         if kind == SECOND_ORDER:
             second_order.subtract_scaled(cone, scaling, step.z, step.s)
+        elif kind == ROTATED:
+            rotated.subtract_scaled(cone, scaling, step.z, step.s)
         elif kind == SEMIDEFINITE:
             semidefinite.subtract_scaled(cone, scaling, step.z, step.s)
         else:
@@ -174,12 +213,15 @@ def blocking(
         return primal, dual
     most = larger(larger(primal, dual), floor)
     for number in range(len(cones.kinds)):
-        if cones.kinds[number] == SECOND_ORDER:
-            cone = _place(cones, number)
+        cone = _place(cones, number)
+        if cones.kinds[number] == ROTATED:
+            most = larger(most, rotated.blocking(cone, point.s, step.s))
+            most = larger(most, rotated.blocking(cone, point.z, step.z))
+        elif cones.kinds[number] == SECOND_ORDER:
             most = larger(most, second_order.blocking(cone, point.s, step.s))
             most = larger(most, second_order.blocking(cone, point.z, step.z))
     for number in range(len(cones.kinds)):
-        if cones.kinds[number] != SECOND_ORDER:
+        if not _is_round(cones.kinds[number]):
             for side in range(2):
                 v, dv = (point.z, step.z) if side else (point.s, step.s)
                 at = _place(cones, number).first
@@ -213,6 +255,8 @@ def escape(cones: Curved | None, scaling: Scaling, ray: Vector) -> Real:
         at = _column(cones, cone.first)
         if cones.kinds[number] == SECOND_ORDER:
             outside |= ~second_order.is_inside(ray, at, cone.size)
+        elif cones.kinds[number] == ROTATED:
+            outside |= ~rotated.is_inside(ray, at, cone.size)
         else:
             outside |= ~_is_inside(cones, number, ray, zero, ray, at, False, scaling)
     return where(outside, math.inf, zero)
@@ -239,6 +283,6 @@ def judge(
             entries = larger(entries, smaller(s, z))
         left = _gap(cone, point) / scaling.terms[number]
         undecided = larger(undecided, smaller(0.1 * entries, left))
-        touching = (left < TOUCHING) & (entries > VANISHED)
+        touching = (left < TOUCHING) & ((entries > VANISHED) | (cones.kinds[number] == ROTATED))
         eccentricity = larger(eccentricity, where(touching, scaling.eccentricities[number], 0.0))
     return undecided, eccentricity

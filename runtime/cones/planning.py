@@ -5,14 +5,18 @@ from collections.abc import Callable
 import numpy as np
 
 from dslc.program import Cone, Form
-from dslc.runtime.cones import nonsymmetric, second_order, semidefinite
+from dslc.runtime.cones import nonsymmetric, rotated, second_order, semidefinite
 from dslc.runtime.cones.curved import degree
 from dslc.runtime.cones.layout import Cones, Curved, Scaling
 from dslc.runtime.linalg.coupling import Coupling
 from dslc.runtime.linalg.patterns import starts_of
 from dslc.runtime.simd.memory import Vector, index
 
-_MEMORY = {Cone.SECOND_ORDER: second_order.memory_needed, Cone.SEMIDEFINITE: semidefinite.memory_needed}
+_MEMORY = {
+    Cone.ROTATED: rotated.memory_needed,
+    Cone.SECOND_ORDER: second_order.memory_needed,
+    Cone.SEMIDEFINITE: semidefinite.memory_needed,
+}
 
 
 def plan_cones(form: Form, coupling: Coupling | None) -> Cones:

@@ -15,6 +15,7 @@ from dslc.runtime.simd.memory import Vector, real
 _ETA, _DETERMINANT, _W = range(3)
 
 
+@inline
 def memory_needed(size: int) -> tuple[int, int]:
     """For the cone's own scaling, and for scratch."""
     return _W + 2 * size, 2 * size

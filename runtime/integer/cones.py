@@ -37,7 +37,9 @@ class ConeRows:
         self._per_row = sparse.csr_array(
             (np.ones(len(own)), (self._A.rows, np.arange(len(own)))), (len(rows), len(own))
         )
-        self._inside = np.concatenate(list(map(_interior_point, cones.kinds, cones.sizes)))
+        self._inside = np.concatenate(
+            [Cone(kind).interior_point(n) for kind, n in zip(cones.kinds, cones.sizes)]
+        )
 
     def added_to(self, form: Form) -> Form:
         """A form that has no cones, with these. Its theta then ends in a row of `inputs`."""
@@ -91,17 +93,11 @@ class ConeRows:
         return (self._per_row @ entries.T).T
 
 
-def _interior_point(kind: int, size: int) -> Floats:
-    if kind == Cone.SECOND_ORDER:
-        return np.eye(1, size)[0]
-    if kind == Cone.SEMIDEFINITE:
-        return np.equal(*np.tril_indices(math.isqrt(2 * size))).astype(float)
-    return np.array([-1.0, 1.0, 1.0] if kind == Cone.EXPONENTIAL else [1.0, 1.0, 0.0])
-
-
 def _contains(kind: int, power: float, s: Floats) -> bool:
     if kind == Cone.SECOND_ORDER:
         return bool(np.linalg.norm(s[1:]) <= s[0])
+    if kind == Cone.ROTATED:
+        return bool(s[:2].min() >= 0 and s[2:] @ s[2:] <= 2 * s[0] * s[1])
     if kind == Cone.SEMIDEFINITE:
         order = math.isqrt(2 * len(s))
         i, j = np.tril_indices(order)

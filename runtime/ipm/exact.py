@@ -1,6 +1,7 @@
 """An exact solve: a start and a run of the iteration, and further runs if that leaves a doubt."""
 
 from dslc.runtime.ipm.foot import add_ridges, remove_ridges
+from dslc.runtime.ipm.groups import resize_groups
 from dslc.runtime.ipm.hsd import iterate
 from dslc.runtime.ipm.layout import WITH_COST, WITHOUT_COST, Plan, Work
 from dslc.runtime.ipm.objective import has_cones
@@ -51,6 +52,8 @@ def _solve_with_retries(p: Plan, w: Work, costed: bool, active: Mask) -> Real:
     status = real(w.state, NOT_CONVERGED)
     scalars.damping[0] = 0.0
     for attempt in range(len(REGULARISATIONS)):
+        if attempt > 0:
+            resize_groups(p, w, p.groups, active)
         dual_scale = scalars.dual_scale[0]
         start_embedding(p, w, costed)
         if attempt > 0:  # those that are done keep the scale that they ended with

@@ -26,6 +26,19 @@ WITH_COST, WITHOUT_COST = True, False
 
 
 @dataclass(frozen=True)
+class Groups(Block):
+    """The sets of columns and rows that share a size. See groups.py."""
+
+    count: int
+    columns: Index  # the group of each
+    rows: Index
+    shifts: Index  # 1 for each row whose b only shifts the tail of a cone, as p does in |x - p|^2 <= t
+    starts: Index  # the columns of each cone that has legs
+    ends: Index
+    powers: Numbers
+
+
+@dataclass(frozen=True)
 class Plan(Block):
     """All that the instances of a model share."""
 
@@ -39,6 +52,7 @@ class Plan(Block):
     powers: Numbers
     cones: Cones
     kkt: Structure
+    groups: Groups | None
 
     slacks: int  # the last so many columns each stand for a row
     varying_matrix: int  # whether A holds a parameter
@@ -80,6 +94,18 @@ class Units(Block):
     rows: Vector
     steady_columns: Vector  # these two stay as they are when A changes a little, so they have no derivative
     steady_rows: Vector
+
+
+@dataclass(frozen=True)
+class Estimates(Block):
+    """A number for each group, all views of `everything`."""
+
+    everything: Vector
+    sizes: Vector  # 0 while unknown
+    counts: Vector  # of the data that speak of it
+    largest: Vector  # of those
+    closed: Vector  # 1 unless they only say that it is at least so large
+    far: Vector  # a huge limit, which counts if nothing else does
 
 
 @dataclass(frozen=True)
@@ -184,6 +210,7 @@ class Work(Block):
     amended: Amended
     units: Units
     own_units: Units | None  # the same, or None if they are plain numbers that the lanes share
+    estimates: Estimates
 
     state: Vector  # the next three in a row: what a derivative needs
     scalars: Scalars

@@ -12,6 +12,7 @@ from dslc.runtime.ipm.centre import find_centre, release_pins
 from dslc.runtime.ipm.early import stop_early
 from dslc.runtime.ipm.entries import clip, finish_entries
 from dslc.runtime.ipm.exact import solve_exactly
+from dslc.runtime.ipm.groups import resize_groups, size_groups
 from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
 from dslc.runtime.ipm.objective import is_curved, is_polyhedral
 from dslc.runtime.ipm.repair import balance_totals, forgive_rounding
@@ -32,8 +33,9 @@ def load(p: Plan, w: Work, theta: Vector) -> None:
     copy(theta, w.theta)
     apply(p.data, w.theta, w.data.everything)
     release_pins(w)
-    equilibrate_instance(p, w)
     fill(w.scalars.everything, 0.0)
+    equilibrate_instance(p, w)
+    size_groups(p, w, p.groups)
     w.system.column_regularisation[0] = w.system.row_regularisation[0] = 1.0
 
 
@@ -194,7 +196,9 @@ def _resume(p: Plan, w: Work, theta: Vector, state: Vector) -> Mask:
     copy(state, w.state)
     w.scalars.unresolved[0] = 0.0
     copy(w.best.everything, w.point.everything)
-    return w.scalars.status[0] == OPTIMAL
+    active = w.scalars.status[0] == OPTIMAL
+    resize_groups(p, w, p.groups, active)
+    return active
 
 
 @kernel

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from dslc.program import Form, constant_part, set_varies, varies
 from dslc.runtime.cones.planning import plan_cones
+from dslc.runtime.ipm.groups import plan_groups
 from dslc.runtime.ipm.layout import Plan
 from dslc.runtime.ipm.scaling import equilibrate
 from dslc.runtime.linalg.system import make_structure
@@ -38,6 +39,7 @@ def _plan(form: Form) -> Plan:
         powers=np.ascontiguousarray(terms.powers, dtype=float),
         cones=plan_cones(form, structure.coupling),
         kkt=structure,
+        groups=plan_groups(form),
         slacks=form.slacks,
         varying_matrix=varying,
         varying_set=set_varies(form),

@@ -1,7 +1,7 @@
 """The units of rows and columns, and the typical sizes of x and of the gradient in those units."""
 
 from dslc.runtime.ipm.layout import FAR, Plan, Units, Work
-from dslc.runtime.ipm.objective import SQUARE
+from dslc.runtime.ipm.objective import SQUARE, has_cones
 from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import (
     Mask,
@@ -15,7 +15,7 @@ from dslc.runtime.simd.lanes import (
     where,
 )
 from dslc.runtime.simd.memory import Vector, real
-from dslc.runtime.simd.vectors import fill
+from dslc.runtime.simd.vectors import copy, fill
 
 BALANCING_PASSES = 4
 ORDINARY = 4.4  # a unit within a factor of about 20 of 1
@@ -81,6 +81,11 @@ def _equilibrate_own(p: Plan, w: Work, units: Units | None) -> None:
         equilibrate(p, w.data.A, units.columns, units.rows, w.scratch.y, w.scratch.samples)
         _steady(units.columns, units.steady_columns)
         _steady(units.rows, units.steady_rows)
+    elif has_cones(p):  # groups.py will change them
+        copy(p.column_units, units.columns)
+        copy(p.column_units, units.steady_columns)
+        copy(p.row_units, units.rows)
+        copy(p.row_units, units.steady_rows)
 
 
 @kernel
@@ -97,6 +102,8 @@ def typical(values: Vector, count: int) -> Real:
 @kernel
 def measure_primal_scale(p: Plan, w: Work, costed: bool) -> Real:
     """How large x is likely to be, going by the right-hand sides, the limits and the centres of squares."""
+    if has_cones(p) and len(w.estimates.sizes):  # the units have it in them
+        return real(w.state, 1.0)
     values, count = w.scratch.samples, len(w.units.rows)
     for i in range(count):
         values[i] = w.data.b[i] / w.units.rows[i]

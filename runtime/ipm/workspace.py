@@ -13,6 +13,7 @@ from dslc.runtime.ipm.layout import (
     Data,
     Derivative,
     Directions,
+    Estimates,
     Local,
     Path,
     Plan,
@@ -46,7 +47,9 @@ def _soft_columns(plan: Plan, shown: Flags | None) -> Numbers:
     free = np.diff(plan.cones.starts) == 0
     coupled[columns[(rows_with(curved) & rows_with(free | ~curved))[rows]]] = True
     if cones := plan.cones.curved:
-        in_norm = (cones.kinds == Cone.SECOND_ORDER).repeat(np.diff(cones.coupling.starts))
+        in_norm = np.isin(cones.kinds, (Cone.SECOND_ORDER, Cone.ROTATED)).repeat(
+            np.diff(cones.coupling.starts)
+        )
         coupled[columns[np.isin(rows, cones.coupling.rows[in_norm])]] = True
     probe: Numbers = coupled.astype(float) * np.cos(np.arange(1.0, n + 1) ** 2)
     if shown is not None:  # it does not matter where a hidden column rests, as at the flat foot of a power
@@ -76,10 +79,9 @@ def make_work(
         new(scalar_count + 2 * point_length + n + m), scalar_count, point_length, n + m
     )
     scalars, point = Scalars(*split(numbers, *[1] * (scalar_count - 1))), new_point()
-    if plan.varying_matrix:
-        data, units = new_data(), Units(new(n), new(m), new(n), new(m))
-    else:
-        data, units = replace(new_data(), A=plan.matrix), Units(*[plan.column_units, plan.row_units] * 2)
+    data = new_data() if plan.varying_matrix else replace(new_data(), A=plan.matrix)
+    own, groups = plan.varying_matrix or plan.groups, plan.groups.count if plan.groups else 0
+    units = Units(*map(new, (n, m, n, m))) if own else Units(*[plan.column_units, plan.row_units] * 2)
     sizes = Sizes(
         units.columns, units.rows, scalars.primal_scale, scalars.dual_scale, new(2), point.x, point.y
     )
@@ -91,7 +93,8 @@ def make_work(
         data=data,
         amended=Amended(limits=new(slacks), pins=new(n), ridges=new(terms)),
         units=units,
-        own_units=units if plan.varying_matrix or (width == 1 and not extended) else None,
+        own_units=units if own or (width == 1 and not extended) else None,
+        estimates=Estimates(*split(new(5 * groups), *[groups] * 4)),
         state=state,
         scalars=scalars,
         best=new_point(best),

@@ -20,7 +20,7 @@ class Blocks:
     @classmethod
     def of(cls, form: Form) -> Self:
         cones, A = form.cones, form.A
-        low_rank = (cones.kinds == Cone.SECOND_ORDER) & (cones.sizes > LARGEST_DENSE)
+        low_rank = np.isin(cones.kinds, (Cone.SECOND_ORDER, Cone.ROTATED)) & (cones.sizes > LARGEST_DENSE)
         return cls(A.rows[len(A.rows) - cones.entries :], cones.sizes.astype(np.int64), low_rank)
 
     @property

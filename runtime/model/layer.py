@@ -1,12 +1,11 @@
 """What the layers of every framework and target share: settings, the call, exact solves and saving."""
 
 import os
-from collections import Counter
 from typing import Any, ClassVar, Literal, Self
 
 from numpy.typing import NDArray
 
-from dslc.program import Cone, Program, storage
+from dslc.program import Program, storage
 from dslc.program.schema import Saved
 from dslc.runtime.ipm.rounding import Rounding
 from dslc.runtime.ipm.solver import STATUS
@@ -95,7 +94,7 @@ class BaseLayer:
         if self.model.has_integers:
             sizes["integers"] = form.integer.sum()
         if form.cones.entries:
-            kinds = Counter(Cone(kind).label for kind in form.cones.kinds.tolist())
+            kinds = form.cones.counts()
             sizes["cones"] = f"({', '.join(f'{count} {kind}' for kind, count in kinds.items())})"
         return ", ".join([f"({inputs}) -> ({outputs})", *(f"{name}={size}" for name, size in sizes.items())])
 

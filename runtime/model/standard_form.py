@@ -32,7 +32,8 @@ def standard_form(form: Form, theta: Floats, recover: Callable[[Floats], Any]) -
     """Shift each column by a bound, split the free ones, and give each second bound a row and a slack."""
     if (form.terms.curves != Curve.SQUARE).any():
         raise ModelError(
-            "the objective has terms such as log or exp, so it has no linear or quadratic standard form"
+            "the objective has terms such as log, exp or a power other than 2, "
+            "so it has no linear or quadratic standard form"
         )
     if form.cones.entries:
         raise ModelError("the model has cones, so it has no linear or quadratic standard form")

@@ -71,6 +71,9 @@ def _cones(cones: Cones, x: cp.Expression) -> list[cp.Constraint]:
         lines = starts[chosen, None] + np.arange(length)
         if kind == Cone.SECOND_ORDER:
             constraints.append(cp.SOC(x[lines[:, 0]], x[lines[:, 1:]], axis=1))
+        elif kind == Cone.ROTATED:
+            u, v = x[lines[:, :1]], x[lines[:, 1:2]]
+            constraints.append(cp.SOC((u + v)[:, 0], cp.hstack([u - v, 2**0.5 * x[lines[:, 2:]]]), axis=1))
         elif kind == Cone.EXPONENTIAL:
             constraints.append(cp.ExpCone(*(x[at] for at in lines.T)))
         elif kind == Cone.POWER:

@@ -18,6 +18,7 @@ from dslc.runtime.model.inputs import flatten, match
 from dslc.runtime.model.settings import Choice, Count, Number
 from dslc.runtime.torch.layer import Layer
 from dslc.runtime.torch.projectnet import fitting
+from dslc.runtime.torch.projectnet.forms import unrotated
 from dslc.runtime.torch.projectnet.geometry import auxiliary_columns
 from dslc.runtime.torch.projectnet.linear import Linear
 from dslc.runtime.torch.projectnet.network import Finished, Network
@@ -59,6 +60,7 @@ class ProjectNetLayer(Layer):
         smoothing: float | None = None,
         **options: Any,
     ) -> None:
+        program = unrotated(program)
         _require_projection(program)
         super().__init__(program, **options)
         self.steps = steps

@@ -194,7 +194,7 @@ def kinds(objective, *constraints):
 
 
 def test_the_squares_of_a_row_share_one_cone():
-    assert kinds(t, cp.sum_squares(x) + 2 * cp.quad_form(y, P) <= t) == [(Cone.SECOND_ORDER, 8)]
+    assert kinds(t, cp.sum_squares(x) + 2 * cp.quad_form(y, P) <= t) == [(Cone.ROTATED, 8)]
 
 
 def test_powers_are_exact_cones():

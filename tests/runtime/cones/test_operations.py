@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import cvxpy as cp
 import numpy as np
 import pytest
+from cvxpy.constraints import RSOC
 
 import dslc
 from dslc.runtime.cones import product as cones
@@ -14,6 +15,8 @@ from dslc.runtime.linalg.coupling import add_product
 CONSTRAINTS = {
     "small second order": (4, lambda v: cp.SOC(v[0], v[1:])),
     "large second order": (12, lambda v: cp.SOC(v[0], v[1:])),
+    "small rotated": (4, lambda v: RSOC(v[0], v[1], v[2:])),
+    "large rotated": (12, lambda v: RSOC(v[0], v[1], v[2:])),
     "exponential": (3, lambda v: cp.ExpCone(*v)),
     "power": (3, lambda v: cp.PowCone3D(*v, 0.3)),
     "semidefinite": (16, lambda v: cp.reshape(v, (4, 4), order="C") >> 0),
@@ -51,9 +54,8 @@ def cone(request):
     v = cp.Variable(size)
     plan = dslc.compile(cp.Problem(cp.Minimize(0), [constraint(v)]), framework="numpy").model.solver.plan
     work = make_work(plan, 1, 0)
-    cones.move_inside(
-        plan.cones, work.point, work.amended.limits, np.ones(len(work.point.x)), 1.0, work.amended.pins
-    )
+    work.units.columns[:] = 1.0
+    cones.move_inside(plan.cones, work.point, work.amended.limits, work.units.columns, 1.0, work.amended.pins)
     return Cone(cones=plan.cones, work=work, unit=work.point.s.copy(), rng=np.random.default_rng(0))
 
 
