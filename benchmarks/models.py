@@ -15,11 +15,12 @@ from examples.grids import EIGHT_NEIGHBOURS, RIGHT_AND_DOWN, corner_to_corner
 
 @dataclass
 class Workload:
-    """Each parameter is drawn uniformly from its range."""
+    """Each parameter is drawn uniformly from its range, unless there is a function to `draw` them all."""
 
     problem: cp.Problem
     ranges: dict[cp.Parameter, tuple[float, float]]
     variables: list[cp.Variable]
+    draw: Callable[[np.random.Generator, int], list[np.ndarray]] | None = None
 
     @property
     def parameters(self) -> list[cp.Parameter]:
@@ -27,6 +28,8 @@ class Workload:
 
     def sample(self, rng: np.random.Generator, batch: int) -> list[np.ndarray]:
         """For a semidefinite parameter, it is the square root that is drawn."""
+        if self.draw:
+            return self.draw(rng, batch)
         drawn = [rng.uniform(*limits, (batch, *leaf.shape)) for leaf, limits in self.ranges.items()]
         return [v @ v.mT if leaf.attributes["PSD"] else v for leaf, v in zip(self.ranges, drawn)]
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks import models
 from benchmarks.conic_models import CONIC
+from benchmarks.dense_models import DENSE
 from benchmarks.models import Workload
 
 
@@ -70,5 +71,6 @@ def suites(data: Path | None = None) -> dict[str, dict[str, Callable[[], Workloa
         "small": _families(2, 10, 4, 10, 16, 10, 1, 10, 5, 2),
         "large": _families(15, 95, 37, 1000, 158, 1000, 100, 960, 500, 200),
         "conic": CONIC,
+        "dense": DENSE,
         "new": {build.__name__: build for build in (production, covariance, transport, denoising, staffing)},
     }

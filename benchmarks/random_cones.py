@@ -220,9 +220,14 @@ def _judge_gradient(problem: Problem, layer: dslc.Layer, c: torch.Tensor, x: tor
     weights = torch.tensor(rng.normal(size=len(c)) / problem.units)
     direction = torch.tensor(rng.normal(size=len(c)) * curvatures * problem.units)
     slope = float(torch.autograd.grad(x @ weights, c)[0] @ direction)
+    steps = torch.tensor(
+        [1e-3, 1e-4], dtype=torch.float64
+    )  # the longer may cross a kink, the shorter is noisier
     with torch.no_grad():
-        ends = layer.solve(c + 1e-3 * torch.stack([direction, -direction]), problem.b).values @ weights
-    error = abs(slope - float(ends[0] - ends[1]) / 2e-3)
+        ends = (
+            layer.solve(c + torch.stack([steps, -steps])[..., None] * direction, problem.b).values @ weights
+        )
+    error = float((slope - (ends[0] - ends[1]) / (2 * steps)).abs().min())
     return f"the gradient is off by {error:.0e}" if error > GRADIENT_TOLERANCE * (1 + abs(slope)) else "right"
 
 

@@ -1,4 +1,4 @@
-"""Forward plus backward, beside cvxpylayers on its default solver, after checking that the two agree.
+"""A training step, beside cvxpylayers on its default solver, after checking that the two agree.
 
     python -m benchmarks.speed [--data FOLDER] [--batch 1 64] [--suite standard] [--only grid5 ...]
 
@@ -17,7 +17,7 @@ from cvxpylayers.torch import CvxpyLayer
 import dslc
 from benchmarks.models import Workload
 from benchmarks.other_models import suites
-from benchmarks.timing import median_seconds, parser, progress, show, training_step
+from benchmarks.timing import median_seconds, parser, progress, show, training_loop
 
 AGREEMENT = 1e-5  # between objectives; the peer's default tolerances allow no less
 PATIENCE = 5.0  # seconds: a longer run of the peer is timed once
@@ -34,12 +34,12 @@ def check_agreement(workload: Workload, inputs: list[torch.Tensor]) -> None:
 
 def measure(workload: Workload, batch: int) -> list[float]:
     """The seconds that the peer takes, then dslc in training mode, then dslc when exact."""
-    inputs = workload.inputs(batch)
-    check_agreement(workload, [value[:2] for value in inputs])
+    batches = [workload.inputs(batch, seed) for seed in range(1, 4)]
+    check_agreement(workload, [value[:2] for value in batches[0]])
     model = workload.problem, workload.parameters, workload.variables
-    peer = median_seconds(training_step(CvxpyLayer(*model), inputs), patience=PATIENCE)
+    peer = median_seconds(training_loop(CvxpyLayer(*model), batches), patience=PATIENCE)
     layers = dslc.compile(*model), dslc.compile(*model, smoothing=0)
-    return [peer, *(median_seconds(training_step(layer, inputs)) for layer in layers)]
+    return [peer, *(median_seconds(training_loop(layer, batches)) for layer in layers)]
 
 
 def compile_ratio(build: Callable[[], Workload]) -> float:
@@ -62,7 +62,7 @@ def plot(rows: list[list], title: str, path: Path) -> None:
             axes.barh(np.arange(len(rows)) + offset, ratios, 0.4, label=label), fmt="%.0f", fontsize=7
         )
     axes.set_yticks(range(len(rows)), names)
-    axes.set(title=title, xlabel="times faster than cvxpylayers, forward plus backward")
+    axes.set(title=title, xlabel="times faster than cvxpylayers, in a training step")
     axes.invert_yaxis()
     axes.legend()
     figure.savefig(path, dpi=110)

@@ -6,6 +6,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Iterable
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,25 @@ def training_step(layer: Callable[..., object], inputs: list[torch.Tensor]) -> C
         outputs = tuple(outputs) if isinstance(outputs, tuple | list) else (outputs,)
         seeds.extend(torch.randn_like(output) for output in outputs[len(seeds) :])
         return torch.autograd.grad(outputs, inputs, seeds)
+
+    return step
+
+
+def training_loop(layer: Callable[..., Any], batches: list[list[torch.Tensor]]) -> Callable[[], object]:
+    """A step as a user takes it: a small network, the layer on the next batch, a loss, and all gradients.
+
+    The network scales each instance's inputs by up to 1%, which keeps their signs and their definiteness.
+    """
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Linear(16, 64), torch.nn.ReLU(), torch.nn.Linear(64, 1)).double()
+    features, turns = torch.randn(len(batches[0][0]), 16, dtype=torch.float64), cycle(batches)
+
+    def step() -> object:
+        factor = 1 + 0.01 * network(features).tanh()
+        outputs = layer(*(value * factor.view(-1, *[1] * (value.ndim - 1)) for value in next(turns)))
+        outputs = outputs if isinstance(outputs, tuple | list) else (outputs,)
+        loss = sum((output - 0.5).square().mean() for output in outputs)
+        return torch.autograd.grad(loss, list(network.parameters()))
 
     return step
 

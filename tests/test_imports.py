@@ -18,7 +18,7 @@ FLOORS = [
     ["data"],
     ["runtime.simd"],
     ["runtime.linalg"],
-    ["runtime.cones"],
+    ["runtime.cones", "runtime.active_set"],
     ["runtime.ipm"],
     ["runtime.integer", "compiler"],
     ["runtime.model", "compiler.frontend", "compiler.canonical"],

@@ -70,10 +70,10 @@ def check_use(
     signs[concave] = POSITIVE
     if len(wrong := np.flatnonzero(signs == NEGATIVE)):
         raise CurvatureError(
-            f"`{origins[wrong[0]].name}` bends the wrong way, so the model is not convex by the rules of "
-            "disciplined convex programming: a convex term can only be minimised or limited from above, and "
-            "a concave one maximised or limited from below. Check its sign, write the root of a sum of "
-            "squares as a norm, or use integer variables to choose between pieces"
+            f"`{origins[wrong[0]].name}` bends the wrong way, so the model is not known to be convex: a "
+            "convex term can only be minimised or limited from above, and a concave one maximised or limited "
+            "from below. Check its sign, write the root of a sum of squares as a norm, or use integer "
+            "variables to choose between pieces"
         )
     doubtful = np.flatnonzero(signs == EITHER)
     for of_one_atom in np.split(doubtful, np.flatnonzero(np.diff(origins.source[doubtful])) + 1):

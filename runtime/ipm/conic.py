@@ -21,6 +21,7 @@ LANDING = 1e-5  # from this gap on, steps aim no lower than the floors
 CENTRED = 1e-8  # the eccentricity that ends a solve. The derivative's error is about its root.
 ECCENTRIC = 1e-6  # a solve that ends beyond this is repeated in extended precision
 STUCK = 3e-9  # so is one with larger residuals, which centring would remove unless the rows nearly cancel
+INEXACT = 2.0  # marks that case in `unresolved`, as any optimum in extended precision is then the better
 OFF_PATH = 1e-7  # times the root of the eccentricity, it counts towards a point's error
 CENTRING_PATIENCE = 6.0  # iterations without progress after an acceptable point
 BLOCKED = 0.5  # after a shorter step, the next one centres more and trusts the predictor less

@@ -8,7 +8,6 @@ by that, which leaves a primal scale of 1. A rotated or power cone has two legs 
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from dslc.program import Cone, Form
 from dslc.program.parts import cone_rows
@@ -33,6 +32,8 @@ def plan_groups(form: Form) -> Groups | None:
     cones, A, n, m = form.cones, form.A, form.c.shape[0], form.b.shape[0]
     if not cones.entries:
         return None
+    from scipy.sparse.csgraph import connected_components  # other models start faster without
+
     legged = np.isin(cones.kinds, (Cone.ROTATED, Cone.POWER))
     starts = n - cones.entries + cones.sizes.cumsum() - cones.sizes
     alike = np.arange(n - cones.entries, n)[~legged.repeat(cones.sizes)]

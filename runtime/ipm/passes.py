@@ -15,6 +15,7 @@ from dslc.runtime.ipm.exact import solve_exactly
 from dslc.runtime.ipm.groups import resize_groups, size_groups
 from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
 from dslc.runtime.ipm.objective import is_curved, is_polyhedral
+from dslc.runtime.ipm.proposals import is_optimal
 from dslc.runtime.ipm.repair import balance_totals, forgive_rounding
 from dslc.runtime.ipm.scaling import equilibrate_instance
 from dslc.runtime.ipm.smoothing import measure_at_centre, solve_smoothly
@@ -86,12 +87,27 @@ def forward(
             if smoothing is None:
                 finish_entries(p, w)
             clip(p, w)
+        _report(w, status, recovery, rows(outputs, row, w.theta), rows(states, row, w.theta))
 
-        w.scalars.status[0] = status
-        w.scalars.extended[0] = w.system.extended
-        apply(recovery, w.best.x, w.scratch.outputs)
-        _store(w.scratch.outputs, status == OPTIMAL, real(w.state, math.nan), rows(outputs, row, w.theta))
-        _store_state(w, rows(states, row, w.theta))
+
+def accept(
+    p: Plan,
+    w: Work,
+    first: int,
+    last: int,
+    recovery: Map,
+    thetas: Table,
+    proposals: Table,
+    outputs: Table,
+    states: Table,
+) -> None:
+    """Like an exact `forward`, but it only judges the points that it is given."""
+    for row in range(first, last, w.width):
+        load(p, w, rows(thetas, row, w.theta))
+        status = where(is_optimal(p, w, rows(proposals, row, w.theta)), OPTIMAL, NOT_CONVERGED)
+        finish_entries(p, w)
+        clip(p, w)
+        _report(w, status, recovery, rows(outputs, row, w.theta), rows(states, row, w.theta))
 
 
 def backward(
@@ -234,6 +250,10 @@ def _store_derivative(w: Work, source: Vector, active: Mask, row: Vector) -> Non
 
 
 @kernel
-def _store_state(w: Work, row: Vector) -> None:
-    for i in range(len(row)):
-        row[i] = w.state[i]
+def _report(w: Work, status: Real, recovery: Map, outputs: Vector, state: Vector) -> None:
+    w.scalars.status[0] = status
+    w.scalars.extended[0] = w.system.extended
+    apply(recovery, w.best.x, w.scratch.outputs)
+    _store(w.scratch.outputs, status == OPTIMAL, real(w.state, math.nan), outputs)
+    for i in range(len(state)):
+        state[i] = w.state[i]

@@ -120,13 +120,14 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
     error = larger(larger(residuals, LENIENCE * undecided), gap * (0.1 if has_cones(p) else 1.0))
     error += LENIENCE * open_cones + conic.OFF_PATH * math.sqrt(smaller(eccentricity, 1.0))
     trusted = resolved & (eccentricity < conic.ECCENTRIC) & (open_cones < ACCEPTABLE)
+    doubt = where(trusted, 0.0, 1.0)
     if has_cones(p) and not w.system.extended:
-        trusted &= residuals < conic.STUCK
+        doubt = where(resolved & ~(residuals < conic.STUCK), conic.INEXACT, doubt)
 
     better = close & ((error < best_error) | (error < TOLERANCE))
     copy_where(better, w.point.everything, w.best.everything)
     scalars.objective[0] = where(better, progress.objective[0] + w.data.offset[0], scalars.objective[0])
-    scalars.unresolved[0] = where(better & costed, where(trusted, 0.0, 1.0), scalars.unresolved[0])
+    scalars.unresolved[0] = where(better & costed, doubt, scalars.unresolved[0])
     progress.idle[0] = where(better & (error < 0.5 * best_error), 0.0, progress.idle[0])
     progress.best_error[0] = where(better, error, best_error)
 

@@ -12,6 +12,7 @@ from dslc.runtime.simd.lanes import (
     rough_exp,
     rough_log,
     smaller,
+    some,
     where,
 )
 from dslc.runtime.simd.memory import Vector, real
@@ -42,20 +43,27 @@ def equilibrate(
 ) -> None:
     """Choose units in which the entries of each row and column of A have a geometric mean near 1."""
     fill(column_units, 1.0)
+    own, unsettled = len(column_units) - p.slacks, column_units[0] > 0.0
     for _ in range(BALANCING_PASSES):
         fill(totals, 0.0)
         fill(counts, 0.0)
-        for j in range(len(column_units) - p.slacks):
+        for j in range(own):
             for e in range(p.column_starts[j], p.column_starts[j + 1]):
                 i = p.rows[e]
                 totals[i], counts[i] = tally(totals[i], counts[i], A[e] * column_units[j])
+        entries = 0.0 * column_units[0]
         for i in range(len(totals)):
-            row_units[i] = mean(totals[i], counts[i])
+            row_units[i] = where(unsettled, mean(totals[i], counts[i]), row_units[i])
+            totals[i] = 1.0 / row_units[i]
+            entries += counts[i]
         for j in range(len(column_units)):
             total = count = 0.0 * column_units[j]
             for e in range(p.column_starts[j], p.column_starts[j + 1]):
-                total, count = tally(total, count, A[e] / row_units[p.rows[e]])
-            column_units[j] = 1.0 / mean(total, count)
+                total, count = tally(total, count, A[e] * totals[p.rows[e]])
+            column_units[j] = where(unsettled, 1.0 / mean(total, count), column_units[j])
+        unsettled = entries < own * len(totals)  # one pass settles a matrix without zeros
+        if not some(unsettled):
+            break
 
 
 @kernel

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dslc.program import Flags, Form, Indices, varies
+from dslc.program import Flags, Form, Indices, is_linear, varies
+from dslc.runtime.active_set.planning import Proposer, suits
 from dslc.runtime.ipm import passes
+from dslc.runtime.ipm.conic import INEXACT
 from dslc.runtime.ipm.layout import Scalars
 from dslc.runtime.ipm.planning import make_plan
 from dslc.runtime.ipm.rounding import Rounding, shares
@@ -76,6 +78,9 @@ class Solver:
         workspace = partial(make_work, plan, inputs=self.inputs, outputs=max(most_outputs, n), shown=shown)
         self._runner = Runner(plan, workspace, instance_bytes)
         self._extended = Runner(plan, partial(workspace, extended=True), None)
+        self._stays_put = is_linear(form) and not form.cones.entries and not plan.varying_set  # on its vertex
+        self._proposer = Proposer(form) if suits(form) else None
+        self._reading = 30 * (len(plan.data.constant) + n + m)  # the effort of judging a point
 
     def __reduce__(self) -> tuple[type, tuple[Form, int, Flags | None]]:
         return Solver, self._arguments
@@ -117,12 +122,26 @@ class Solver:
         )
         tables = thetas, new_table(thetas, batch, 0) if mus is None else mus, outputs, states
         effort, fixed = TYPICAL_ITERATIONS * self._effort, (recovery, centre, *stop)
-        self._runner.run(passes.forward, batch, effort, *fixed, *tables)
+        if self._proposer and not (mode.smoothing or mode.cutoff) and isinstance(thetas, np.ndarray):
+            proposals = self._proposer.propose(thetas)
+            self._runner.run(
+                passes.accept, batch, self._reading, recovery, thetas, proposals, outputs, states
+            )
+            if len(rows := rows_where(states[:, STATUS] != OPTIMAL)):
+                rest = tuple(table[rows] for table in tables)
+                self._iterate(mode, effort, fixed, rest)
+                outputs[rows], states[rows] = rest[-2:]
+        else:
+            self._iterate(mode, effort, fixed, tables)
+        return outputs, states
+
+    def _iterate(self, mode: Mode, effort: int, fixed: tuple[Any, ...], tables: tuple[Table, ...]) -> None:
+        thetas, _, outputs, states = tables
+        self._runner.run(passes.forward, len(thetas), effort, *fixed, *tables)
         if not mode.smoothing:  # along a ray that rounding bends, there would be a path
             self._retry_doubtful(effort, fixed, tables)
         elif len(self.plan.q_rows) > len(self.plan.q_diagonal):
-            self._reject_rays(recovery, thetas, mode, outputs, states)
-        return outputs, states
+            self._reject_rays(fixed[0], thetas, mode, outputs, states)
 
     def typical_mus(self, thetas: Table, rounding: Rounding) -> Table:
         """A column of the mu at which each instance's cost begins to pull it off the centre."""
@@ -167,6 +186,9 @@ class Solver:
     ) -> Table:
         """The gradient with respect to theta, through all the data or a part. It is 0 for a failure."""
         centre, gradients = self._centre_for(recovery, thetas, mode), new_table(thetas, *thetas.shape)
+        if self._stays_put and not (mode.smoothing or mode.cutoff or multiplier_cotangents.shape[1]):
+            gradients[:] = 0.0
+            return gradients
         fixed = (
             data or self._linear_data,
             recovery,
@@ -247,11 +269,11 @@ def _reconcile(first: Table, second: Table, conic: bool) -> Flags:
     rounding bends. If it is no better than one that the first found, they tie, and the first stands.
     """
     found = second[:, STATUS] == OPTIMAL
-    resolved = found & (second[:, UNRESOLVED] == 0)
     before = first[:, OBJECTIVE]
     terms = abs(before) + first[:, SIZE] * first[:, COST_SIZE]
     tie = CONIC_TIE * terms if conic else TIE * (abs(before) + TIE)
     lower = second[:, OBJECTIVE] < before - tie
+    resolved = found & ((second[:, UNRESOLVED] == 0) | ((first[:, UNRESOLVED] == INEXACT) & ~lower))
     tied = (first[:, STATUS] == OPTIMAL) & ~(found & lower)
     second[found & ~resolved, STATUS] = NOT_CONVERGED
     second[:, ITERATIONS] += first[:, ITERATIONS]

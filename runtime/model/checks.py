@@ -7,6 +7,7 @@ import numpy as np
 
 from dslc.errors import InputError
 from dslc.program import Condition, Flags, Floats, Labels, Parameter, Shape
+from dslc.runtime.active_set.definite import screen
 
 # Symmetry, definiteness and a sparsity pattern are held to this share of the largest entry. That admits
 # float32 products and finite differences, which disturb one entry at a time.
@@ -45,14 +46,18 @@ class Declaration(Check):
             whole = (values == np.round(values)) | ~parameter.integer
             self._require(whole, "is declared to be a whole number", values, batch)
         if parameter.structure is not None:
-            self._require(np.isfinite(values), "must be finite", values, batch)
-            symmetric = abs(values - values.mT) <= STRUCTURE * _largest(values)
-            self._require(symmetric, "is declared to be symmetric", values, batch)
-        if parameter.structure in ("psd", "nsd"):
-            sign, word = (1.0, "positive") if parameter.structure == "psd" else (-1.0, "negative")
-            _check_semidefinite(
-                f"`{parameter.name}` is declared to be {word} semidefinite", values, sign, batch
-            )
+            if not finite:
+                self._require(np.isfinite(values), "must be finite", values, batch)
+            sign = {"psd": 1.0, "nsd": -1.0}.get(parameter.structure, 0.0)
+            symmetric, definite = screen(values, sign, STRUCTURE)
+            if not symmetric:
+                alike = abs(values - values.mT) <= STRUCTURE * _largest(values)
+                self._require(alike, "is declared to be symmetric", values, batch)
+            if sign and not definite:
+                word = "positive" if sign > 0 else "negative"
+                _reject_indefinite(
+                    f"`{parameter.name}` is declared to be {word} semidefinite", values, sign, batch
+                )
         return bool(finite)
 
     def _check_limit(self, limit: Floats, sign: float, word: str, values: Floats, batch: Shape) -> None:
@@ -100,7 +105,8 @@ class Convexity(Check):
     def inspect(self, values: Floats, batch: Shape) -> bool:
         start = f"the model is convex only where `{self._condition.text}` is"
         if self._condition.requirement == "psd":
-            _check_semidefinite(f"{start} positive semidefinite", values, 1.0, batch)
+            if not screen(values, 1.0, STRUCTURE)[1]:
+                _reject_indefinite(f"{start} positive semidefinite", values, 1.0, batch)
         elif (values < 0).any():
             reject(f"{start} at least 0", values, values < 0, batch)
         return False
@@ -127,11 +133,6 @@ def _largest(values: Floats) -> Any:
     )
 
 
-def _check_semidefinite(rule: str, matrices: Floats, sign: float, batch: Shape) -> None:
-    symmetric = 0.5 * sign * (matrices + matrices.mT)
-    allowance = STRUCTURE * _largest(matrices) + np.finfo(float).tiny
-    try:
-        np.linalg.cholesky(symmetric + allowance * np.eye(matrices.shape[-1]))
-    except np.linalg.LinAlgError:
-        least = np.linalg.eigvalsh(symmetric).reshape(len(matrices), -1).min(axis=1)
-        reject(rule, sign * least, least == least.min(), batch, "an eigenvalue")
+def _reject_indefinite(rule: str, matrices: Floats, sign: float, batch: Shape) -> NoReturn:
+    least = np.linalg.eigvalsh(0.5 * sign * (matrices + matrices.mT)).reshape(len(matrices), -1).min(axis=1)
+    reject(rule, sign * least, least == least.min(), batch, "an eigenvalue")

@@ -1,0 +1,129 @@
+"""Which forms the active-set method suits, and how their numbers reach it."""
+
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from dslc.program import Curve, Form, Indices, varies
+from dslc.runtime.active_set.layout import Plan, Work
+from dslc.runtime.active_set.method import propose
+from dslc.runtime.simd.batching import Runner
+from dslc.runtime.simd.lanes import WIDTH
+from dslc.runtime.simd.memory import Table, index, split, vector
+from dslc.runtime.simd.vectors import Map
+
+SPARSEST = 8  # the dense matrices may have so many times the form's entries
+MOST_COLUMNS = 1000  # beyond this, its many steps cost more than the interior-point method's few
+
+
+def suits(form: Form) -> bool:
+    """A dense QP with a parameter in a matrix, in which every column but the slacks has curvature."""
+    A, Q, terms, n = form.A, form.Q, form.terms, form.c.shape[0] - form.slacks
+    if form.cones.entries or (terms.curves != Curve.SQUARE).any() or not 0 < n <= MOST_COLUMNS:
+        return False
+    curved = np.union1d(terms.columns, Q.rows[Q.rows == Q.columns])
+    stack = n * (n + form.b.shape[0] - form.slacks + len(form.bounds.columns))
+    return (
+        (varies(A.values) or varies(Q.values))
+        and np.array_equal(curved, np.arange(n))
+        and not form.c[n:].nnz
+        and len(np.unique(form.bounds.columns[form.bounds.columns >= n])) == form.slacks
+        and stack <= SPARSEST * (len(A.rows) + len(Q.rows) + n)
+    )
+
+
+class Proposer:
+    def __init__(self, form: Form) -> None:
+        plan = make_plan(form)
+        n, count = plan.columns, plan.constraints
+        self._runner = Runner(plan, partial(make_work, plan), None)
+        self._effort = 500 + n * (n + count) * (4 + min(n, count) // 3)
+        self._length = len(plan.point.constant) + 1
+
+    def propose(self, thetas: Table) -> Table:
+        points = np.empty((len(thetas), self._length))
+        self._runner.run(propose, len(thetas), self._effort, thetas, points)
+        return points
+
+
+def padded(rows: int) -> int:
+    return -(-rows // WIDTH) * WIDTH
+
+
+def _picking(
+    targets: Indices, sources: Indices, weights: np.ndarray | float, *shape: int
+) -> sparse.csr_array:
+    return sparse.csr_array((np.broadcast_to(weights, len(targets)), (targets, sources)), shape)
+
+
+def make_plan(form: Form) -> Plan:
+    A, Q, bounds = form.A, form.Q, form.bounds
+    total, m = form.c.shape[0], form.b.shape[0]
+    n, own = total - form.slacks, len(A.rows) - form.slacks
+    equalities = np.setdiff1d(np.arange(m), A.rows[own:])
+    count, top = len(equalities) + len(bounds.columns), padded(n)
+    size = n * (top + padded(count))
+
+    def place(rows: Indices, columns: Indices) -> Indices:
+        return (rows // WIDTH * n + columns) * WIDTH + rows % WIDTH
+
+    # A row of C is a row of A, or minus one, unless it is the bound of a column of x.
+    numbers, on_slack = len(equalities) + np.arange(len(bounds.columns)), bounds.columns >= n
+    slack_numbers, slack_rows = numbers[on_slack], A.rows[own + bounds.columns[on_slack] - n]
+    of_rows = _picking(np.arange(len(equalities)), equalities, 1.0, count, m)
+    of_rows += _picking(slack_numbers, slack_rows, bounds.signs[on_slack], count, m)
+    spread = of_rows.tocsc()[:, A.rows[:own]].tocoo()
+    units = place(top + numbers[~on_slack], bounds.columns[~on_slack])
+    stack = (
+        _picking(place(Q.columns, Q.rows), np.arange(len(Q.rows)), 1.0, size, len(Q.rows)) @ Q.values
+        + _picking(place(top + spread.row, A.columns[spread.col]), spread.col, spread.data, size, own)
+        @ A.values[:own]
+        + _picking(
+            units, np.full(len(units), form.c.shape[1] - 1), bounds.signs[~on_slack], size, form.c.shape[1]
+        )
+    )
+    parts = [stack, form.c[:n], form.b[equalities], bounds.limits, form.terms.weights, form.terms.shifts]
+    data = Map.of(sparse.vstack(parts, format="csr"))
+
+    slacks, first = np.unique(bounds.columns[on_slack], return_index=True)
+    from_values = _picking(slacks, slack_numbers[first], bounds.signs[on_slack][first], total, padded(count))
+    z = _picking(np.arange(len(numbers)), numbers, 1.0, len(numbers), count)
+    x = sparse.hstack([from_values, sparse.eye_array(total, n)])
+    return Plan(
+        columns=n,
+        constraints=count,
+        equalities=len(equalities),
+        top=top,
+        coupled=bool((Q.rows != Q.columns).any()),
+        data=data,
+        targets=index(np.arange(len(data.constant)).repeat(np.diff(data.starts))),
+        squared=index(form.terms.columns),
+        point=Map.linear(sparse.block_diag([x, sparse.vstack([of_rows.T, z])])),
+    )
+
+
+def make_work(plan: Plan, width: int) -> Work:
+    """`width` is 1: the lanes hold rows here, and not instances."""
+    n, count, terms = plan.columns, plan.constraints, len(plan.squared)
+    rows, most = padded(count), min(n, count) + 1
+    data, found = (
+        vector(length, 1) for length in (n * (plan.top + rows + 1) + count + 2 * terms, rows + n + count)
+    )
+    inputs, outputs = split(data, n * (plan.top + rows), n, count, terms), split(found, rows, n)
+    return Work(
+        index([0]),
+        *inputs,
+        inputs[1].reshape(-1, WIDTH),
+        *outputs,
+        outputs[1].reshape(-1, WIDTH),
+        row=np.zeros(n),
+        diagonal=np.zeros(n),
+        v=np.zeros(n),
+        active=index(np.zeros(most)),
+        normals=np.zeros(most * n),
+        triangle=np.zeros(most * most),
+        lengths=np.zeros(rows),
+        shares=np.zeros(most),
+        rest=np.zeros(n),
+    )
