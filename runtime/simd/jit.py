@@ -1,6 +1,7 @@
 """Calling a kernel's machine code, which comes from the cache or else from numba."""
 
 import ctypes
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -40,6 +41,16 @@ def _kind(value: Any) -> Any:
 
 
 @cache
+def _announce() -> None:
+    """Once, and only to a person."""
+    if sys.stderr and sys.stderr.isatty():
+        print(
+            "dslc: compiling kernels for this machine, which pauses the first calls. They are kept.",
+            file=sys.stderr,
+        )
+
+
+@cache
 def _load(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Callable[..., int]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
@@ -48,6 +59,7 @@ def _load(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Callable[...,
     if code is None:
         from dslc.runtime.simd.codegen.entry import compile_entry
 
+        _announce()
         # On the main thread, an interrupt would wait for LLVM, or leave numba half set up.
         code = interruptibly(lambda: compile_entry(function, kinds, SYMBOL))
         disk.write(name, code)

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 WIDTH = 8
+DROPPED = 12  # without so many bits, the others fit in a mantissa, which spares a slow conversion
 ROUNDER = 1.5 * 2.0**52  # adding this leaves no bits for a fraction
 
 Real: TypeAlias = Any  # a float for each instance
@@ -36,12 +37,12 @@ def some(condition: Mask) -> bool:
 
 def rough_log(value: Real) -> Real:
     """log2 of a positive number to within 0.09, read off its bits."""
-    return np.float64(value).view(np.int64) * 2.0**-52 - 1023.0
+    return (np.float64(value).view(np.uint64) >> DROPPED) * 2.0 ** (DROPPED - 52) - 1023.0
 
 
 def rough_exp(value: Real) -> Real:
     """The inverse of `rough_log`."""
-    return np.int64((value + 1023.0) * 2.0**52).view(np.float64)
+    return (np.float64(value + (2.0**DROPPED + 1023.0)).view(np.uint64) << DROPPED).view(np.float64)
 
 
 def nearest_whole(value: Real) -> Real:

@@ -12,6 +12,7 @@ from numba.core.typeconv import Conversion
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
 from dslc.runtime.simd.lanes import (
+    DROPPED,
     ROUNDER,
     WIDTH,
     larger,
@@ -23,6 +24,9 @@ from dslc.runtime.simd.lanes import (
     some,
     where,
 )
+
+_DOUBLE, _WORD = ir.DoubleType(), ir.IntType(64)
+_POINT = 2.0**DROPPED  # the mantissa of this plus a logarithm holds that in fixed point
 
 
 class Wide(types.Type):
@@ -92,8 +96,12 @@ def _like(value: ir.Value, item: ir.Type) -> ir.Type:
     return ir.VectorType(item, WIDTH) if isinstance(value.type, ir.VectorType) else item
 
 
-def _constant(like: ir.Value, number: float) -> ir.Value:
-    return _like(like, ir.DoubleType())([number] * WIDTH if isinstance(like.type, ir.VectorType) else number)
+def _constant(like: ir.Value, number: float, item: ir.Type = _DOUBLE) -> ir.Value:
+    return _like(like, item)([number] * WIDTH if isinstance(like.type, ir.VectorType) else number)
+
+
+def _bits(builder: Any, value: ir.Value) -> ir.Value:
+    return builder.bitcast(value, _like(value, _WORD))
 
 
 def _emit_some(builder: Any, condition: ir.Value) -> ir.Value:
@@ -102,13 +110,14 @@ def _emit_some(builder: Any, condition: ir.Value) -> ir.Value:
 
 
 def _emit_rough_log(builder: Any, value: ir.Value) -> ir.Value:
-    bits = builder.sitofp(builder.bitcast(value, _like(value, ir.IntType(64))), value.type)
-    return builder.fsub(builder.fmul(bits, _constant(value, 2.0**-52)), _constant(value, 1023.0))
+    bits = builder.lshr(_bits(builder, value), _constant(value, DROPPED, _WORD))
+    shifted = builder.bitcast(builder.or_(bits, _bits(builder, _constant(value, _POINT))), value.type)
+    return builder.fsub(shifted, _constant(value, _POINT + 1023.0))
 
 
 def _emit_rough_exp(builder: Any, value: ir.Value) -> ir.Value:
-    bits = builder.fmul(builder.fadd(value, _constant(value, 1023.0)), _constant(value, 2.0**52))
-    return builder.bitcast(builder.fptosi(bits, _like(value, ir.IntType(64))), value.type)
+    bits = _bits(builder, builder.fadd(value, _constant(value, _POINT + 1023.0)))
+    return builder.bitcast(builder.shl(bits, _constant(value, DROPPED, _WORD)), value.type)
 
 
 def _emit_nearest_whole(builder: Any, value: ir.Value) -> ir.Value:
