@@ -17,6 +17,8 @@ from dslc.status import Status
 DUST = 1e-11
 FIRST_TRY = 1.0  # seconds for the plain simplex method
 WHOLE = 1e-9  # how far from a whole number a vertex's entry may be
+SIMPLEX = {"presolve": "off", "solver": "simplex"}  # the only method that gives a dual ray
+PRESOLVED = {"presolve": "on", "solver": "ipm"}  # crossover then takes the point to a vertex
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def _farkas_vertex(instance: Instance, deadline: float) -> Floats | None:
         lower=np.where(np.arange(len(gains)) < m, -np.inf, 0.0),
         upper=np.full(len(gains), np.inf),
     )
-    highs, _ = _solved(alternative, np.full(len(gains), -1), deadline, presolve="on")
+    highs, _ = _solved(alternative, np.full(len(gains), -1), deadline, PRESOLVED)
     return np.array(highs.getSolution().col_value[:m]) if highs.getModelStatus() == Ending.kOptimal else None
 
 
@@ -108,7 +110,7 @@ def _bounds_at(form: Form, theta: Floats, instance: Instance, lower: Flags, uppe
 
 
 def _solved(
-    instance: Instance, row_of: Indices, deadline: float, presolve: str = "off"
+    instance: Instance, row_of: Indices, deadline: float, method: dict[str, str] = SIMPLEX
 ) -> tuple[highspy.Highs, Floats]:
     """HiGHS once it has looked for a point, and each row's scale. `row_of` gives the slacks' rows."""
     slacks = row_of >= 0
@@ -124,7 +126,7 @@ def _solved(
 
     highs = highspy.Highs()
     seconds = max(deadline - time.monotonic(), 0.0)
-    for name, value in (OPTIONS | {"presolve": presolve, "solver": "ipm" if presolve == "on" else "simplex", "time_limit": seconds}).items():
+    for name, value in (OPTIONS | method | {"time_limit": seconds}).items():
         highs.setOptionValue(name, value)
     kind = int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize)
     matrix = A.indptr, A.indices, A.data * scales.repeat(np.diff(A.indptr))

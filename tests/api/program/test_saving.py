@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 from torch.testing import assert_close
 
 import dslc
-from dslc.program import storage
+from dslc.program import schema, storage
 
 INPUTS = torch.tensor([1.0, -2.0, 0.5], dtype=torch.float64), torch.tensor(0.7, dtype=torch.float64)
 
@@ -38,7 +38,8 @@ def path(tmp_path):
 
 def rewrite(path, tensors, **header):
     """Write altered tensors under a checksum that fits them."""
-    save_file(tensors, path, {"format": "dslc", "version": "1", "sha256": storage._digest(tensors), **header})
+    own = {"format": "dslc", "version": str(schema.VERSION), "sha256": storage._digest(tensors)}
+    save_file(tensors, path, own | header)
 
 
 def test_a_saved_layer_keeps_its_results_and_settings(path):
@@ -52,6 +53,10 @@ def test_a_file_of_format_version_1_opens():
     loaded = dslc.load(Path(__file__).with_name("version1.safetensors"))
     assert_close(loaded(*INPUTS), build()(*INPUTS))
     assert_close(loaded.solve(*INPUTS).objective, build().solve(*INPUTS).objective)
+    assert loaded.diagnose(*INPUTS).status == dslc.Status.OPTIMAL
+    old, new = (layer.solve(*INPUTS).to_frame() for layer in (loaded, build()))
+    assert old["label"].tolist() == new["label"].tolist()
+    np.testing.assert_allclose(old[["value", "dual"]], new[["value", "dual"]], atol=1e-7)
 
 
 def test_a_saved_layer_runs_without_the_compiler(path):
