@@ -6,7 +6,6 @@ Times are process CPU times, the least of three runs, and memory is tracemalloc'
 """
 
 import argparse
-import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +19,7 @@ from rich.console import Console
 from rich.table import Table
 
 import dslc
-from benchmarks.timing import median_seconds, training_step
+from benchmarks.timing import cpu_seconds, median_seconds, training_step
 from dslc.compiler.frontend.model import from_cvxpy
 from dslc.compiler.lower import lower
 from dslc.sources import read_model
@@ -60,15 +59,6 @@ def canonicalise_one_instance(problem: cp.Problem) -> None:
     (cost,) = problem.parameters()
     cost.value = np.ones(cost.shape)
     problem.get_problem_data(cp.CLARABEL, ignore_dpp=True)
-
-
-def cpu_seconds(task: Callable[[], object]) -> float:
-    def once() -> float:
-        started = time.process_time()
-        task()
-        return time.process_time() - started
-
-    return min(once() for _ in range(3))
 
 
 def peak_bytes(task: Callable[[], object]) -> int:

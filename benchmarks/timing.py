@@ -45,6 +45,17 @@ def _seconds(task: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def cpu_seconds(task: Callable[[], object]) -> float:
+    """The least process CPU time of three runs."""
+
+    def once() -> float:
+        started = time.process_time()
+        task()
+        return time.process_time() - started
+
+    return min(once() for _ in range(3))
+
+
 def training_step(layer: Callable[..., object], inputs: list[torch.Tensor]) -> Callable[[], object]:
     """A forward pass, and a backward pass from fixed random gradients to every input."""
     inputs = [value.detach().requires_grad_() for value in inputs]

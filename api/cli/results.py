@@ -103,7 +103,7 @@ def with_causes(
     for k in failed if every else failed[:1]:
         theta = theta_of(layer.program, [values[k] for values in instances.values])
         status = Status[results[k].status.upper()]
-        results[k] = replace(results[k], diagnosis=explain(layer.program, theta, status, layer.time_limit))
+        results[k] = replace(results[k], diagnosis=explain(layer.model, theta, status, layer.time_limit))
     return results
 
 

@@ -39,7 +39,10 @@ def names_at(items: Sequence[Variable | Constraint], entries: Indices) -> list[s
     """The names of some of the items' joined entries."""
     starts = starts_of(items)
     owners = starts.searchsorted(entries, "right") - 1
-    return [
-        entry_name(items[k].name, [*map(int, np.unravel_index(entry, items[k].shape))], items[k].labels)
-        for k, entry in zip(owners, entries - starts[owners])
-    ]
+    names = np.empty(len(entries), object)
+    for k in np.unique(owners):
+        item, own = items[k], owners == k
+        axes = np.unravel_index(entries[own] - starts[k], item.shape) if item.shape else ()
+        indices = zip(*(axis.tolist() for axis in axes)) if axes else [()]
+        names[own] = [entry_name(item.name, index, item.labels) for index in indices]
+    return list(names)

@@ -7,9 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dslc.errors import SolveError
-from dslc.program import Floats, Program, Shape
+from dslc.program import Floats, Shape
+from dslc.runtime.ipm.rounding import Rounding
+from dslc.runtime.ipm.solver import STATUS, Mode
 from dslc.runtime.model.checks import describe_instance
+from dslc.runtime.model.compiled import CompiledModel
 from dslc.runtime.simd.interrupts import in_background
+from dslc.runtime.simd.vectors import Map
 from dslc.status import Status
 
 SECONDS = 30.0  # for finding a cause, unless the layer has a time limit
@@ -54,7 +58,9 @@ class Diagnosis:
         return [heading, *(f"  {line}" for line in [*shown, *more])]
 
 
-def add_cause(error: SolveError, program: Program, theta_at: Callable[[int], Floats], batch: Shape) -> None:
+def add_cause(
+    error: SolveError, model: CompiledModel, theta_at: Callable[[int], Floats], batch: Shape
+) -> None:
     """Let the error's message explain its first infeasible or unbounded instance."""
     index = next((index for index, status in error.failures.items() if status in WITH_A_CAUSE), None)
     if index is None or len(index) != len(batch):  # under `vmap`, the index has further axes
@@ -63,14 +69,29 @@ def add_cause(error: SolveError, program: Program, theta_at: Callable[[int], Flo
     theta, status = np.array(theta_at(row)), error.failures[index]
 
     def find_cause() -> str:
-        lines = explain(program, theta, status, SECONDS_IN_ERROR).cause()
+        lines = explain(model, theta, status, SECONDS_IN_ERROR).cause()
         return "\n".join([f"In instance {describe_instance(row, batch)}:"] * bool(batch) + lines)
 
     error.find_cause = find_cause
 
 
-def explain(program: Program, theta: Floats, status: Status, seconds: float | None) -> Diagnosis:
-    """For an instance that is known to have this status."""
+def diagnose_continuous(
+    model: CompiledModel, theta: Floats, rounding: Rounding, seconds: float | None
+) -> Diagnosis:
+    """One solve gives both the status and the certificate."""
+    state = _state(model, theta, rounding)
+    return explain(model, theta, Status(int(state[STATUS])), seconds, state)
+
+
+def _state(model: CompiledModel, theta: Floats, rounding: Rounding = ()) -> Floats:
+    nothing = Map.of(model.program.primal[:0])
+    return model.solver.forward(nothing, np.array([theta]), Mode(rounding=rounding), keep=True)[1][0]
+
+
+def explain(
+    model: CompiledModel, theta: Floats, status: Status, seconds: float | None, state: Floats | None = None
+) -> Diagnosis:
+    """For an instance that is known to have this status, and perhaps this state of the solver."""
     if status not in WITH_A_CAUSE:
         return Diagnosis(status)
     from dslc.runtime.model.causes.conflict import find_conflict  # these load HiGHS
@@ -78,11 +99,16 @@ def explain(program: Program, theta: Floats, status: Status, seconds: float | No
 
     deadline = time.monotonic() + (seconds or SECONDS)
 
+    def certificate() -> Floats | None:
+        ended = _state(model, theta) if state is None else state
+        y = ended[model.solver.multipliers][: model.program.form.b.shape[0]]
+        return y if ended[STATUS] == Status.INFEASIBLE else None
+
     @np.errstate(all="ignore")
     def search() -> Diagnosis:
         if status == Status.UNBOUNDED:
-            return Diagnosis(status, ray=find_ray(program, theta, deadline))
-        conflict, minimal = find_conflict(program, theta, deadline)
+            return Diagnosis(status, ray=find_ray(model.program, theta, deadline))
+        conflict, minimal = find_conflict(model.program, theta, certificate, deadline)
         return Diagnosis(status, conflict, minimal=minimal)
 
     return in_background(search, lambda: None)  # as `integer/waiting.py` explains, HiGHS needs its own thread

@@ -14,7 +14,7 @@ from dslc.program.reachability import parameters_of
 from dslc.runtime.ipm.rounding import Rounding
 from dslc.runtime.ipm.solver import ITERATIONS, STATUS, Mode
 from dslc.runtime.model.compiled import CompiledModel, Task
-from dslc.runtime.model.diagnosis import Diagnosis, add_cause, explain
+from dslc.runtime.model.diagnosis import Diagnosis, add_cause, diagnose_continuous, explain
 from dslc.runtime.model.failures import ALL_DECIDED, ALL_SOLVED, WARN_OF_STOPS
 from dslc.runtime.model.frame import Numbers, tidy
 from dslc.runtime.model.graph import Graph
@@ -104,9 +104,7 @@ class Pipeline:
     def add_cause(self, error: SolveError, theta: Array, batch: Batch) -> None:
         xp = self.xp
         with suppress(*xp.tracking_errors):  # a traced theta has no numbers
-            add_cause(
-                error, self.model.program, lambda row: xp.to_numpy(xp.stop_gradient(theta)[row]), batch.shape
-            )
+            add_cause(error, self.model, lambda row: xp.to_numpy(xp.stop_gradient(theta)[row]), batch.shape)
 
     def solution(
         self, batch: Batch, time_limit: float | None, gap: float, nearest: bool = False
@@ -180,9 +178,12 @@ class Pipeline:
 
     def diagnosis(self, batch: Batch, time_limit: float | None, gap: float) -> Diagnosis:
         _require_one(batch, "diagnose")
-        solution, (theta, _, _) = self.solution(batch, time_limit, gap)
-        status = Status(self.xp.to_numpy(solution.status).item())
-        return explain(self.model.program, np.array(self.xp.to_numpy(theta)[0]), status, time_limit)
+        theta, rounding = self.xp.stop_gradient(self.theta(batch)), self.theta.rounding(batch)
+        numbers = np.array(self.xp.to_numpy(theta)[0])
+        if not self.model.has_integers:
+            return diagnose_continuous(self.model, numbers, rounding, time_limit)
+        code = self.xp.to_numpy(self.search(theta, rounding, time_limit, gap)[1])[0, STATUS]
+        return explain(self.model, numbers, Status(abs(int(code))), time_limit)
 
     def objective(
         self, decision: Any, args: Sequence[Any], kwargs: Mapping[str, Any], on_failure: str

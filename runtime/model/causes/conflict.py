@@ -5,25 +5,32 @@ Where integers, cones or functions matter, a deletion filter goes on from that p
 """
 
 import time
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from dslc.program import Flags, Floats, Indices, Program
+from dslc.program import Flags, Floats, Form, Indices, Program
 from dslc.program.parts import cone_rows, some_constraints
 from dslc.program.recovery import stated_of
 from dslc.runtime.integer.solver import IntegerSolver
 from dslc.runtime.ipm.solver import STATUS
 from dslc.runtime.model.causes.members import Members
-from dslc.runtime.model.causes.simplex import Verdict, relaxed_verdict
+from dslc.runtime.model.causes.simplex import Verdict, presolved_verdict, relaxed_verdict
+from dslc.runtime.model.causes.suspects import suspects
 from dslc.runtime.simd.interrupts import checkpoint
 from dslc.status import Status
 
 TRIAL_SHARE = 0.25  # of the time left, for one integer search
+FIRST_TRY = 0.5  # seconds for the simplex method, before the shortcuts for a large model are tried
+SUSPECTS_TRY = 1.0  # seconds for it on each choice of suspects
 
 
-def find_conflict(program: Program, theta: Floats, deadline: float) -> tuple[list[str], bool]:
+def find_conflict(
+    program: Program, theta: Floats, certificate: Callable[[], Floats | None], deadline: float
+) -> tuple[list[str], bool]:
     """For an infeasible instance, the names of a conflict, and whether it is proved minimal."""
-    search = _Search(program, theta, deadline)
+    search = _Search(program, theta, certificate, deadline)
     members, minimal = search.by_proofs()
     if not minimal:
         members, minimal = search.by_deletion(members)
@@ -33,9 +40,12 @@ def find_conflict(program: Program, theta: Floats, deadline: float) -> tuple[lis
 
 
 class _Search:
-    def __init__(self, program: Program, theta: Floats, deadline: float) -> None:
+    def __init__(
+        self, program: Program, theta: Floats, certificate: Callable[[], Floats | None], deadline: float
+    ) -> None:
         stated = stated_of(program)
         self.members = Members(program, stated)
+        self._suspects = suspects(program, stated, theta, certificate)  # lazy, and tried only once
         self._form = stated.form
         self._theta = theta
         self._deadline = deadline
@@ -52,7 +62,7 @@ class _Search:
             fewer = self.members.holding(*verdict.proof)
             if np.isin(members, fewer).all():
                 continuous = not some_constraints(self._form, *self.members.parts(members)).integer.any()
-                return members, continuous and self.members.are_simple(members)
+                return members, verdict.extreme and continuous and self.members.are_simple(members)
             if len(fewer) >= len(members):
                 break
             verdict = self._relaxed(*self.members.parts(fewer))
@@ -96,10 +106,27 @@ class _Search:
 
     def _relaxed(self, rows: Flags, bounds: Flags) -> Verdict:
         """Without cones and integrality. A proof is in the numbers of the whole form."""
+        soon = min(self._deadline, time.monotonic() + FIRST_TRY)
+        verdict = self._verdict(relaxed_verdict, rows, bounds, soon)
+        if verdict.status != Status.NOT_CONVERGED or not soon <= time.monotonic() < self._deadline:
+            return verdict
+        for some_rows, some_bounds in self._suspects:
+            soon = min(self._deadline, time.monotonic() + SUSPECTS_TRY)
+            verdict = self._verdict(relaxed_verdict, rows & some_rows, bounds & some_bounds, soon)
+            if verdict.proof is not None:
+                return verdict
+        verdict = self._verdict(presolved_verdict, rows, bounds, self._deadline)
+        if verdict.proof is not None:
+            return verdict
+        return self._verdict(relaxed_verdict, rows, bounds, self._deadline)
+
+    def _verdict(
+        self, method: Callable[[Form, Floats, float], Verdict], rows: Flags, bounds: Flags, deadline: float
+    ) -> Verdict:
         checkpoint()
         rows, bounds = rows & self._linear, bounds.copy()
-        verdict = relaxed_verdict(some_constraints(self._form, rows, bounds), self._theta, self._deadline)
+        verdict = method(some_constraints(self._form, rows, bounds), self._theta, deadline)
         if verdict.proof is None:
             return verdict
         rows[np.flatnonzero(rows)], bounds[np.flatnonzero(bounds)] = verdict.proof
-        return Verdict(verdict.status, proof=(rows, bounds))
+        return replace(verdict, proof=(rows, bounds))

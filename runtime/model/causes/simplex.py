@@ -1,6 +1,7 @@
 """Certificates from the simplex method. Unlike an interior point's, they hold nothing that is not needed."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import highspy
@@ -15,10 +16,10 @@ from dslc.status import Status
 
 # A multiplier below this share of the largest, or a sum below this share of its terms, is rounding.
 DUST = 1e-11
-FIRST_TRY = 1.0  # seconds for the plain simplex method
+CLEAR_GAIN = 1e-9  # of its terms; a smaller one is left for the simplex method to judge
 WHOLE = 1e-9  # how far from a whole number a vertex's entry may be
 SIMPLEX = {"presolve": "off", "solver": "simplex"}  # the only method that gives a dual ray
-PRESOLVED = {"presolve": "on", "solver": "ipm"}  # crossover then takes the point to a vertex
+PRESOLVED = {"presolve": "on", "solver": "simplex", "simplex_iteration_limit": 1000}  # or it was no chain
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Verdict:
     status: Status
     whole: bool = False  # the point that was found is integer where it must be
     proof: tuple[Flags, Flags] | None = None  # the rows and bounds in a proof that there is none
+    extreme: bool = True  # no part of the proof is a proof by itself
 
 
 def relaxed_verdict(form: Form, theta: Floats, deadline: float) -> Verdict:
@@ -38,12 +40,7 @@ def relaxed_verdict(form: Form, theta: Floats, deadline: float) -> Verdict:
         column = np.arange(len(crossed)) == crossed.argmax()
         rows = np.zeros(len(instance.b), bool)
         return Verdict(Status.INFEASIBLE, proof=(rows, _bounds_at(form, theta, instance, column, column)))
-    highs, scales = _solved(instance, slack_rows(form), min(deadline, time.monotonic() + FIRST_TRY))
-    if highs.getModelStatus() == Ending.kTimeLimit:
-        y = _farkas_vertex(instance, (time.monotonic() + deadline) / 2)
-        if y is not None:
-            return _proved(form, theta, instance, y)
-        highs, scales = _solved(instance, slack_rows(form), deadline)
+    highs, scales = _solved(instance, slack_rows(form), deadline)
     if highs.getModelStatus() == Ending.kOptimal:
         x = np.array(highs.getSolution().col_value)[np.flatnonzero(form.integer)]
         return Verdict(Status.OPTIMAL, whole=bool((abs(x - np.rint(x)) <= WHOLE).all()))
@@ -55,25 +52,33 @@ def relaxed_verdict(form: Form, theta: Floats, deadline: float) -> Verdict:
     return _proved(form, theta, instance, np.where(abs(y) > DUST * abs(y).max(), y * scales, 0.0))
 
 
-def _farkas_vertex(instance: Instance, deadline: float) -> Floats | None:
-    """The y of a vertex of A'y + z = 0 with b'y + limits'z > 0, where each z has its bound's sign.
+def presolved_verdict(form: Form, theta: Floats, deadline: float) -> Verdict:
+    """Like `relaxed_verdict`, for a long chain of rows, which takes the simplex method quadratic time.
 
-    A long chain of rows takes the simplex method quadratic time. Presolve collapses it, but gives no ray.
+    Presolve collapses a chain but gives no ray. So this maximises b'y + limits'z subject to A'y + z = 0, with
+    each z of its bound's sign and y in a box. A vertex that touches the box only once is an extreme ray.
     """
+    instance = Instance.of(form, theta)
     m, n = instance.A.shape
     lower, upper = (np.flatnonzero(np.isfinite(side)) for side in (instance.lower, instance.upper))
     identity = sparse.eye_array(n, format="csc")
     gains = np.concatenate([instance.b, instance.lower[lower], -instance.upper[upper]])
-    balance = sparse.hstack([instance.A.T, identity[:, lower], -identity[:, upper]])
+    box = np.random.default_rng(0).uniform(1, 2, m)  # uneven, so that no two multipliers reach it together
     alternative = replace(
         instance,
-        A=sparse.vstack([balance, sparse.csr_array(gains[None])], format="csc"),
-        b=np.append(np.zeros(n), abs(gains).max() or 1.0),
-        lower=np.where(np.arange(len(gains)) < m, -np.inf, 0.0),
-        upper=np.full(len(gains), np.inf),
+        A=sparse.hstack([instance.A.T, identity[:, lower], -identity[:, upper]], format="csc"),
+        b=np.zeros(n),
+        lower=np.append(-box, np.zeros(len(gains) - m)),
+        upper=np.append(box, np.full(len(gains) - m, np.inf)),
     )
-    highs, _ = _solved(alternative, np.full(len(gains), -1), deadline, PRESOLVED)
-    return np.array(highs.getSolution().col_value[:m]) if highs.getModelStatus() == Ending.kOptimal else None
+    highs, _ = _solved(alternative, np.full(len(gains), -1), deadline, -gains, PRESOLVED)
+    if highs.getModelStatus() != Ending.kOptimal:
+        return Verdict(Status.NOT_CONVERGED)
+    point = np.array(highs.getSolution().col_value[:-1])
+    if gains @ point <= CLEAR_GAIN * (abs(gains) @ abs(point)):
+        return Verdict(Status.NOT_CONVERGED)
+    y = np.where(abs(point[:m]) > DUST, point[:m], 0.0)
+    return replace(_proved(form, theta, instance, y), extreme=np.count_nonzero(abs(y) >= box - DUST) == 1)
 
 
 def _proved(form: Form, theta: Floats, instance: Instance, y: Floats) -> Verdict:
@@ -110,7 +115,11 @@ def _bounds_at(form: Form, theta: Floats, instance: Instance, lower: Flags, uppe
 
 
 def _solved(
-    instance: Instance, row_of: Indices, deadline: float, method: dict[str, str] = SIMPLEX
+    instance: Instance,
+    row_of: Indices,
+    deadline: float,
+    cost: Floats | None = None,
+    method: Mapping[str, object] = SIMPLEX,
 ) -> tuple[highspy.Highs, Floats]:
     """HiGHS once it has looked for a point, and each row's scale. `row_of` gives the slacks' rows."""
     slacks = row_of >= 0
@@ -121,12 +130,12 @@ def _solved(
     scales = 1 / np.where(largest > 0, largest, 1.0)
     limits = np.array([instance.b, instance.b])
     limits[:, row_of[slacks]] = instance.lower[slacks], instance.upper[slacks]
-    cost = np.zeros(own)
+    cost = np.zeros(own) if cost is None else cost
     columns = (np.append(numbers[:own], 0.0) for numbers in (cost, instance.lower, instance.upper))
 
     highs = highspy.Highs()
     seconds = max(deadline - time.monotonic(), 0.0)
-    for name, value in (OPTIONS | method | {"time_limit": seconds}).items():
+    for name, value in {**OPTIONS, **method, "time_limit": seconds}.items():
         highs.setOptionValue(name, value)
     kind = int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize)
     matrix = A.indptr, A.indices, A.data * scales.repeat(np.diff(A.indptr))

@@ -10,7 +10,7 @@ import torch
 
 import dslc
 from dslc.runtime import build
-from dslc.runtime.model.causes import conflict, simplex
+from dslc.runtime.model.causes import conflict, simplex, suspects
 
 
 def labelled(**constraints):
@@ -58,8 +58,10 @@ def holds(constraints, free):
     return problem.status == cp.OPTIMAL
 
 
+@pytest.mark.parametrize("first_try", [60.0, 0.0])
 @pytest.mark.parametrize("kind", ["linear", "integer", "conic"])
-def test_a_conflict_is_infeasible_and_minimal(kind):
+def test_a_conflict_is_infeasible_and_minimal(monkeypatch, kind, first_try):
+    monkeypatch.setattr(conflict, "FIRST_TRY", first_try)
     checked = 0
     for seed in range(12):
         layer, limits, members, free = seeded(seed, kind)
@@ -113,12 +115,31 @@ def test_a_conflict_finer_than_the_tolerance_of_highs_is_found():
 
 @pytest.mark.parametrize("first_try", [60.0, 0.0])
 def test_a_long_chain_needs_no_solve_for_each_member(monkeypatch, first_try):
-    monkeypatch.setattr(simplex, "FIRST_TRY", first_try)
+    monkeypatch.setattr(conflict, "FIRST_TRY", first_try)
     monkeypatch.delattr(conflict._Search, "by_deletion")
     x = cp.Variable(2000, name="x")
     found = compiled(0, first=x[0] == 0, step=cp.diff(x) <= 1, last=x[1500] >= 1501).diagnose()
     assert found.minimal and found.conflict == ["first", *(f"step[{i}]" for i in range(1500)), "last"]
     assert str(found).endswith("and 1,462 more")
+
+
+def test_the_certificate_narrows_a_large_model_to_the_rows_around_its_conflict(monkeypatch):
+    sizes = []
+
+    def simplex_on_few_rows(form, theta, deadline):
+        sizes.append(form.b.shape[0])
+        too_slow = simplex.Verdict(dslc.Status.NOT_CONVERGED)
+        return simplex.relaxed_verdict(form, theta, deadline + 60) if sizes[-1] < 200 else too_slow
+
+    monkeypatch.setattr(conflict, "FIRST_TRY", 0.0)
+    monkeypatch.setattr(conflict, "relaxed_verdict", simplex_on_few_rows)
+    monkeypatch.setattr(conflict, "presolved_verdict", lambda *_: simplex.Verdict(dslc.Status.NOT_CONVERGED))
+    monkeypatch.setattr(suspects, "COUNTS", (20,))
+    monkeypatch.delattr(conflict._Search, "by_deletion")
+    x = cp.Variable(2000, name="x", bounds=[0, 10])
+    found = compiled(cp.sum(x), step=cp.diff(x) <= 1, low=x[700] <= 1, high=x[703] >= 5).diagnose()
+    assert found.minimal and found.conflict == ["step[700]", "step[701]", "step[702]", "low", "high"]
+    assert sizes[0] > 2000
 
 
 def test_a_search_without_time_claims_nothing():
