@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from dslc.errors import Error, InputError, ModelError, NotOptimalWarning, SolveError
+from dslc.errors import DataWarning, Error, InputError, ModelError, NotOptimalWarning, SolveError
 from dslc.status import Status
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from dslc.runtime import Layer, Solution, load
 
 __all__ = [
+    "DataWarning",
     "Error",
     "InputError",
     "Layer",

@@ -45,3 +45,7 @@ class SolveError(Error):
 
 class NotOptimalWarning(RuntimeWarning):
     """A call returns the best point of an integer search that was stopped."""
+
+
+class DataWarning(UserWarning):
+    """A table was read, but may lack rows that were meant to count."""

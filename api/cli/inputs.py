@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dslc.cli.options import literal, split
-from dslc.data.context import current, reading
+from dslc.data.context import Context, current, reading
 from dslc.data.reading import is_path
 from dslc.errors import InputError
 from dslc.mistakes import did_you_mean
@@ -52,6 +52,12 @@ class Opened:
         saved = self.saved.options if self.saved else {}
         limits = {name: saved[name] for name in ("time_limit", "gap") if name in saved}
         return NumpyLayer(self.program, **limits | options)
+
+    def on_dates(self, instances: Instances) -> Opened:
+        """With the dates of the parameters' files as labels, where they took the place of the model's own."""
+        from dslc.program.names import relabelled
+
+        return replace(self, program=relabelled(self.program, instances.dates)) if instances.dates else self
 
 
 def open_model(source: str, defines: Sequence[str], files: Sequence[str]) -> Opened:
@@ -144,7 +150,7 @@ def _parameter_sources(assignments: Sequence[str], names: list[str]) -> Iterator
 
 
 def read_instances(opened: Opened, assignments: Sequence[str]) -> Instances:
-    """A saved layer also takes later dates than those that it was compiled with."""
+    """An axis of dates also takes the same times on other days."""
     from dslc.cli.instances import join
     from dslc.data.calls import target_of
     from dslc.data.values import read_given
@@ -155,24 +161,24 @@ def read_instances(opened: Opened, assignments: Sequence[str]) -> Instances:
         known = did_you_mean(name, names) or f"the model has {', '.join(names) or 'none'}"
         raise InputError(f"`{name}` is not a parameter; {known}")
     given = {}
-    with _accounted([*names, *opened.declared]):
+    with _accounted([*names, *opened.declared]) as context:
         for p in opened.program.parameters:
             source = sources.get(p.name, p.default)
             if source is None:
                 raise InputError(
                     f"no value is given for the parameter `{p.name}`; pass `--param {p.name}=FILE`"
                 )
-            one = read_given(source, target_of(p, later=opened.saved is not None))
+            one = read_given(source, target_of(p, later=True))
             given[p.name] = one if one.values.ndim > len(p.shape) else replace(one, values=one.values[None])
-    return join(given)
+    return replace(join(given), dates=dict(context.dates))
 
 
 @contextmanager
-def _accounted(names: Iterable[str] = ()) -> Iterator[None]:
+def _accounted(names: Iterable[str] = ()) -> Iterator[Context]:
     """Say how the block read each file, even if it then fails."""
-    with reading(names) as context:
+    with reading(names, reported=True) as context:
         try:
-            yield
+            yield context
         finally:
             for line in context.take_account():
                 click.echo(line, err=True)

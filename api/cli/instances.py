@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from dslc.data.domain import Domain, show
 from dslc.data.matching import Given, find
 from dslc.data.moments import is_moment
 from dslc.errors import InputError
-from dslc.program import Floats, Indices
+from dslc.program import Floats, Indices, Label
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Instances:
     values: list[Floats]
     count: int
     labels: tuple[str, ...] | None = None  # the date or row name of each, if a file gives them
+    dates: Mapping[Label, str] = field(default_factory=dict)  # those that took the place of the model's own
 
 
 def join(given: Mapping[str, Given]) -> Instances:

@@ -55,6 +55,7 @@ def solve(
         raise click.UsageError("--tidy needs -o FILE")
     opened = open_model(model, define, data)
     instances = read_instances(opened, param)
+    opened = opened.on_dates(instances)
 
     from dslc.cli import outputs, results
 

@@ -1,11 +1,13 @@
 """Tables of pandas in a call. Those that are more than an array with labels are read as files are."""
 
+from datetime import date
 from typing import Any
 
 from dslc.data.dataframes import is_series
 from dslc.data.domain import Column, axes_of
 from dslc.data.matching import Target
 from dslc.data.moments import is_moment
+from dslc.data.numerals import is_number
 from dslc.data.values import read_values
 from dslc.errors import InputError
 from dslc.mistakes import SourceError
@@ -13,7 +15,7 @@ from dslc.program import Parameter, Variable
 
 
 def needs_reading(item: Parameter | Variable, table: Any) -> bool:
-    """Whether it is in long form, or has dates along an axis of the item that are not its labels."""
+    """Whether it is in long form, has a column of labels, or has other dates than the item's axis."""
     if not item.shape or not table.size:
         return False
     labels = [set(axis or ()) for axis in item.labels or [None] * len(item.shape)]
@@ -22,6 +24,9 @@ def needs_reading(item: Parameter | Variable, table: Any) -> bool:
     last, known = list(table.axes[-1]), labels[-1]
     if is_series(table):
         return bool(table.index.nlevels > 1 and (set(last) != known or len(item.shape) > 1))
+    firsts = (table.iat[0, k] for k, dtype in enumerate(table.dtypes) if dtype.kind in "OM")
+    if any(isinstance(cell, str | date) and not is_number(cell) for cell in firsts):
+        return True
     if known:
         is_array = last == list(range(len(known))) or not set(map(str, known)).isdisjoint(map(str, last))
     else:

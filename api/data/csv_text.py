@@ -18,13 +18,16 @@ from dslc.mistakes import SourceError
 
 def parse_csv(text: str, origin: str) -> Sheet:
     lines = text.split("\n")
-    if comments := [k for k, line in enumerate(lines) if line.startswith(("# ", "```"))]:
-        current().note(origin, f"skipped a comment on {show_lines([k + 1 for k in comments], 'line')}")
+    comments = {k: line for k, line in enumerate(lines) if line.startswith(("# ", "```"))}
     for k in comments:
         lines[k] = ""
     declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE)
     separator = declared[1] if declared else _separator(lines)
     lines[0] = "" if declared else lines[0]
+    if comments:
+        like_a_row = any(any(map(is_number, line.split(separator)[1:])) for line in comments.values())
+        say = current().warn if like_a_row and separator != " " else current().note
+        say(origin, f"skipped a comment on {show_lines([k + 1 for k in comments], 'line')}")
     if separator == " ":
         lines = [" ".join(line.split()) for line in lines]
     cells = _split(lines, separator, origin)

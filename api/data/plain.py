@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from dslc.data.columns import Table, takes_other_dates
+from dslc.data.columns import Table
 from dslc.data.domain import Column
 from dslc.data.headings import SPANS, STEPS
 from dslc.data.matching import Given, Target
 from dslc.data.moments import is_moment
 from dslc.data.numerals import is_number
-from dslc.data.rows import gather, instance_columns
+from dslc.data.rows import by_order, gather, instance_columns
 from dslc.data.series import sort_keys
 from dslc.mistakes import SourceError, plural
 
@@ -60,7 +60,7 @@ def _by_heading(table: Table, target: Target, columns: list[int]) -> list[int]:
     if (
         target.labelled
         and len(target.axes) == 1
-        and not (takes_other_dates(target.axes[0], target) and all(map(is_moment, headings)))
+        and not by_order(headings, target.axes[0], target, table.body)
     ):
         target.require_headings(headings)
     order = sort_keys(headings, table.origin)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from dslc.data.columns import Table, takes_other_dates
+from dslc.data.context import current
 from dslc.data.domain import Column, Domain, show_row
 from dslc.data.matching import Given, Target, find
 from dslc.data.moments import DAY, from_serials, is_moment, moments
 from dslc.data.numbering import Numbering, numbered
-from dslc.data.series import Placed, left_out, place
+from dslc.data.series import Placed, left_out, place, within_period
 from dslc.data.sheet import Sheet, show_lines
 from dslc.limits import check_entries
 from dslc.mistakes import SourceError
@@ -46,7 +47,7 @@ def gather(
     if names:
         instances, labels = _instances(names, body.origin)
     for k, part in enumerate(target.parts):
-        if placed := _by_order(keys[k], part, target, body):
+        if placed := by_order(keys[k], part, target, body):
             keys[k] = part.columns[0][placed.positions]
             if placed.periods is not None and (len(placed.labels) > 1 or not labels):
                 instances, labels = _with_periods(instances, labels, placed.periods, placed.labels)
@@ -58,7 +59,7 @@ def gather(
         rows = instances == wrong.argmax()
         target.place(flat[rows], values[rows], labels[wrong.argmax()] if labels and count > 1 else "")
     if labels and (gap := left_out(labels)):
-        body.note(gap)
+        current().warn(body.origin, gap)
     if missing := (given == 0).sum():
         body.note(f"filled {missing:,} of `{target.name}` with {target.fill:g}")
     result = np.full(given.size, target.fill or 0, values.dtype)
@@ -66,7 +67,7 @@ def gather(
     return Given(result.reshape(count, *target.shape), labels)
 
 
-def _by_order(cells: Column, part: Domain, target: Target, body: Sheet) -> Placed | None:
+def by_order(cells: Column, part: Domain, target: Target, body: Sheet) -> Placed | None:
     """The positions of keys that are not labels of the axis, but only give an order."""
     if part.given and not (part in target.axes and takes_other_dates(part, target) and is_moment(cells[0])):
         return None
@@ -79,6 +80,10 @@ def _by_order(cells: Column, part: Domain, target: Target, body: Sheet) -> Place
     placed = place(cells, part, body.origin, target.batch)
     if part.given:
         body.note(f"`{target.name}` starts at {placed.labels[0]}, in place of {part.columns[0][0]}")
+        own = cells[np.unique(placed.positions, return_index=True)[1]]
+        dates = map(str, own) if len(placed.labels) == 1 else within_period(part.columns[0])
+        for label, date in zip(part.columns[0].tolist(), dates):
+            current().dates.setdefault(label, date)
     return placed
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -119,6 +119,17 @@ def _series(found: Moments, rows: Indices, axis: Domain, origin: str, many: bool
     return Placed(
         codes[rows] % size, codes[rows] // size, tuple(label.replace("T", " ") for label in labels.tolist())
     )
+
+
+def within_period(dates: Column) -> list[str]:
+    """Labels that hold in every period: `08:00`, or `day 2` and `day 2 08:00` where it is longer."""
+    found = min(readings(dates), key=lambda each: np.ptp(each.local))
+    days = (found.local // DAY - found.local.min() // DAY).astype(int) + 1
+    clock = replace(found, dated=False, offset=np.zeros(1))
+    return [
+        f"{f'day {day}' if days.max() > 1 or not found.timed else ''} {clock.show(seconds)}".strip()
+        for day, seconds in zip(days, found.local)
+    ]
 
 
 def left_out(labels: Sequence[str]) -> str:

@@ -1,12 +1,14 @@
 """The names of variables' and constraints' entries: `flow[3]`, or `flow[harbour, mill]` with labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from math import prod
+from typing import Any
 
 import numpy as np
 
-from dslc.program import Constraint, Indices, Label, Labels, Variable
+from dslc.program import Constraint, Indices, Label, Labels, Program, Variable
 
 
 def label_text(label: Label) -> str:
@@ -46,3 +48,16 @@ def names_at(items: Sequence[Variable | Constraint], entries: Indices) -> list[s
         indices = zip(*(axis.tolist() for axis in axes)) if axes else [()]
         names[own] = [entry_name(item.name, index, item.labels) for index in indices]
     return list(names)
+
+
+def relabelled(program: Program, new: Mapping[Label, str]) -> Program:
+    """With these labels replaced in every variable and constraint, also as parts of tuples."""
+
+    def replaced(part: Any) -> Any:
+        return tuple(map(replaced, part)) if isinstance(part, tuple) else new.get(part, part)
+
+    return replace(
+        program,
+        variables=tuple(replace(item, labels=replaced(item.labels)) for item in program.variables),
+        constraints=tuple(replace(item, labels=replaced(item.labels)) for item in program.constraints),
+    )

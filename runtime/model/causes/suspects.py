@@ -1,6 +1,6 @@
 """The rows of a large model that probably hold a conflict, by the interior-point method's certificate.
 
-That certificate gives every row a multiplier. But those of a conflict must outweigh the room that all the other
+That certificate gives every row a multiplier. But those of a conflict must outweigh the room that the other
 rows leave, so a small conflict stands far above them.
 """
 

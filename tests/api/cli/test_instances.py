@@ -41,3 +41,26 @@ def test_a_command_says_how_it_read_each_file(run):
         "read p.csv: skipped a comment on line 2; skipped the total on line 5; "
         '`P` from "firm", 2 members; `cost` from "cost" by "firm", 2 rows\n'
     )
+
+
+@pytest.mark.parametrize("model", ["slots.dsl", "slots.safetensors"])
+@pytest.mark.parametrize(
+    ("table", "labels"),
+    [
+        ("when,p\n2030-01-05 12:00,2\n2030-01-05 00:00,1", ["2030-01-05 00:00", "2030-01-05 12:00"]),
+        ("2030-01-05 12:00,2030-01-05 00:00\n2,1", ["2030-01-05 00:00", "2030-01-05 12:00"]),
+        (
+            "when,p\n2030-01-05 00:00,1\n2030-01-05 12:00,2\n2030-01-06 00:00,3\n2030-01-06 12:00,4",
+            ["00:00", "12:00"],
+        ),
+    ],
+)
+def test_results_for_later_days_do_not_carry_the_compiled_dates(run, solved, model, table, labels):
+    Path("slots.dsl").write_text(
+        'set S = {"2030-01-01 00:00", "2030-01-01 12:00"}\nparam p[S]\nvar x[S] >= p\nminimize sum(x)'
+    )
+    Path("later.csv").write_text(table)
+    run("compile slots.dsl -o slots.safetensors")
+    first = solved(f"{model} -p later.csv")[0]
+    assert first["labels"]["values"]["x"] == [labels]
+    assert first["values"]["x"] == pytest.approx([1, 2])

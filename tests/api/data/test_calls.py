@@ -1,5 +1,7 @@
 """A long table means in a call what it means when compiling."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,6 +30,7 @@ def test_long_tables(nearest):
         indexed,
         indexed.goal,
         indexed.goal.unstack(0),
+        indexed.goal.unstack(0).reset_index(),
     ):
         np.testing.assert_allclose(layer(table), [[1, 2], [3, 4]], atol=1e-6)
     with pytest.raises(dslc.InputError, match=r'no value for \("b", 2\)'):
@@ -50,3 +53,20 @@ def test_a_grid_is_put_in_order_of_time(nearest):
     layer = nearest('size T = 4\nset P = {"a", "b"}', "T, P")
     table = pd.DataFrame({"b": 10 * HOURS, "a": HOURS})
     np.testing.assert_allclose(layer(table), [[1, 10], [2, 20], [3, 30], [4, 40]], atol=1e-6)
+
+
+def test_a_day_that_is_missing_brings_a_warning(nearest):
+    days = pd.concat([HOURS, HOURS[:2].shift(2, "D")])
+    with pytest.warns(dslc.DataWarning, match="between the instances 2030-01-02 and 2030-01-04"):
+        assert len(nearest("size T = 2", "T")(days)) == 3
+
+
+def test_only_a_comment_that_could_be_a_row_brings_a_warning(file):
+    path = file("set P\nvar x[P] >= 0\nminimize sum(x)", "model.dsl")
+    data = {"P": file("# prices of 2030, in euros\nname,cost\n# 1 bolt,5\nnut,2\nnail,3")}
+    with pytest.warns(dslc.DataWarning, match="skipped a comment"):
+        dslc.compile(path, data=data, framework="numpy")
+    with warnings.catch_warnings(action="error", category=dslc.DataWarning):
+        dslc.compile(
+            path, data={"P": file("# prices of 2030, in euros\nname,cost\nnut,2")}, framework="numpy"
+        )

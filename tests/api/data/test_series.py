@@ -59,7 +59,7 @@ def test_the_day_numbers_of_a_spreadsheet_are_dates(file):
 
 def test_a_whole_day_that_is_missing_is_named(file):
     stamps = TIMES.append(TIMES[4:] + pd.Timedelta(days=2))
-    with reading() as context:
+    with reading(reported=True) as context:
         assert len(read_given(file(text(stamps)), DAY).values) == 3
     assert "a gap between the instances 2030-02-01 and 2030-02-03" in context.take_account()[0]
 
