@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import io
+import sys
 from typing import Any
 
 import click
@@ -19,6 +21,8 @@ class _Commands(click.Group):
         """Imports leave many objects that are never garbage. Searching them takes a third of a short run."""
         gc.set_threshold(YOUNG_OBJECTS)
         atexit.register(gc.freeze)
+        if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a label's letters
+            sys.stdout.reconfigure(errors="backslashreplace")
         return super().__call__(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -22,10 +22,8 @@ def read_wide(table: Table, target: Target) -> Given | None:
         return None
     found = target.locate_headings(table.headings) >= 0
     complete = found.sum() >= target.size
-    could_be_chance = not (found & ~numeric(table.headings)).any() and not (
-        target.labelled and found.sum() > 1
-    )
-    if could_be_chance and not complete:
+    by_chance = not (found & ~numeric(table.headings)).any()  # a row of numbers may hold a label or two
+    if not complete and by_chance and not (target.labelled and found.sum() > 1):
         return None
     columns = _with_strays(table, found, int(found.argmax()) if complete else 0)
     flat = target.require_headings(table.headings[columns])
@@ -80,7 +78,6 @@ def read_grid(table: Table, target: Target) -> Given | None:
     cells = replace(body, cells=body.cells[:, columns][rows, across][:, None], lines=body.lines[rows])
     keys = [key[rows] for key in keys]
     keys.insert(top, table.headings[columns][across])
-    given = gather(
-        cells, keys, [body.labels(k)[rows] for k in names], cells.numbers(target.text).ravel(), target
-    )
+    instances = [body.labels(k)[rows] for k in names]
+    given = gather(cells, keys, instances, cells.numbers(target.text).ravel(), target)
     return table.account(target, columns, used + names, given)

@@ -34,9 +34,9 @@ class Table:
     def of(sheet: Sheet, headed: bool) -> Table:
         if headed and len(sheet.cells) == 1:
             raise SourceError(f"{sheet.origin} has a header, but no rows")
-        return (
-            Table(sheet.cells[0], sheet[1:, :]) if headed else Table(np.full(sheet.width, "", object), sheet)
-        )
+        if headed:
+            return Table(sheet.cells[0], sheet[1:, :])
+        return Table(np.full(sheet.width, "", object), sheet)
 
     @property
     def headed(self) -> bool:
@@ -138,25 +138,21 @@ class Table:
             return None
         dates, fills = readings(distinct[:SAMPLE]), len(distinct) == axis.size
         leads_or_repeats = column == 0 or len(distinct) < len(self.body.cells)
-        if axis.name and alike(word, axis.name):
-            return 0
-        if dates and dates[0].timed:
-            return 1
-        if word in STEPS:
-            return 2
-        if dates and column not in self.values:
-            return 3
-        if fills and word in SPANS:
-            return 4
-        if fills and counts(distinct) and (leads_or_repeats or "0" in map(fold, distinct)):
-            return 5
-        return 6 if fills and leads_or_repeats and column not in self.values else None
+        signs = [
+            axis.name and alike(word, axis.name),
+            dates and dates[0].timed,
+            word in STEPS,
+            dates and column not in self.values,
+            fills and word in SPANS,
+            fills and counts(distinct) and (leads_or_repeats or "0" in map(fold, distinct)),
+            fills and leads_or_repeats and column not in self.values,
+        ]
+        return next((rank for rank, sign in enumerate(signs) if sign), None)
 
     def key_columns(self, free: Sequence[int], target: Target) -> list[int | None]:
         """For each part of the target's labels its column, or None."""
-        labelled = replace(
-            target, axes=tuple(axis for axis in target.axes if self._goes_by_label(free, axis, target))
-        )
+        by_label = tuple(axis for axis in target.axes if self._goes_by_label(free, axis, target))
+        labelled = replace(target, axes=by_label)
         found = list(self.label_columns(free, labelled)) if labelled.axes else []
         left, keys = [k for k in free if k not in found], list[int | None]()
         for axis in target.axes:

@@ -35,9 +35,8 @@ def parse_csv(text: str, origin: str) -> Sheet:
     if separator == ",":
         _check_unquoted_commas(sheet)
         return sheet
-    return replace(
-        sheet, mark=shown_mark(sheet.cells[1 : 10 * SAMPLE, :SAMPLE]) or (None if separator == ";" else ".")
-    )
+    mark = shown_mark(sheet.cells[1 : 10 * SAMPLE, :SAMPLE])
+    return replace(sheet, mark=mark or (None if separator == ";" else "."))
 
 
 def _check_unquoted_commas(sheet: Sheet) -> None:
@@ -67,9 +66,8 @@ def _split(lines: list[str], separator: str, origin: str) -> Column:
         raise SourceError(f"{origin} is not valid CSV: {error}", "check that its quotes are closed") from None
     limits.check_entries(max(widths) * len(widths), "cells")  # a row may span lines, inside quotes
     cells = np.full((len(widths), max(widths)), "", object)
-    cells[np.arange(max(widths)) < np.array(widths)[:, None]] = np.fromiter(
-        map(str.strip, flat), object, len(flat)
-    )
+    present = np.arange(max(widths)) < np.array(widths)[:, None]
+    cells[present] = np.fromiter(map(str.strip, flat), object, len(flat))
     return cells
 
 

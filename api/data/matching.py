@@ -132,10 +132,8 @@ class Target:
 
     def are_labels(self, cells: Column) -> Flags:
         """Which cells are a label of any part."""
-        return np.any(
-            [np.zeros(len(cells), bool), *(find(part, [cells]) >= 0 for part in self.parts if part.given)],
-            axis=0,
-        )
+        found = [find(part, [cells]) >= 0 for part in self.parts if part.given]
+        return np.any([np.zeros(len(cells), bool), *found], axis=0)
 
     def has_label(self, cell: Any) -> bool:
         return bool(self.are_labels(np.fromiter([cell], object))[0])

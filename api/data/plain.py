@@ -71,11 +71,8 @@ def _one_instance(table: Table, target: Target, columns: Sequence[int], values: 
     """A matrix or a column. Words or dates beside it say which row is which."""
     body, first = table.body, replace(target, axes=target.axes[:1], batch=False)
     beside = [k for k in range(body.width) if k not in columns and k not in table.values]
-    keys = (
-        [k for k in table.key_columns(beside, first) if k is not None]
-        if len(body.cells) == first.size
-        else []
-    )
+    found = table.key_columns(beside, first) if len(body.cells) == first.size else []
+    keys = [k for k in found if k is not None]
     if len(keys) == first.arity:
         labels = [body.labels(k) for k in keys]
         instance_columns(table, labels, (), first)

@@ -1,4 +1,4 @@
-"""The long layout: rows that each give one entry, sorted into instances."""
+"""Sorting rows that each give one entry into instances, for any layout."""
 
 from collections.abc import Sequence
 
@@ -120,7 +120,6 @@ def joined_with_dates(
     days = moments(table.body.labels(dated[0]), table.origin)
     if not days or days.timed or DAY % count:
         return hours, []
-    seconds = days.local + place(cells[:, column], Domain(count), table.origin, False).positions * (
-        DAY // count
-    )
+    positions = place(cells[:, column], Domain(count), table.origin, many=False).positions
+    seconds = days.local + positions * (DAY // count)
     return np.datetime_as_string(seconds.astype("datetime64[s]")).astype(object), dated[:1]

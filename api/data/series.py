@@ -67,9 +67,8 @@ def place(cells: Column, axis: Domain, origin: str, many: bool) -> Placed:
         before, after = (show(distinct.values[(codes == k).argmax()]) for k in (at, at + 1))
         raise SourceError(f"{origin} has a gap between {before} and {after}", "add the rows that are missing")
     if len(steps) != axis.size:
-        cause = (
-            f"{origin} runs through {plural(len(steps), 'step')} from {show(distinct.values[codes.argmin()])}"
-        )
+        first = show(distinct.values[codes.argmin()])
+        cause = f"{origin} runs through {plural(len(steps), 'step')} from {first}"
         raise SourceError(f"{cause}, but {axis.title} has {axis.size:,}", "give a row for each")
     return Placed(codes[distinct.codes])
 
@@ -82,43 +81,45 @@ def _gap(steps: Floats) -> int | None:
 
 
 def _series(found: Moments, rows: Indices, axis: Domain, origin: str, many: bool) -> Placed:
+    """Cut dated moments into periods that each fill the axis."""
     seconds, firsts, codes = np.unique(found.seconds, return_index=True, return_inverse=True)
     local, size = found.local[firsts], axis.size
     ticks = _ticks(seconds, local)
-    lengths = np.diff(ticks)
-    step = np.sort(lengths)[(len(lengths) - 1) // 2] if len(lengths) else 1
-    inside = np.arange(1, len(ticks)) % size != 0
-    if (uneven := inside & ((lengths > GAP * step) | (lengths * GAP < step))).any():
-        at = uneven.argmax()
-        before, after = found.show(seconds[at]), found.show(seconds[at + 1])
-        cause = (
-            f"{origin} has {'a gap' if lengths[at] > step else 'a shorter step'} between {before} and {after}"
-        )
-        if ticks is seconds and lengths[at] > step:
-            cause += f": {found.show(seconds[at] + step)} is missing"
-        raise SourceError(cause, "give a row for every step, or leave the dates out")
+    step = _even_step(found, seconds, ticks, size, origin)
     span = f"{plural(len(seconds), 'step')} from {found.show(seconds[0])} to {found.show(seconds[-1])}"
     if len(seconds) % size or (len(seconds) > size and not many):
         remedy = "give whole periods" if many else "give a row for each"
         raise SourceError(f"{origin} has {span}, but {axis.title} has {size:,}", remedy)
+
     starts = local[::size]
-    if (
-        size > 1
-        and ticks is seconds
-        and (shifted := (starts - starts[0]) % (DAY if step < DAY else step * size) != 0).any()
-    ):
+    shifted = (starts - starts[0]) % (DAY if step < DAY else step * size) != 0
+    if size > 1 and ticks is seconds and shifted.any():
         start = found.show(seconds[::size][shifted][0])
-        cause = f"{origin} has {span}, and a period of {size:,} would start at {start}"
-        raise SourceError(
-            cause, f"{axis.title} must cover whole days; or add a column that names the instance"
-        )
+        remedy = f"{axis.title} must cover whole days; or add a column that names the instance"
+        raise SourceError(f"{origin} has {span}, and a period of {size:,} would start at {start}", remedy)
     own = readings(axis.columns[0]) if axis.given else []
     if own and not any(np.array_equal(_pattern(each.local), _pattern(local[:size])) for each in own):
         raise SourceError(f"{origin} has {span}, which are not the times of {axis.title}", axis.advice(None))
+
     labels = np.datetime_as_string(starts.astype("datetime64[s]"), "m" if (starts % DAY).any() else "D")
-    return Placed(
-        codes[rows] % size, codes[rows] // size, tuple(label.replace("T", " ") for label in labels.tolist())
-    )
+    periods, positions = np.divmod(codes[rows], size)
+    return Placed(positions, periods, tuple(label.replace("T", " ") for label in labels.tolist()))
+
+
+def _even_step(found: Moments, seconds: Floats, ticks: Floats, size: int, origin: str) -> float:
+    """The usual step between the ticks. Any other step within a period of this size is an error."""
+    lengths = np.diff(ticks)
+    step = np.sort(lengths)[(len(lengths) - 1) // 2] if len(lengths) else 1.0
+    inside = np.arange(1, len(ticks)) % size != 0
+    uneven = inside & ((lengths > GAP * step) | (lengths * GAP < step))
+    if not uneven.any():
+        return step
+    at = uneven.argmax()
+    fault = "a gap" if lengths[at] > step else "a shorter step"
+    cause = f"{origin} has {fault} between {found.show(seconds[at])} and {found.show(seconds[at + 1])}"
+    if ticks is seconds and lengths[at] > step:
+        cause += f": {found.show(seconds[at] + step)} is missing"
+    raise SourceError(cause, "give a row for every step, or leave the dates out")
 
 
 def within_period(dates: Column) -> list[str]:

@@ -92,9 +92,7 @@ def _labels(sheet: Sheet, superset: Target) -> Column:
         below_title = any(_is_heading(sheet.cells[1, 0], word) for word in (name, *HEADINGS))
         sheet = sheet.skip([0] * below_title, "a title")
     top = sheet.cells[0]
-    headings = (
-        [k for k, cell in enumerate(top) if _is_heading(cell, name)] if sheet.headed is not False else []
-    )
+    headings = [k for k, cell in enumerate(top) if sheet.headed is not False and _is_heading(cell, name)]
     if len(sheet.cells) == 1 and not (sheet.headed or headings or any(map(is_declared, top))):
         sheet.note(f"`{name}` from its one row, {plural(sheet.width, 'member')}")
         return typed(top)

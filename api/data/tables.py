@@ -60,9 +60,8 @@ def _is_headed(sheet: Sheet, target: Target) -> bool:
         return False
     if not numeric(top[values]).any():  # dates or times
         return bool(values.sum() > 1 or labels.any()) and not any(map(is_moment, sheet.cells[1][values]))
-    return bool(numeric(top[values]).all()) and _numbers_are_headings(
-        sheet, target, top[values], not values[0]
-    )
+    numbers = top[values]
+    return bool(numeric(numbers).all()) and _numbers_are_headings(sheet, target, numbers, not values[0])
 
 
 def _numbers_are_headings(sheet: Sheet, target: Target, numbers: Column, after_word: bool) -> bool:
@@ -82,11 +81,8 @@ def _numbers_are_headings(sheet: Sheet, target: Target, numbers: Column, after_w
 
 def _setting(sheet: Sheet, target: Target) -> Given | None:
     """The row `name,value` of a table of settings."""
-    rows = [
-        k
-        for k, cell in enumerate(sheet.cells[:, 0])
-        if isinstance(cell, str) and cell.casefold() == target.name.casefold()
-    ]
+    name = target.name.casefold()
+    rows = [k for k, cell in enumerate(sheet.cells[:, 0]) if str(cell).casefold() == name]
     if not rows or sheet.width == 1 or (rows[0] == 0 and sheet.has_header):
         return None
     sheet.note(f"`{target.name}` from {sheet.unit} {sheet.lines[rows[0]]}")

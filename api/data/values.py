@@ -52,9 +52,7 @@ def open_source(source: Any, target: Target) -> Any:
         return loaded.sheet_for(target.name)
     if not isinstance(loaded, Mapping):
         return loaded
-    named = [key for key in loaded if key == target.name] or [
-        k for k in loaded if fold(k) == fold(target.name)
-    ]
+    named = [target.name] if target.name in loaded else [k for k in loaded if fold(k) == fold(target.name)]
     if named and not (target.labelled and are_cells(loaded.values()) and len(loaded) > 1):
         with suppress(SourceError, ValueError, TypeError):  # the names may be the columns of a long table
             if len(loaded) > target.arity > 0:
@@ -95,13 +93,8 @@ def _as_sheet(source: Any, target: Target, origin: str) -> Sheet | None:
         return None
     if is_series(source) and len(source) and (source.index.nlevels > 1 or is_moment(source.index[0])):
         return sheet_of(source.to_frame(target.name), origin)
-    if (
-        isinstance(source, Mapping)
-        and target.arity == 1
-        and source
-        and are_cells(source.values())
-        and is_moment(next(iter(source)))
-    ):
+    by_one_label = isinstance(source, Mapping) and target.arity == 1 and are_cells(source.values())
+    if by_one_label and is_moment(next(iter(source), "")):
         return Sheet.of_columns({"": list(source), target.name: list(source.values())}, origin)
     if not (isinstance(source, list | tuple) and source):
         return None
@@ -111,9 +104,8 @@ def _as_sheet(source: Any, target: Target, origin: str) -> Sheet | None:
         if are_cells(values) and (not inner.axes or (inner.locate_headings(keys) < 0).any()):
             return _table_of(source, origin)
     elif target.labelled and _is_long(source, target):
-        return Sheet.of(
-            np.fromiter(chain.from_iterable(source), object).reshape(len(source), -1), None, origin
-        )
+        cells = np.fromiter(chain.from_iterable(source), object)
+        return Sheet.of(cells.reshape(len(source), -1), None, origin)
     return None
 
 

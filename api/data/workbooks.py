@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from dslc import limits
-from dslc.data.dataframes import cells_of
 from dslc.data.headings import alike
 from dslc.data.margins import without_margins
 from dslc.data.reading import check_bytes
@@ -38,7 +37,7 @@ class Workbook:
         sheets = {}
         for name, frame in frames.items():
             limits.check_entries(frame.size, "cells")
-            cells = np.array(np.frompyfunc(_cell, 1, 1)(cells_of(frame)), object)
+            cells = np.array(np.frompyfunc(_cell, 1, 1)(frame.to_numpy(object)), object)
             if (cells != "").any():
                 origin = f"{path}:{name}" if len(frames) > 1 else str(path)
                 sheets[name] = Sheet(cells, np.arange(1, len(cells) + 1), origin, mark=None)
@@ -67,13 +66,7 @@ class Workbook:
 
 
 def _cell(value: object) -> object:
-    """A number, or else text as a CSV file has it. A cell with an error, such as #N/A, is empty."""
+    """A number, or else text as a CSV file has it. pandas gives NaN for any error, such as #DIV/0!."""
     if isinstance(value, int | float):
-        return value
-    return (
-        ""
-        if value is None
-        else str(value).strip()
-        if isinstance(value, str)
-        else str(value).removesuffix(" 00:00:00")
-    )
+        return value if value == value else "#ERROR!"
+    return value.strip() if isinstance(value, str) else str(value).removesuffix(" 00:00:00")

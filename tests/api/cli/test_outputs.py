@@ -1,6 +1,8 @@
 """`dslc solve` names causes, labels and instances."""
 
 import csv
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -70,3 +72,9 @@ def test_a_table_too_long_for_a_sheet_leaves_the_old_file(run, monkeypatch):
 def test_instances_count_on_from_one_batch_to_the_next(run):
     run(f"solve m.dsl -p 'need={[[1, 2]] * 20}' --tidy -o out.csv")
     assert [row[0] for row in rows_of("out.csv")[1::5]] == list(map(str, range(20)))
+
+
+def test_a_label_that_the_terminal_cannot_encode_is_escaped(monkeypatch):
+    Path("m.dsl").write_text('set P = {"Caf\u00e9"}\nvar x[P] >= 1\nminimize sum(x)', "utf-8")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert b"x[Caf\\xe9]" in subprocess.check_output([sys.executable, "-m", "dslc", "solve", "m.dsl"])

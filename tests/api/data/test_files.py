@@ -1,12 +1,14 @@
 """Encodings, workbooks and Parquet files give what the same table gives as UTF-8 CSV."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
 from dslc import ModelError
 from dslc.data.sets import read_set
 from dslc.data.values import read_values
-from tests.api.data.targets import BY_FOOD, BY_POSITION, LABELS, ONE, TWO
+from tests.api.data.targets import BY_BOTH, BY_FOOD, BY_POSITION, LABELS, ONE, TWO
 
 TABLE = pd.DataFrame({"food": LABELS, "cost": ONE})[::-1]
 
@@ -43,7 +45,7 @@ def test_a_workbook_gives_the_sheet_that_has_the_declaration(workbook):
 
 
 def test_an_error_in_a_workbook_names_its_row(workbook):
-    with pytest.raises(ModelError, match=r"row 5 of .* has no value"):
+    with pytest.raises(ModelError, match=r"row 5 of .* not a number"):
         read_values(workbook(Shop=TABLE.assign(cost=[1, "#DIV/0!", 3])), BY_FOOD)
 
 
@@ -53,3 +55,11 @@ def test_dates_keep_their_meaning_in_typed_files(workbook, tmp_path):
     for path in (parquet, workbook(Prices=table[::-1])):
         assert read_values(path, BY_POSITION).tolist() == TWO
     assert read_set(workbook(Days=table[::3]), "S", ()).labels == ("2030-01-31", "2030-02-01")
+
+
+def test_an_error_in_a_cell_is_not_filled_as_an_empty_cell_is(workbook):
+    target = replace(BY_BOTH, fill=0.0)
+    grid = pd.DataFrame({"shop": ["north", "south"], "bread": [1, None], "milk": [2, 4]})
+    assert read_values(workbook(Costs=grid), target).tolist() == [[1, 2, 0], [0, 4, 0]]
+    with pytest.raises(ModelError, match="#ERROR!"):
+        read_values(workbook(Costs=grid.assign(bread=[1, "#DIV/0!"])), target)
