@@ -2,5 +2,6 @@
 
 A file becomes a `Sheet` of cells (`files`, `csv_text`, `workbooks`) and loses its `margins`. `tables` finds
 its header, and tries each layout: `long`, `across` and `plain`. Those pick `columns`, and `rows` puts each
-value at its entry, by label (`matching`) or by time (`series`). The ways in are `sets`, `values` and `calls`.
+value at its entry, by label (`matching`) or by time (`series`, `ordering`). The ways in are `sets`,
+`values` and `calls`.
 """

@@ -13,6 +13,7 @@ from dslc.data.sheet import SAMPLE, Sheet, are_values
 from dslc.mistakes import SourceError
 
 TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
+MAYBE_TOTAL = re.compile(r"(?:grand )?totals?\b.*|.* totals?:?", re.IGNORECASE)  # as `Total cost`
 SENTENCE = re.compile(r"\*.*|.*: .*|.* .*\.|(?:\S+ ){3,}\S+", re.DOTALL)
 BRACKETED = re.compile(r"[(\[].*[)\]]|-?")
 
@@ -92,15 +93,19 @@ def _has_units(sheet: Sheet) -> bool:
 def without_total(body: Sheet, is_label: Callable[[str], bool]) -> Sheet:
     """Drop a first or last row that is called a total, unless the model has a label of that name."""
     for row in (len(body.cells) - 1, 0) if len(body.cells) > 1 else ():
-        words = [cell for cell in body.cells[row] if isinstance(cell, str) and TOTAL.fullmatch(cell)]
+        words = [cell for cell in body.cells[row] if isinstance(cell, str) and _may_be_total(cell)]
         if not words or is_label(words[0]) or not numeric(body.cells[row]).any():
             continue
         if any(_adds_up(body[:, [k]], row) for k in np.flatnonzero(numeric(body.cells[row]))):
             return body.skip([row], "the total")
-        if row and not (body.cells[:-1] == words[0]).any():
+        if row and TOTAL.fullmatch(words[0]) and not (body.cells[:-1] == words[0]).any():
             cause = f"{body.place(row)} is called {show(words[0])}, but is not the sum of the rows above"
             raise SourceError(cause, "delete it, or if that is a label, move it up a row")
     return body
+
+
+def _may_be_total(cell: str) -> bool:
+    return bool(TOTAL.fullmatch(cell) or MAYBE_TOTAL.fullmatch(cell))
 
 
 def _adds_up(column: Sheet, row: int) -> bool:

@@ -11,8 +11,8 @@ from dslc.data.headings import SPANS, STEPS
 from dslc.data.matching import Given, Target
 from dslc.data.moments import is_moment
 from dslc.data.numerals import is_number
+from dslc.data.ordering import sort_keys
 from dslc.data.rows import by_order, gather, instance_columns
-from dslc.data.series import sort_keys
 from dslc.mistakes import SourceError, plural
 
 

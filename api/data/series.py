@@ -7,17 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dslc.data.domain import Column, Domain, show
-from dslc.data.matching import fold
 from dslc.data.moments import DAY, Moments, is_moment, moments, readings
 from dslc.data.numbering import numbered
-from dslc.data.numerals import numeric, to_numbers
+from dslc.data.ordering import sort_keys
 from dslc.data.sheet import SAMPLE
 from dslc.mistakes import SourceError, plural
 from dslc.program import Floats, Indices
 
 GAP = 1.5  # times the usual step, which leaves room for stamps that were rounded
 YEAR = re.compile(r"\b(?:19|20)\d\d\b")
-NUMBERED = re.compile(r"(\D*)(\d{1,9})(\D*)")
 
 
 @dataclass(frozen=True)
@@ -27,26 +25,6 @@ class Placed:
     positions: Indices
     periods: Indices | None = None
     labels: tuple[str, ...] = ()  # of the periods
-
-
-def sort_keys(cells: Column, origin: str) -> Floats | None:
-    """What orders distinct cells that are all times, all numbers, or all like `h1`."""
-    if found := moments(cells, origin):
-        return found.seconds if found.dated else _past_midnight(found.seconds)
-    if numeric(cells[:SAMPLE]).all():
-        return to_numbers(cells, lambda _: f"a label in {origin}")
-    matches = [match for cell in cells if (match := NUMBERED.fullmatch(fold(cell)))]
-    if len(matches) == len(cells) and len({match.group(1, 3) for match in matches}) == 1:
-        return np.array([float(match[2]) for match in matches])
-    return None
-
-
-def _past_midnight(clocks: Floats) -> Floats:
-    """Times that run on evenly, as 23:00, 00:00, 01:00 do, stay in that order."""
-    steps = np.diff(clocks) % DAY
-    if len(steps) > 1 and (steps == steps[0]).all() and 0 < steps[0] < DAY / 2:
-        return clocks[0] + steps[0] * np.arange(len(clocks))
-    return clocks
 
 
 def place(cells: Column, axis: Domain, origin: str, many: bool) -> Placed:

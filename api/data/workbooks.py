@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 import zipfile
 from dataclasses import dataclass
@@ -67,6 +68,8 @@ class Workbook:
 
 def _cell(value: object) -> object:
     """A number, or else text as a CSV file has it. pandas gives NaN for any error, such as #DIV/0!."""
+    if isinstance(value, float) and math.isnan(value):
+        return "#ERROR!"
     if isinstance(value, int | float):
-        return value if value == value else "#ERROR!"
+        return value
     return value.strip() if isinstance(value, str) else str(value).removesuffix(" 00:00:00")

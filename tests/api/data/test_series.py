@@ -47,6 +47,26 @@ def test_calendar_steps_are_no_gaps(file, step):
     assert read_given(file(text(stamps, "%Y-%m-%d")), DAY).values.tolist() == EXPECTED
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "Apr|March|Feb|Jan",
+        "Thu|Wed|Tue|Mon",
+        "Q1 2031|Q4 2030|2030Q3|2030-Q2",
+        "2031-W02|2031-W01|2030-W52|2030-W51",
+    ],
+)
+def test_named_steps_that_come_newest_first_are_turned(file, steps):
+    rows = [f"{step},{3 - k}" for k, step in enumerate(steps.split("|"))]
+    assert read_given(file("\n".join(["when,cost", *rows])), DAY).values.tolist() == EXPECTED[0]
+
+
+def test_months_may_run_into_the_next_year_but_not_skip_one(file):
+    assert read_given(file("when,cost\nNov,0\nDec,1\nJan,2\nFeb,3"), DAY).values.tolist() == EXPECTED[0]
+    with pytest.raises(ModelError, match='gap between "Dec" and "Feb"'):
+        read_given(file("when,cost\nNov,0\nDec,1\nFeb,2\nMar,3"), DAY)
+
+
 def test_a_change_of_the_clocks_is_no_gap_where_the_offset_is_written(file):
     stamps = pd.date_range("2030-10-27 01:00", periods=4, freq="h", tz="Europe/Berlin")
     assert read_given(file(text(stamps, "%Y-%m-%d %H:%M%z")), DAY).values.tolist() == EXPECTED[0]

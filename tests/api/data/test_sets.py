@@ -66,3 +66,9 @@ def test_sets_from_objects(source, expected):
 def test_refused_sets(source, factors, message):
     with pytest.raises(ModelError, match=message):
         read_set(source, "S", factors)
+
+
+@pytest.mark.parametrize(("value", "last"), [(60, "c"), (45, "Total Energies")])
+def test_a_longer_name_with_the_word_total_is_a_total_only_if_it_adds_up(file, value, last):
+    path = file(f"firm,cost\na,10\nb,20\nc,30\nTotal Energies,{value}")
+    assert read_set(path, "Firms", ()).labels[-1] == last
