@@ -2,10 +2,11 @@
 
     python -m benchmarks.conflicts [--rows 100000] [--only roster chain]
 
-Times are process CPU times. That of `diagnose` includes the solve which finds the instance infeasible.
+Times are process CPU times of one run. That of `diagnose` includes the solve which finds the instance infeasible.
 """
 
 import argparse
+import time
 from collections.abc import Callable
 
 import cvxpy as cp
@@ -13,7 +14,7 @@ import numpy as np
 
 import dslc
 from benchmarks.language import grid, vectorised
-from benchmarks.timing import cpu_seconds, show
+from benchmarks.timing import show
 
 
 def roster(_: int) -> cp.Problem:
@@ -88,10 +89,14 @@ MODELS: dict[str, Callable[[int], cp.Problem]] = {
 
 def measure(name: str, rows: int) -> list[object]:
     layer = dslc.compile(MODELS[name](rows), framework="numpy")
+    started = time.process_time()
+    layer.solve()
+    solved = time.process_time()
     found = layer.diagnose()
+    diagnosed = time.process_time()
     size = f"{layer.program.form.b.shape[0]:,}"
     members = f"{len(found.conflict):,}{'' if found.minimal else ', not proved minimal'}"
-    return [name, size, members, cpu_seconds(layer.solve), cpu_seconds(layer.diagnose)]
+    return [name, size, members, solved - started, diagnosed - solved]
 
 
 def main() -> None:
@@ -99,6 +104,8 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS))
     arguments = parser.parse_args()
+    for name in arguments.only:  # this loads the kernels and HiGHS
+        measure(name, 1000)
     rows = [measure(name, arguments.rows) for name in arguments.only]
     show("Conflicts", ["model", "rows", "names in the conflict", "solve, s", "diagnose, s"], rows)
 

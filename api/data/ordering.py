@@ -38,7 +38,7 @@ def sort_keys(cells: Column, origin: str) -> Floats | None:
 
 
 def _round_the_cycle(keys: Floats, cycle: int) -> Floats:
-    """Keys that run on for less than a cycle, as 23:00, 00:00, 01:00 or Dec, Jan, Feb do, stay in that order."""
+    """Keys that run on within one cycle, as 23:00, 00:00, 01:00 or Dec, Jan, Feb do, keep their order."""
     steps = np.diff(keys) % cycle
     runs_on = (steps < cycle / 2).all() and steps.sum() < cycle
     return keys[0] + np.append(0, steps.cumsum()) if runs_on else keys
