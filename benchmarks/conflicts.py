@@ -2,7 +2,7 @@
 
     python -m benchmarks.conflicts [--rows 100000] [--only roster chain]
 
-Times are process CPU times of one run. That of `diagnose` includes the solve which finds the instance infeasible.
+Times are process CPU times of one run. That of `diagnose` includes a solve.
 """
 
 import argparse
