@@ -10,7 +10,14 @@ import torch
 
 import dslc
 from dslc.runtime import build
+from dslc.runtime.model import diagnosis
 from dslc.runtime.model.causes import conflict, simplex, suspects
+
+
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """With an empty cache, a search spends its first minutes compiling kernels."""
+    monkeypatch.setattr(diagnosis, "SECONDS", 1200.0)
 
 
 def labelled(**constraints):
