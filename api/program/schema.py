@@ -40,20 +40,21 @@ class Layout:
         self.attributes = {name: name for name in fields.split()} | renamed
 
 
-VERSION = 3
+VERSION = 2
 
 LAYOUTS = {
     "Saved": Layout(Saved, "program target options training weights"),
     "Program": Layout(
         program.Program,
         "name parameters variables constraints outputs bare maximise "
-        "graph inputs objective conditions form primal dual geometric",
+        "graph inputs objective conditions form primal dual geometric stated",
     ),
     "Parameter": Layout(
         program.Parameter, "name shape labels default lower upper integer structure constrains fill"
     ),
     "Variable": Layout(program.Variable, "name shape labels"),
-    "Constraint": Layout(program.Constraint, "name shape equality labels conic"),
+    "Constraint": Layout(program.Constraint, "name shape equality labels conic slack"),
+    "Stated": Layout(program.Stated, "form primal owners functions bound_duals"),
     "Node": Layout(program.Node, "operation shape arguments options data"),
     "Condition": Layout(program.Condition, "node requirement text"),
     "Form": Layout(program.Form, "offset c Q terms A b bounds integer slacks cones"),
@@ -64,21 +65,20 @@ LAYOUTS = {
 }
 
 
-def _add_cones(saved: Record) -> None:
+def _to_version_2(saved: Record) -> None:
     record = saved["program"]
     record["geometric"] = False
+    record["stated"] = None
     record["form"]["cones"] = Record("Cones", **asdict(program.NO_CONES))
     for constraint in record["constraints"]:
         constraint["conic"] = False
-
-
-def _add_fills(saved: Record) -> None:
-    for parameter in saved["program"]["parameters"]:
+        constraint["slack"] = None
+    for parameter in record["parameters"]:
         parameter["fill"] = None
 
 
 # For each earlier version, the function that changes its "Saved" record, in place, into the next version's.
-MIGRATIONS: dict[int, Callable[[Record], None]] = {1: _add_cones, 2: _add_fills}
+MIGRATIONS: dict[int, Callable[[Record], None]] = {1: _to_version_2}
 
 
 def migrate(saved: Record, version: int) -> None:

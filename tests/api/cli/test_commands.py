@@ -167,6 +167,7 @@ def test_an_instance_without_an_optimum_gives_status_3(run, solved):
     line = "m.dsl -p low=0,2,0 -p c=1,1,-1"
     results = solved(line, status=3)
     assert [result["status"] for result in results] == ["optimal", "infeasible", "unbounded"]
+    assert len(results[1].pop("conflict")) == 2 and results[2]["ray"] == ["y"]
     assert results[1] == {"status": "infeasible", "objective": None, "values": None, "duals": None}
     assert "1 infeasible" in run(f"solve {line}", status=3).stdout
 
