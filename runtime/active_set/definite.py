@@ -27,8 +27,7 @@ def screen(matrices: Floats, sign: float, share: float) -> tuple[bool, bool]:
     flat = np.ascontiguousarray(matrices, float).reshape(-1, n * n)
     verdicts = np.empty((len(flat), 2))
     _runner(n).run(_screen, len(flat), n * n * (2 + n // 16), sign, share, flat, verdicts)
-    symmetric, definite = verdicts.all(0).tolist()
-    return symmetric, definite
+    return bool(verdicts[:, 0].all()), bool(verdicts[:, 1].all())
 
 
 @lru_cache(maxsize=8)

@@ -107,16 +107,23 @@ def make_work(plan: Plan, width: int) -> Work:
     """`width` is 1: the lanes hold rows here, and not instances."""
     n, count, terms = plan.columns, plan.constraints, len(plan.squared)
     rows, most = padded(count), min(n, count) + 1
-    data, found = (
-        vector(length, 1) for length in (n * (plan.top + rows + 1) + count + 2 * terms, rows + n + count)
-    )
-    inputs, outputs = split(data, n * (plan.top + rows), n, count, terms), split(found, rows, n)
+    data, found = vector(n * (plan.top + rows + 1) + count + 2 * terms, 1), vector(rows + n + count, 1)
+    _, stack, g, limits, weights, shifts = split(data, n * (plan.top + rows), n, count, terms)
+    _, values, x, multipliers = split(found, rows, n)
     return Work(
-        index([0]),
-        *inputs,
-        inputs[1].reshape(-1, WIDTH),
-        *outputs,
-        outputs[1].reshape(-1, WIDTH),
+        stop=index([0]),
+        data=data,
+        stack=stack,
+        g=g,
+        limits=limits,
+        weights=weights,
+        shifts=shifts,
+        slabs=stack.reshape(-1, WIDTH),
+        found=found,
+        values=values,
+        x=x,
+        multipliers=multipliers,
+        value_slabs=values.reshape(-1, WIDTH),
         row=np.zeros(n),
         diagonal=np.zeros(n),
         v=np.zeros(n),
