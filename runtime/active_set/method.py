@@ -13,7 +13,9 @@ from dslc.runtime.simd.memory import Numbers, Table, rows
 from dslc.runtime.simd.vectors import apply, copy, fill
 
 FIRM = 1e-6  # a pivot below this share of its diagonal entry leaves the instance to the interior-point method
-VIOLATED = 1e-14  # by this share of |v|, which is beyond rounding
+# A constraint within this share of |v| of holding with equality, but not active, makes the multipliers a tie.
+# The interior-point method shares them out evenly, and so their gradients.
+TIED = 1e-11
 DEPENDENT = 1e-9  # a normal is, if the active ones leave less than this share of its square
 PATIENCE = 6  # additions for each constraint that can be active at once
 FAILED = -1
@@ -39,12 +41,15 @@ def propose(p: Plan, w: Work, first: int, last: int, thetas: Table, points: Tabl
 def _solve(p: Plan, w: Work) -> int:
     fill(w.multipliers, 0.0)
     measure_normals(p, w)
-    count = 0
+    count, first = 0, product(w.v, 0, w.v, 0, p.columns)
     for additions in range(PATIENCE * len(w.active)):
-        chosen = additions if additions < p.equalities else _most_violated(p, w)
-        if chosen < 0:
-            recover(p, w)
-            return additions
+        chosen = additions
+        if additions >= p.equalities:
+            chosen, distance = _most_violated(p, w)
+            rounding = TIED * math.sqrt(first + product(w.v, 0, w.v, 0, p.columns))
+            if not distance > rounding:
+                recover(p, w)
+                return additions if distance < -rounding else FAILED
         count = _add(p, w, count, chosen)
         if count == FAILED or w.stop[0]:
             break
@@ -52,14 +57,15 @@ def _solve(p: Plan, w: Work) -> int:
 
 
 @kernel
-def _most_violated(p: Plan, w: Work) -> int:
+def _most_violated(p: Plan, w: Work) -> tuple[int, float]:
+    """Of the constraints that have no multiplier, with how far outside it v is."""
     evaluate(p, w)
-    chosen, worst = -1, VIOLATED * math.sqrt(product(w.v, 0, w.v, 0, p.columns))
+    chosen, worst = -1, -math.inf
     for k in range(p.equalities, p.constraints):
         distance = (w.limits[k] - w.values[k]) * w.lengths[k]
         if distance > worst and w.multipliers[k] == 0.0:
             chosen, worst = k, distance
-    return chosen
+    return chosen, worst
 
 
 @kernel

@@ -100,6 +100,15 @@ def test_repeated_rows_rows_of_zeros_and_infinite_limits():
     )
 
 
+def test_equal_rows_share_their_multiplier():
+    (problem, parameters, x), values = model(8, 8), draw(8, 8)
+    G, h = values[2:4]
+    G[:, 1], h[:, 1] = G[:, 0], h[:, 0]
+    duals = dslc.compile(problem, parameters, x, framework="numpy").solve(*values).duals[0]
+    assert duals[:, 0].max() > 0.1
+    np.testing.assert_allclose(duals[:, 0], duals[:, 1], atol=1e-6)
+
+
 @pytest.mark.parametrize("n", [1, 7, 8, 30])
 def test_screening_agrees_with_the_eigenvalues(n):
     matrices = draw(n, 1)[0]
