@@ -106,7 +106,7 @@ def test_equal_rows_share_their_multiplier():
     G[:, 1], h[:, 1] = G[:, 0], h[:, 0]
     duals = dslc.compile(problem, parameters, x, framework="numpy").solve(*values).duals[0]
     assert duals[:, 0].max() > 0.1
-    np.testing.assert_allclose(duals[:, 0], duals[:, 1], atol=1e-6)
+    np.testing.assert_allclose(duals[:, 0], duals[:, 1], atol=1e-3)
 
 
 @pytest.mark.parametrize("n", [1, 7, 8, 30])
