@@ -64,18 +64,15 @@ def scale(cone: Place, low_rank: bool, point: Point, scaling: Scaling, G: Vector
     _write(s, point.s, at)
     _write(z, point.z, at)
 
-    # G is turned back from both sides.
+    # G is turned back from both sides, with the very numbers that turn a vector.
+    a, b = UNIT * stretch, UNIT * shrink
     if low_rank:
-        _write((G[e] * (stretch * stretch), G[e] * (shrink * shrink)), G, e)
+        _write((2.0 * G[e] * (a * a), 2.0 * G[e] * (b * b)), G, e)
         for start in (e + cone.size, e + 2 * cone.size):
             _turn_back(stretch, shrink, G, start, start + 1)
         return eccentricity
-    middle = 0.5 * (G[e] + G[e + 2])
-    G[e], G[e + 1], G[e + 2] = (
-        (middle + G[e + 1]) * (stretch * stretch),
-        0.5 * (G[e] - G[e + 2]),
-        (middle - G[e + 1]) * (shrink * shrink),
-    )
+    total, difference, off = G[e] + G[e + 2], G[e] - G[e + 2], 2.0 * G[e + 1]
+    G[e], G[e + 1], G[e + 2] = (total + off) * (a * a), difference * (a * b), (total - off) * (b * b)
     for j in range(2, cone.size):
         start = e + j * (j + 1) // 2
         _turn_back(stretch, shrink, G, start, start + 1)

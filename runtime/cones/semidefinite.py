@@ -14,9 +14,14 @@ from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger, nowhere, some, where
 from dslc.runtime.simd.memory import Vector, real
 
-ROOT_HALF = math.sqrt(0.5)
 ORTHOGONAL = 1e-8  # the cosine of two columns below which they are not rotated
 MAX_SWEEPS = 30
+
+
+@inline
+def _root_half(like: Vector) -> Real:
+    """In the vector's own precision, or G's entries and its factors would disagree in extended precision."""
+    return math.sqrt(real(like, 0.5))
 
 
 @inline
@@ -33,10 +38,11 @@ def memory_needed(size: int) -> tuple[int, int]:
 @kernel
 def _unpack(n: int, dv: Vector, weight: Real, v: Vector, at: int, M: Vector, m: int) -> None:
     """M = dv + weight * v."""
+    root_half = _root_half(v)
     for j in range(n):
         for i in range(j + 1):
             entry = dv[at] + weight * v[at]
-            M[m + n * j + i] = M[m + n * i + j] = entry if i == j else ROOT_HALF * entry
+            M[m + n * j + i] = M[m + n * i + j] = entry if i == j else root_half * entry
             at += 1
 
 
@@ -151,16 +157,17 @@ def scale(cone: Place, point: Point, scaling: Scaling, G: Vector) -> Real:
 
 @kernel
 def _write_block(n: int, P: Vector, G: Vector, e: int) -> None:
+    root_half = _root_half(G)
     for l in range(n):  # noqa: E741
         for k in range(l + 1):
-            outer = ROOT_HALF if k == l else 1.0
+            outer = root_half if k == l else 1.0
             for j in range(l + 1):
                 a, b = outer * P[n * l + j], outer * P[n * k + j]
                 count = k + 1 if j == l else j + 1
                 for i in range(count):
                     G[e + i] = P[n * k + i] * a + P[n * l + i] * b
                 if count > j:
-                    G[e + j] *= ROOT_HALF
+                    G[e + j] *= root_half
                 e += count
 
 
@@ -176,13 +183,13 @@ def _into_scaled(n: int, scaling: Scaling, by: int, m: int) -> None:
 def _add_unscaled(cone: Place, scaling: Scaling, sign: float, m: int, target: Vector) -> None:
     """target += sign * R M R', for the scratch's matrix at m, which must not be its first."""
     n, at, scratch = order_of(cone.size), cone.first, scaling.scratch
-    spare = 3 * n * n
+    spare, root_half = 3 * n * n, _root_half(target)
     _transpose(n, scaling.memory, cone.memory + n, scratch, 0)
     _transposed_times(n, scratch, m, scratch, 0, scratch, spare)
     for j in range(n):
         for i in range(j + 1):
             entry = _column_product(n, scratch, n * i, scratch, spare + n * j)
-            target[at] += (sign if i == j else 2.0 * ROOT_HALF * sign) * entry
+            target[at] += (sign if i == j else 2.0 * root_half * sign) * entry
             at += 1
 
 

@@ -10,7 +10,7 @@ from dslc.runtime.cones.layout import Curved
 from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
 from dslc.runtime.ipm.termination import NOT_CONVERGED, PROVEN
 from dslc.runtime.linalg import kkt
-from dslc.runtime.simd.kernels import kernel
+from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger, smaller, some, where
 from dslc.runtime.simd.memory import real
 from dslc.runtime.simd.vectors import copy_where, multiply, total
@@ -18,6 +18,9 @@ from dslc.runtime.simd.vectors import copy_where, multiply, total
 FLOOR = 1e-9  # a cone's least s'z, as a share of the terms that cancel in it, unless the gap needs less
 GAP = 1e-7  # the relative gap that ends a solve. The floors take up half of it at most.
 LANDING = 1e-5  # from this gap on, steps aim no lower than the floors
+FINER = (
+    1e-3  # multiplies those in extended precision. A derivative starts from float64, which allows no less.
+)
 CENTRED = 1e-8  # the eccentricity that ends a solve. The derivative's error is about its root.
 ECCENTRIC = 1e-6  # a solve that ends beyond this is repeated in extended precision
 STUCK = 3e-9  # so is one with larger residuals, which centring would remove unless the rows nearly cancel
@@ -28,6 +31,11 @@ BLOCKED = 0.5  # after a shorter step, the next one centres more and trusts the 
 CONIC_FRACTIONS = 0.9, 0.995  # of the way to the boundary, for a blocked predictor and a free one
 VERIFIED = 1e-5  # a derivative's solve with a larger relative residual is tried again
 LIGHTER = 1e-2  # with this share of the regularisation, and then in extended precision
+
+
+@inline
+def fineness(w: Work) -> float:
+    return FINER if w.system.extended else 1.0
 
 
 @kernel
@@ -49,8 +57,8 @@ def choose_floor(w: Work, curved: Curved | None) -> None:
     if curved is None:
         return
     progress, scale = w.progress, w.progress.objective_scale[0]
-    floor = smaller(0.5 * GAP * scale / total(w.scaling.terms), FLOOR)
-    progress.floor[0] = where(progress.gap[0] < LANDING * scale, floor, 0.0)
+    floor = fineness(w) * smaller(0.5 * GAP * scale / total(w.scaling.terms), FLOOR)
+    progress.floor[0] = where(progress.gap[0] < fineness(w) * LANDING * scale, floor, 0.0)
 
 
 @kernel

@@ -133,9 +133,11 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
 
     lagging = close & (residuals > larger(TOLERANCE, 100.0 * gap))
     progress.refining[0] = where(lagging, 1.0, progress.refining[0])
-    conic.hold_residuals(w, p.cones.curved, close & (residuals < TOLERANCE))
+    conic.hold_residuals(w, p.cones.curved, close & (residuals < conic.fineness(w) * TOLERANCE))
     steady = ~resolved | (softness < 2.0 * known_softness)
-    sharp = (gap < (conic.GAP if has_cones(p) else SHARP)) & (eccentricity < conic.CENTRED)
+    sharp = (gap < (conic.fineness(w) * conic.GAP if has_cones(p) else SHARP)) & (
+        eccentricity < conic.CENTRED
+    )
     return feasible, close & steady & (larger(residuals, undecided) < TOLERANCE) & sharp
 
 
@@ -158,7 +160,7 @@ def _note_fall_of_mu(p: Plan, w: Work, close: Mask, feasible: Mask) -> None:
     progress, scalars = w.progress, w.scalars
     true_mu = progress.mu[0] * progress.tau[0] * progress.tau[0]
     floor = EXHAUSTED * smaller(progress.first_mu[0], scalars.dual_scale[0] * scalars.primal_scale[0] / LATE)
-    wanted = 0.1 * TOLERANCE if has_cones(p) else ACCEPTABLE
+    wanted = 0.1 * TOLERANCE * conic.fineness(w) if has_cones(p) else ACCEPTABLE
     counts = ((progress.least_true_mu[0] > floor) & ~close) | (feasible & (progress.best_error[0] > wanted))
     progress.idle[0] = where(counts & (true_mu < 0.9 * progress.least_true_mu[0]), 0.0, progress.idle[0])
     progress.least_mu[0] = smaller(progress.least_mu[0], progress.mu[0])
