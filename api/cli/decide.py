@@ -49,7 +49,7 @@ def decide(policy: str, features: Path, param: Sequence[str], ignore: Sequence[s
     from dslc.data.history.later import read_later
     from dslc.data.history.steps import open_table
 
-    with accounted(opened.names):
+    with accounted(opened.names) as (context, _):
         sources, layout = parameter_sources(opened, param), _layout_of(trained, policy)
         table = open_table(features, next(iter(layout.features), trained.predicted[0]))
         later = read_later(table, layout, *targets_of(opened, trained.predicted), ignore)
@@ -66,7 +66,7 @@ def decide(policy: str, features: Path, param: Sequence[str], ignore: Sequence[s
     if not solving["as_json"]:
         which = f"plan for {labels[0]}" if labels and count == 1 else "plan" + "s" * (count > 1)
         terminal.say(f"{which}; the objective is at the forecast, which need not be accurate")
-    solve_and_show(opened, Instances(parameters, count, labels), **solving)
+    solve_and_show(opened, Instances(parameters, count, labels, dict(context.dates)), **solving)
 
 
 def _open_policy(source: str) -> tuple[Opened, Policy]:

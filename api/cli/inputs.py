@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dslc.cli.options import literal, split
-from dslc.data.context import current, reading
+from dslc.data.context import Context, current, reading
 from dslc.data.reading import is_path
 from dslc.errors import InputError
 from dslc.mistakes import did_you_mean
@@ -58,6 +58,12 @@ class Opened:
         saved = self.saved.options if self.saved else {}
         limits = {name: saved[name] for name in ("time_limit", "gap") if name in saved}
         return NumpyLayer(self.program, **limits | options)
+
+    def on_dates(self, instances: Instances) -> Opened:
+        """With the dates of the parameters' files as labels, where they took the place of the model's own."""
+        from dslc.program.names import relabelled
+
+        return replace(self, program=relabelled(self.program, instances.dates)) if instances.dates else self
 
 
 def open_model(source: str, defines: Sequence[str], files: Sequence[str]) -> Opened:
@@ -150,20 +156,20 @@ def _parameter_sources(assignments: Sequence[str], names: list[str]) -> Iterator
 
 
 def read_instances(opened: Opened, assignments: Sequence[str]) -> Instances:
-    """A saved layer also takes later dates than those that it was compiled with."""
+    """An axis of dates also takes the same times on other days."""
     from dslc.cli.instances import join
 
     sources = parameter_sources(opened, assignments)
     given = {}
-    with accounted(opened.names):
+    with accounted(opened.names) as (context, _):
         for p in opened.program.parameters:
             source = sources.get(p.name, p.default)
             if source is None:
                 raise InputError(
                     f"no value is given for the parameter `{p.name}`; pass `--param {p.name}=FILE`"
                 )
-            given[p.name] = read_parameter(p, source, later=opened.saved is not None)
-    return join(given)
+            given[p.name] = read_parameter(p, source)
+    return replace(join(given), dates=dict(context.dates))
 
 
 def parameter_sources(opened: Opened, assignments: Sequence[str]) -> dict[str, object]:
@@ -181,22 +187,22 @@ def check_names(given: Iterable[str], names: Sequence[str], kind: str) -> None:
             raise InputError(f"`{name}` is not a {kind}; {known}")
 
 
-def read_parameter(parameter: Parameter, source: object, later: bool) -> Given:
+def read_parameter(parameter: Parameter, source: object) -> Given:
     """Its values, with a first axis for the instances."""
     from dslc.data.calls import target_of
     from dslc.data.values import read_given
 
-    one = read_given(source, target_of(parameter, later))
+    one = read_given(source, target_of(parameter, later=True))
     return one if one.values.ndim > len(parameter.shape) else replace(one, values=one.values[None])
 
 
 @contextmanager
-def accounted(names: Iterable[str] = ()) -> Iterator[list[str]]:
+def accounted(names: Iterable[str] = ()) -> Iterator[tuple[Context, list[str]]]:
     """Say how the block read each file, even if it then fails. The list that it yields gets those lines."""
     lines: list[str] = []
-    with reading(names) as context:
+    with reading(names, reported=True) as context:
         try:
-            yield lines
+            yield context, lines
         finally:
             lines += context.take_account()
             for line in lines:

@@ -31,7 +31,7 @@ def known_values(
             raise InputError(f"`{name}` is forecast, so --param cannot give it")
         if name in known:
             current().note(origin, f"--param replaces its `{name}`")
-        given = read_parameter(parameter, sources[name], later=True)
+        given = read_parameter(parameter, sources[name])
         if len(given.values) == 1 and not (given.labels and len(history.labels) == 1):
             known[name] = given.values[0]
             continue

@@ -81,6 +81,7 @@ def solve_and_show(
 ) -> None:
     from dslc.cli import outputs, results
 
+    opened = opened.on_dates(instances)
     layer = opened.exact_layer(**options.given(time_limit=time_limit, gap=gap))
     solved, solutions = results.solve_all(layer, opened.program, instances)
     with_gaps = results.shows_gaps(layer, solved)

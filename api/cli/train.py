@@ -125,7 +125,7 @@ def train(
     from dslc.data.history.steps import open_table
 
     predicted = list(headings)
-    with accounted(opened.names) as account:
+    with accounted(opened.names) as (_, account):
         sources = parameter_sources(opened, param)
         table = open_table(history, headings[predicted[0]])
         past = read_history(

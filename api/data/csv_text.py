@@ -18,13 +18,16 @@ from dslc.mistakes import SourceError
 
 def parse_csv(text: str, origin: str) -> Sheet:
     lines = text.split("\n")
-    if comments := [k for k, line in enumerate(lines) if line.startswith(("# ", "```"))]:
-        current().note(origin, f"skipped a comment on {show_lines([k + 1 for k in comments], 'line')}")
+    comments = {k: line for k, line in enumerate(lines) if line.startswith(("# ", "```"))}
     for k in comments:
         lines[k] = ""
     declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE)
     separator = declared[1] if declared else _separator(lines)
     lines[0] = "" if declared else lines[0]
+    if comments:
+        like_a_row = any(any(map(is_number, line.split(separator)[1:])) for line in comments.values())
+        say = current().warn if like_a_row and separator != " " else current().note
+        say(origin, f"skipped a comment on {show_lines([k + 1 for k in comments], 'line')}")
     if separator == " ":
         lines = [" ".join(line.split()) for line in lines]
     cells = _split(lines, separator, origin)
@@ -32,9 +35,8 @@ def parse_csv(text: str, origin: str) -> Sheet:
     if separator == ",":
         _check_unquoted_commas(sheet)
         return sheet
-    return replace(
-        sheet, mark=shown_mark(sheet.cells[1 : 10 * SAMPLE, :SAMPLE]) or (None if separator == ";" else ".")
-    )
+    mark = shown_mark(sheet.cells[1 : 10 * SAMPLE, :SAMPLE])
+    return replace(sheet, mark=mark or (None if separator == ";" else "."))
 
 
 def _check_unquoted_commas(sheet: Sheet) -> None:
@@ -64,9 +66,8 @@ def _split(lines: list[str], separator: str, origin: str) -> Column:
         raise SourceError(f"{origin} is not valid CSV: {error}", "check that its quotes are closed") from None
     limits.check_entries(max(widths) * len(widths), "cells")  # a row may span lines, inside quotes
     cells = np.full((len(widths), max(widths)), "", object)
-    cells[np.arange(max(widths)) < np.array(widths)[:, None]] = np.fromiter(
-        map(str.strip, flat), object, len(flat)
-    )
+    present = np.arange(max(widths)) < np.array(widths)[:, None]
+    cells[present] = np.fromiter(map(str.strip, flat), object, len(flat))
     return cells
 
 

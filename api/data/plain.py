@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from dslc.data.columns import Table, takes_other_dates
+from dslc.data.columns import Table
 from dslc.data.domain import Column
 from dslc.data.headings import SPANS, STEPS
 from dslc.data.matching import Given, Target
 from dslc.data.moments import is_moment
 from dslc.data.numerals import is_number
-from dslc.data.rows import gather, instance_columns
-from dslc.data.series import sort_keys
+from dslc.data.ordering import sort_keys
+from dslc.data.rows import by_order, gather, instance_columns
 from dslc.mistakes import SourceError, plural
 
 
@@ -60,7 +60,7 @@ def _by_heading(table: Table, target: Target, columns: list[int]) -> list[int]:
     if (
         target.labelled
         and len(target.axes) == 1
-        and not (takes_other_dates(target.axes[0], target) and all(map(is_moment, headings)))
+        and not by_order(headings, target.axes[0], target, table.body)
     ):
         target.require_headings(headings)
     order = sort_keys(headings, table.origin)
@@ -71,11 +71,8 @@ def _one_instance(table: Table, target: Target, columns: Sequence[int], values: 
     """A matrix or a column. Words or dates beside it say which row is which."""
     body, first = table.body, replace(target, axes=target.axes[:1], batch=False)
     beside = [k for k in range(body.width) if k not in columns and k not in table.values]
-    keys = (
-        [k for k in table.key_columns(beside, first) if k is not None]
-        if len(body.cells) == first.size
-        else []
-    )
+    found = table.key_columns(beside, first) if len(body.cells) == first.size else []
+    keys = [k for k in found if k is not None]
     if len(keys) == first.arity:
         labels = [body.labels(k) for k in keys]
         instance_columns(table, labels, (), first)

@@ -2,22 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dslc.data.domain import Column, Domain, show
-from dslc.data.matching import fold
 from dslc.data.moments import DAY, Moments, is_moment, moments, readings
 from dslc.data.numbering import numbered
-from dslc.data.numerals import numeric, to_numbers
+from dslc.data.ordering import sort_keys
 from dslc.data.sheet import SAMPLE
 from dslc.mistakes import SourceError, plural
 from dslc.program import Floats, Indices
 
 GAP = 1.5  # times the usual step, which leaves room for stamps that were rounded
 YEAR = re.compile(r"\b(?:19|20)\d\d\b")
-NUMBERED = re.compile(r"(\D*)(\d{1,9})(\D*)")
 
 
 @dataclass(frozen=True)
@@ -27,26 +25,6 @@ class Placed:
     positions: Indices
     periods: Indices | None = None
     labels: tuple[str, ...] = ()  # of the periods
-
-
-def sort_keys(cells: Column, origin: str) -> Floats | None:
-    """What orders distinct cells that are all times, all numbers, or all like `h1`."""
-    if found := moments(cells, origin):
-        return found.seconds if found.dated else _past_midnight(found.seconds)
-    if numeric(cells[:SAMPLE]).all():
-        return to_numbers(cells, lambda _: f"a label in {origin}")
-    matches = [match for cell in cells if (match := NUMBERED.fullmatch(fold(cell)))]
-    if len(matches) == len(cells) and len({match.group(1, 3) for match in matches}) == 1:
-        return np.array([float(match[2]) for match in matches])
-    return None
-
-
-def _past_midnight(clocks: Floats) -> Floats:
-    """Times that run on evenly, as 23:00, 00:00, 01:00 do, stay in that order."""
-    steps = np.diff(clocks) % DAY
-    if len(steps) > 1 and (steps == steps[0]).all() and 0 < steps[0] < DAY / 2:
-        return clocks[0] + steps[0] * np.arange(len(clocks))
-    return clocks
 
 
 def place(cells: Column, axis: Domain, origin: str, many: bool) -> Placed:
@@ -67,9 +45,8 @@ def place(cells: Column, axis: Domain, origin: str, many: bool) -> Placed:
         before, after = (show(distinct.values[(codes == k).argmax()]) for k in (at, at + 1))
         raise SourceError(f"{origin} has a gap between {before} and {after}", "add the rows that are missing")
     if len(steps) != axis.size:
-        cause = (
-            f"{origin} runs through {plural(len(steps), 'step')} from {show(distinct.values[codes.argmin()])}"
-        )
+        first = show(distinct.values[codes.argmin()])
+        cause = f"{origin} runs through {plural(len(steps), 'step')} from {first}"
         raise SourceError(f"{cause}, but {axis.title} has {axis.size:,}", "give a row for each")
     return Placed(codes[distinct.codes])
 
@@ -82,43 +59,56 @@ def _gap(steps: Floats) -> int | None:
 
 
 def _series(found: Moments, rows: Indices, axis: Domain, origin: str, many: bool) -> Placed:
+    """Cut dated moments into periods that each fill the axis."""
     seconds, firsts, codes = np.unique(found.seconds, return_index=True, return_inverse=True)
     local, size = found.local[firsts], axis.size
     ticks = _ticks(seconds, local)
-    lengths = np.diff(ticks)
-    step = np.sort(lengths)[(len(lengths) - 1) // 2] if len(lengths) else 1
-    inside = np.arange(1, len(ticks)) % size != 0
-    if (uneven := inside & ((lengths > GAP * step) | (lengths * GAP < step))).any():
-        at = uneven.argmax()
-        before, after = found.show(seconds[at]), found.show(seconds[at + 1])
-        cause = (
-            f"{origin} has {'a gap' if lengths[at] > step else 'a shorter step'} between {before} and {after}"
-        )
-        if ticks is seconds and lengths[at] > step:
-            cause += f": {found.show(seconds[at] + step)} is missing"
-        raise SourceError(cause, "give a row for every step, or leave the dates out")
+    step = _even_step(found, seconds, ticks, size, origin)
     span = f"{plural(len(seconds), 'step')} from {found.show(seconds[0])} to {found.show(seconds[-1])}"
     if len(seconds) % size or (len(seconds) > size and not many):
         remedy = "give whole periods" if many else "give a row for each"
         raise SourceError(f"{origin} has {span}, but {axis.title} has {size:,}", remedy)
+
     starts = local[::size]
-    if (
-        size > 1
-        and ticks is seconds
-        and (shifted := (starts - starts[0]) % (DAY if step < DAY else step * size) != 0).any()
-    ):
+    shifted = (starts - starts[0]) % (DAY if step < DAY else step * size) != 0
+    if size > 1 and ticks is seconds and shifted.any():
         start = found.show(seconds[::size][shifted][0])
-        cause = f"{origin} has {span}, and a period of {size:,} would start at {start}"
-        raise SourceError(
-            cause, f"{axis.title} must cover whole days; or add a column that names the instance"
-        )
+        remedy = f"{axis.title} must cover whole days; or add a column that names the instance"
+        raise SourceError(f"{origin} has {span}, and a period of {size:,} would start at {start}", remedy)
     own = readings(axis.columns[0]) if axis.given else []
     if own and not any(np.array_equal(_pattern(each.local), _pattern(local[:size])) for each in own):
         raise SourceError(f"{origin} has {span}, which are not the times of {axis.title}", axis.advice(None))
+
     labels = np.datetime_as_string(starts.astype("datetime64[s]"), "m" if (starts % DAY).any() else "D")
-    return Placed(
-        codes[rows] % size, codes[rows] // size, tuple(label.replace("T", " ") for label in labels.tolist())
-    )
+    periods, positions = np.divmod(codes[rows], size)
+    return Placed(positions, periods, tuple(label.replace("T", " ") for label in labels.tolist()))
+
+
+def _even_step(found: Moments, seconds: Floats, ticks: Floats, size: int, origin: str) -> float:
+    """The usual step between the ticks. Any other step within a period of this size is an error."""
+    lengths = np.diff(ticks)
+    step = np.sort(lengths)[(len(lengths) - 1) // 2] if len(lengths) else 1.0
+    inside = np.arange(1, len(ticks)) % size != 0
+    uneven = inside & ((lengths > GAP * step) | (lengths * GAP < step))
+    if not uneven.any():
+        return step
+    at = uneven.argmax()
+    fault = "a gap" if lengths[at] > step else "a shorter step"
+    cause = f"{origin} has {fault} between {found.show(seconds[at])} and {found.show(seconds[at + 1])}"
+    if ticks is seconds and lengths[at] > step:
+        cause += f": {found.show(seconds[at] + step)} is missing"
+    raise SourceError(cause, "give a row for every step, or leave the dates out")
+
+
+def within_period(dates: Column) -> list[str]:
+    """Labels that hold in every period: `08:00`, or `day 2` and `day 2 08:00` where it is longer."""
+    found = min(readings(dates), key=lambda each: np.ptp(each.local))
+    days = (found.local // DAY - found.local.min() // DAY).astype(int) + 1
+    clock = replace(found, dated=False, offset=np.zeros(1))
+    return [
+        f"{f'day {day}' if days.max() > 1 or not found.timed else ''} {clock.show(seconds)}".strip()
+        for day, seconds in zip(days, found.local)
+    ]
 
 
 def left_out(labels: Sequence[str]) -> str:

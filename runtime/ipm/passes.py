@@ -12,8 +12,10 @@ from dslc.runtime.ipm.centre import find_centre, release_pins
 from dslc.runtime.ipm.early import stop_early
 from dslc.runtime.ipm.entries import clip, finish_entries
 from dslc.runtime.ipm.exact import solve_exactly
+from dslc.runtime.ipm.groups import resize_groups, size_groups
 from dslc.runtime.ipm.layout import WITH_COST, Plan, Work
 from dslc.runtime.ipm.objective import is_curved, is_polyhedral
+from dslc.runtime.ipm.proposals import is_optimal
 from dslc.runtime.ipm.repair import balance_totals, forgive_rounding
 from dslc.runtime.ipm.scaling import equilibrate_instance
 from dslc.runtime.ipm.smoothing import measure_at_centre, solve_smoothly
@@ -32,8 +34,9 @@ def load(p: Plan, w: Work, theta: Vector) -> None:
     copy(theta, w.theta)
     apply(p.data, w.theta, w.data.everything)
     release_pins(w)
-    equilibrate_instance(p, w)
     fill(w.scalars.everything, 0.0)
+    equilibrate_instance(p, w)
+    size_groups(p, w, p.groups)
     w.system.column_regularisation[0] = w.system.row_regularisation[0] = 1.0
 
 
@@ -84,12 +87,27 @@ def forward(
             if smoothing is None:
                 finish_entries(p, w)
             clip(p, w)
+        _report(w, status, recovery, rows(outputs, row, w.theta), rows(states, row, w.theta))
 
-        w.scalars.status[0] = status
-        w.scalars.extended[0] = w.system.extended
-        apply(recovery, w.best.x, w.scratch.outputs)
-        _store(w.scratch.outputs, status == OPTIMAL, real(w.state, math.nan), rows(outputs, row, w.theta))
-        _store_state(w, rows(states, row, w.theta))
+
+def accept(
+    p: Plan,
+    w: Work,
+    first: int,
+    last: int,
+    recovery: Map,
+    thetas: Table,
+    proposals: Table,
+    outputs: Table,
+    states: Table,
+) -> None:
+    """Like an exact `forward`, but it only judges the points that it is given."""
+    for row in range(first, last, w.width):
+        load(p, w, rows(thetas, row, w.theta))
+        status = where(is_optimal(p, w, rows(proposals, row, w.theta)), OPTIMAL, NOT_CONVERGED)
+        finish_entries(p, w)
+        clip(p, w)
+        _report(w, status, recovery, rows(outputs, row, w.theta), rows(states, row, w.theta))
 
 
 def backward(
@@ -194,7 +212,9 @@ def _resume(p: Plan, w: Work, theta: Vector, state: Vector) -> Mask:
     copy(state, w.state)
     w.scalars.unresolved[0] = 0.0
     copy(w.best.everything, w.point.everything)
-    return w.scalars.status[0] == OPTIMAL
+    active = w.scalars.status[0] == OPTIMAL
+    resize_groups(p, w, p.groups, active)
+    return active
 
 
 @kernel
@@ -230,6 +250,10 @@ def _store_derivative(w: Work, source: Vector, active: Mask, row: Vector) -> Non
 
 
 @kernel
-def _store_state(w: Work, row: Vector) -> None:
-    for i in range(len(row)):
-        row[i] = w.state[i]
+def _report(w: Work, status: Real, recovery: Map, outputs: Vector, state: Vector) -> None:
+    w.scalars.status[0] = status
+    w.scalars.extended[0] = w.system.extended
+    apply(recovery, w.best.x, w.scratch.outputs)
+    _store(w.scratch.outputs, status == OPTIMAL, real(w.state, math.nan), outputs)
+    for i in range(len(state)):
+        state[i] = w.state[i]

@@ -1,7 +1,7 @@
 """The units of rows and columns, and the typical sizes of x and of the gradient in those units."""
 
 from dslc.runtime.ipm.layout import FAR, Plan, Units, Work
-from dslc.runtime.ipm.objective import SQUARE
+from dslc.runtime.ipm.objective import SQUARE, has_cones
 from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import (
     Mask,
@@ -12,10 +12,11 @@ from dslc.runtime.simd.lanes import (
     rough_exp,
     rough_log,
     smaller,
+    some,
     where,
 )
 from dslc.runtime.simd.memory import Vector, real
-from dslc.runtime.simd.vectors import fill
+from dslc.runtime.simd.vectors import copy, fill
 
 BALANCING_PASSES = 4
 ORDINARY = 4.4  # a unit within a factor of about 20 of 1
@@ -42,20 +43,27 @@ def equilibrate(
 ) -> None:
     """Choose units in which the entries of each row and column of A have a geometric mean near 1."""
     fill(column_units, 1.0)
+    own, unsettled = len(column_units) - p.slacks, column_units[0] > 0.0
     for _ in range(BALANCING_PASSES):
         fill(totals, 0.0)
         fill(counts, 0.0)
-        for j in range(len(column_units) - p.slacks):
+        for j in range(own):
             for e in range(p.column_starts[j], p.column_starts[j + 1]):
                 i = p.rows[e]
                 totals[i], counts[i] = tally(totals[i], counts[i], A[e] * column_units[j])
+        entries = 0.0 * column_units[0]
         for i in range(len(totals)):
-            row_units[i] = mean(totals[i], counts[i])
+            row_units[i] = where(unsettled, mean(totals[i], counts[i]), row_units[i])
+            totals[i] = 1.0 / row_units[i]
+            entries += counts[i]
         for j in range(len(column_units)):
             total = count = 0.0 * column_units[j]
             for e in range(p.column_starts[j], p.column_starts[j + 1]):
-                total, count = tally(total, count, A[e] / row_units[p.rows[e]])
-            column_units[j] = 1.0 / mean(total, count)
+                total, count = tally(total, count, A[e] * totals[p.rows[e]])
+            column_units[j] = where(unsettled, 1.0 / mean(total, count), column_units[j])
+        unsettled = entries < own * len(totals)  # one pass settles a matrix without zeros
+        if not some(unsettled):
+            break
 
 
 @kernel
@@ -81,6 +89,11 @@ def _equilibrate_own(p: Plan, w: Work, units: Units | None) -> None:
         equilibrate(p, w.data.A, units.columns, units.rows, w.scratch.y, w.scratch.samples)
         _steady(units.columns, units.steady_columns)
         _steady(units.rows, units.steady_rows)
+    elif has_cones(p):  # groups.py will change them
+        copy(p.column_units, units.columns)
+        copy(p.column_units, units.steady_columns)
+        copy(p.row_units, units.rows)
+        copy(p.row_units, units.steady_rows)
 
 
 @kernel
@@ -97,6 +110,8 @@ def typical(values: Vector, count: int) -> Real:
 @kernel
 def measure_primal_scale(p: Plan, w: Work, costed: bool) -> Real:
     """How large x is likely to be, going by the right-hand sides, the limits and the centres of squares."""
+    if has_cones(p) and len(w.estimates.sizes):  # the units have it in them
+        return real(w.state, 1.0)
     values, count = w.scratch.samples, len(w.units.rows)
     for i in range(count):
         values[i] = w.data.b[i] / w.units.rows[i]

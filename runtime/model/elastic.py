@@ -1,7 +1,6 @@
 """A model whose constraints may be violated, by amounts that are new columns. Declared limits still hold."""
 
 from dataclasses import replace
-from math import isqrt
 
 import numpy as np
 from scipy import sparse
@@ -64,7 +63,8 @@ def _amounts(stated: Stated, constraints: int) -> tuple[Indices, Indices, Floats
     equations = np.setdiff1d(np.flatnonzero(soft[:m]), row_of)
     bounds = np.flatnonzero(soft[m:] & (row_of[form.bounds.columns] >= 0))
     sizes = form.cones.sizes
-    inwards = np.concatenate([np.zeros(0), *map(_inwards, form.cones.kinds, sizes)])
+    points = (Cone(kind).interior_point(size) for kind, size in zip(form.cones.kinds, sizes))
+    inwards = np.concatenate([np.zeros(0), *points])
     entries = np.flatnonzero(soft[cone_rows(form)] & (inwards != 0))
     blocks = [
         (equations, equations, np.ones(len(equations))),
@@ -75,18 +75,3 @@ def _amounts(stated: Stated, constraints: int) -> tuple[Indices, Indices, Floats
     rows, keys, values = map(np.concatenate, zip(*blocks))
     block = np.arange(len(blocks)).repeat([len(block[0]) for block in blocks])
     return rows, np.unique(block * (keys.max(initial=0) + 1) + keys, return_inverse=True)[1], values
-
-
-def _inwards(kind: int, size: int) -> Floats:
-    """A point inside a cone."""
-    point = np.zeros(size)
-    match kind:
-        case Cone.SECOND_ORDER:
-            point[0] = 1.0
-        case Cone.EXPONENTIAL:
-            point[:] = -1.0, 1.0, 1.0
-        case Cone.POWER:
-            point[:2] = 1.0
-        case Cone.SEMIDEFINITE:
-            point[np.arange(1, isqrt(2 * size) + 1).cumsum() - 1] = 1.0
-    return point

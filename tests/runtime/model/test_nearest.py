@@ -117,3 +117,13 @@ def test_limits_that_cross_and_unbounded_instances_still_raise():
         layer(2.0, 1.0)
     with pytest.raises(dslc.SolveError, match="run away:\n  y"):
         layer(0.0, -1.0)
+
+
+def test_a_limit_on_squares_is_violated_in_its_own_units():
+    x, limit = cp.Variable(2, name="x", bounds=[0, 1]), cp.Parameter()
+    near = (cp.sum_squares(x - 3) <= limit).set_label("near")
+    layer = dslc.compile(cp.Problem(cp.Minimize(cp.sum(x)), [near]), on_failure="nearest", framework="numpy")
+    solution = layer.solve(1.0)
+    assert solution.violation == pytest.approx(7, abs=1e-5)
+    assert solution.values == pytest.approx([1, 1], abs=1e-4)
+    assert layer.diagnose(5.0).conflict == ["near", "x[0] <= 1", "x[1] <= 1"]
