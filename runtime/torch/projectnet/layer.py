@@ -99,7 +99,7 @@ class ProjectNetLayer(Layer):
     def project(self, point: Any, /, *args: Any, **kwargs: Any) -> Any:
         """The feasible decision nearest to `point`, which is arranged like a decision. Integers are relaxed.
 
-        It runs to convergence, except that `method="dykstra"` stops after `projections` iterations in
+        It is exact, except that `method="dykstra"` stops after `projections` iterations in
         `train()`. If no constraint holds a parameter, the parameters may be left out.
         """
         pipeline = self.pipeline
@@ -115,11 +115,12 @@ class ProjectNetLayer(Layer):
         theta = pipeline.theta(batch).cpu() if needed else joined.new_zeros(batch.size, inputs)
         target = self._from_decision(joined).expand(batch.size, -1)
         rounding = pipeline.theta.rounding(batch) if needed else ()
-        status = self.network.status(theta, costed=False, rounding=rounding)
         if self.training and self.network.plain:
+            status = self.network.status(theta, costed=False, rounding=rounding)
             nearest = self.network.dykstra(theta, target, self.projections)
         else:
-            nearest, status, _ = self.network.project(theta, self._distance_weights, target, status, rounding)
+            every = target.new_ones(batch.size, dtype=torch.bool)
+            nearest, status = self.network.project(theta, self._distance_weights, target, every, rounding)
         outputs = pipeline.require_optima(self._recover(nearest, status), status, batch, self.on_failure)
         return results.decision(outputs, batch)
 

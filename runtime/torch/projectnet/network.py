@@ -22,7 +22,6 @@ from dslc.runtime.torch.projectnet.exact import Chosen, Verdict
 from dslc.runtime.torch.projectnet.forms import nearest_point
 from dslc.runtime.torch.projectnet.geometry import Geometry, balanced_units
 from dslc.runtime.torch.projectnet.kernels.layout import COEFFICIENTS, ERROR, ITERATIONS, RENEWAL, STEP
-from dslc.runtime.torch.projectnet.linear import geometric_mean
 from dslc.runtime.torch.projectnet.objective import Objective
 from dslc.runtime.torch.projectnet.projector import Projector, Settings
 from dslc.runtime.torch.projectnet.rules import Gradient
@@ -30,12 +29,10 @@ from dslc.runtime.torch.projectnet.scales import Scales, Scaling
 from dslc.runtime.torch.tensors import is_plain
 
 PROMISED = 1e-6  # the largest violation that `eval()` ever returns
-# The violation at which iterations stop, which leaves room for rounding to float32, and the
-# largest move of a converged projection. Both shrink with a set that is smaller than 1.
-FEASIBLE, SETTLED = 2e-7, 1e-9
+# The violation at which iterations stop. It leaves room for float32, and shrinks with a set smaller than 1.
+FEASIBLE = 2e-7
 MOST_ITERATIONS = 2000  # after which the HSD solver takes over
 MOST_NOTED = 500  # the backward pass replays a longer run, in place of keeping a note of each iteration
-PULL = 0.3  # a projection's typical weight over ADMM's penalty; from 0.1 to 1 convergence is much the same
 RIDGE = 4.0  # makes a smoothing of 0.3 to 0.4 learn well
 INSIDE = 1e-9  # restoring feasibility keeps this share of the distance to the edge of a curve's domain
 # Auxiliary columns give way this many times more readily than the rest, for at most so many iterations.
@@ -72,7 +69,6 @@ class Network(Constants):
         self._separable = not len(form.Q.rows) and bool((form.terms.curves == Curve.SQUARE).all())
         self._own = (torch.arange(form.c.shape[0], device="cpu") < self._geometry.own).double()
         self._decided = (self._own > 0) & torch.from_numpy(~auxiliary)
-        self._jolt = torch.from_numpy(np.random.default_rng(0).normal(size=form.c.shape[0]))
 
     def status(self, theta: Tensor, costed: bool, rounding: Rounding) -> Tensor:
         """OPTIMAL for each instance that is feasible and, if `costed`, bounded."""
@@ -137,22 +133,15 @@ class Network(Constants):
         return self.iterate(theta, metric, _steady(iterations, True), w, torch.zeros_like(w), w)[0]
 
     def project(
-        self, theta: Tensor, weights: Tensor, point: Tensor, status: Tensor, rounding: Rounding
-    ) -> Finished:
-        """The feasible point at the least weighted distance."""
-        units = self._geometry.units(theta)[0]
-        w = self._geometry.settle_slacks(theta, point)
-        length = (self.scaling.sizes.measure(theta)[0] * units).detach()
-        metric = units.square()
-        tolerances = _tolerances(SETTLED, length, status)
-        h = weights * metric
-        h = h * (PULL / geometric_mean(h, weights > 0))  # a column without weight goes where it is needed
-        # From a lucky start, such as a feasible point, the value would settle long before its derivative.
-        start = w + length * self._jolt
-        schedule = _steady(MOST_ITERATIONS, False)
-        point, _, _, reports = self.iterate(theta, metric, schedule, start, -h * w, w, h, tolerances)
-        reached = Finished(point, status, reports[:, ITERATIONS])
-        return self._finish(theta, w, weights, reached, _met(reports, tolerances), rounding)
+        self, theta: Tensor, weights: Tensor, point: Tensor, chosen: Tensor, rounding: Rounding
+    ) -> tuple[Tensor, Tensor]:
+        """The HSD solver's feasible point at the least weighted distance, and its status, where `chosen`."""
+        own = self._geometry.own
+        wide = torch.cat([theta, weights.expand_as(point)[:, :own], -point[:, :own]], 1)
+        nearest, states = run(
+            self._nearest, Mode(rounding=rounding).settings(), wide, chosen[:, None].double()
+        )
+        return nearest, states[:, STATUS]
 
     def restore(
         self, theta: Tensor, scales: Scales, w: Tensor, status: Tensor, rounding: Rounding, gently: Tensor
@@ -214,12 +203,9 @@ class Network(Constants):
         self, theta: Tensor, w: Tensor, weights: Tensor, chosen: Tensor, rounding: Rounding
     ) -> tuple[Tensor, Tensor]:
         """The HSD solver's projection of the chosen instances, and their statuses."""
-        own = self._geometry.own
         metric = self._geometry.units(theta)[0].square()
-        wide = torch.cat([theta, weights.expand_as(w)[:, :own], -w[:, :own]], 1)
-        w, states = run(self._nearest, Mode(rounding=rounding).settings(), wide, chosen[:, None].double())
+        w, status = self.project(theta, weights, w, chosen, rounding)
         # Its tolerance is relative, so more iterations may be needed to keep the promise.
-        status = states[:, STATUS]
         schedule = _steady(MOST_ITERATIONS, False)
         solved = chosen & (status == 0)
         w = w.nan_to_num()
@@ -246,7 +232,7 @@ class Network(Constants):
         noted = iterations if tolerances is None and iterations <= MOST_NOTED else 0
         ends, reports = run(
             self._projector if projector is None else projector,
-            Settings(float(h is not None and tolerances is not None), float(noted)),
+            Settings(float(noted)),
             theta if self._varying_set else none,
             torch.cat([w, e, a], 1),
             none if h is None else h.expand_as(w),

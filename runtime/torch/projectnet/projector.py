@@ -55,7 +55,6 @@ class Inputs(NamedTuple):
 
 
 class Settings(NamedTuple):
-    settle: float  # 1 if a tolerance is on the distance from a fixed point, and 0 if it is on the violation
     noted: float  # the number of iterations if their sides are to be kept, or else 0
 
 
@@ -94,7 +93,7 @@ class Projector(Routine):
         iterations = (
             min(len(inputs.schedule), USUAL_STOP) if inputs.tolerances.shape[1] else len(inputs.schedule)
         )
-        arguments = *inputs, bool(Settings(*call.settings).settle), ends, reports
+        arguments = *inputs, ends, reports
         self._runner(inputs, 0).run(passes.forward, len(ends), iterations * self._effort, *arguments)
         return as_tensor(ends, call.tables[0]), as_tensor(reports, call.tables[0])
 

@@ -19,7 +19,6 @@ from dslc.runtime.torch.projectnet.kernels.layout import (
 
 TOP_BIT = 2.0 ** (BITS - 1)
 ROUNDING = 1e-15  # a row cannot be met more closely than this share of its terms
-JITTER = 1e-13  # and the iterates never stop moving by this share of the largest entry
 
 
 @inline
@@ -113,17 +112,6 @@ def violation(p: Plan, s: Space) -> Real:
     for i in range(len(s.residual)):
         worst = larger(worst, excess[i]) + 0.0 * s.residual[i]  # which passes a NaN on
     return worst
-
-
-@kernel
-def unrest(s: Space) -> Real:
-    """The largest residual, or change from the point in `scratch`. It is positive except at a fixed point."""
-    worst = largest = real(s.residual, 0.0)
-    for i in range(len(s.residual)):
-        worst = larger(worst, abs(s.residual[i]))
-    for j in range(len(s.scratch)):
-        worst, largest = larger(worst, abs(s.state.w[j] - s.scratch[j])), larger(largest, abs(s.scratch[j]))
-    return worst - JITTER * largest
 
 
 @kernel

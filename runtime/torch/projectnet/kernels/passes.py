@@ -9,7 +9,7 @@ from dslc.runtime.ipm.layout import WITHOUT_COST, Plan, Work
 from dslc.runtime.ipm.scaling import equilibrate_instance
 from dslc.runtime.linalg import kkt
 from dslc.runtime.simd.kernels import kernel
-from dslc.runtime.simd.lanes import Real, larger, some, where
+from dslc.runtime.simd.lanes import Real, some, where
 from dslc.runtime.simd.memory import Table, Vector, real, rows
 from dslc.runtime.simd.vectors import add_where, apply, copy, copy_where, fill, pull_back
 from dslc.runtime.torch.projectnet.kernels.iteration import (
@@ -17,7 +17,6 @@ from dslc.runtime.torch.projectnet.kernels.iteration import (
     measure_residual,
     pull_back_constants,
     pull_back_iteration,
-    unrest,
     violation,
 )
 from dslc.runtime.torch.projectnet.kernels.layout import ERROR, ITERATIONS, REPORTED, Space
@@ -52,13 +51,12 @@ def forward(
     metrics: Table,
     schedule: Table,
     tolerances: Table,
-    settle: bool,
     ends: Table,
     reports: Table,
 ) -> None:
-    """If `tolerances` has a column, an instance stops once its error is within it.
+    """If `tolerances` has a column, an instance stops once its violation is within it.
 
-    The error is the violation or, to `settle`, what is left to move. `reports` takes the sides if they fit.
+    `reports` takes the sides if they fit.
     """
     like, curved = s.residual, curvatures.shape[1] > 0
     for row in range(first, last, s.width):
@@ -67,15 +65,11 @@ def forward(
         count = error = real(like, 0.0)
         report = rows(reports, row, like)
         for k in range(len(schedule)):
-            if settle:
-                copy(s.state.w, s.scratch)
             iterate(p, s, schedule, k, curved)
             if len(report) > REPORTED:
                 _put(s.sides, report, REPORTED + k * len(s.sides))
             if tolerances.shape[1] or k + 1 == len(schedule):
-                now = unrest(s) if settle else real(like, 0.0)
-                if not settle or some(now <= tolerance):
-                    now = larger(violation(p, s), now)
+                now = violation(p, s)
                 stops = (count == 0.0) & ((now <= tolerance) | (k + 1 == len(schedule)))
                 if some(stops):
                     copy_where(stops, s.state.everything, s.result.everything)
