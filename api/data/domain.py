@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from numbers import Real
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from dslc.data.numbering import Numbering
 from dslc.limits import check_entries
 from dslc.mistakes import SourceError, did_you_mean, shorten
-from dslc.program import Indices, Label, Labels, Shape
+from dslc.program import Indices, Label, Labels, SetNames, Shape
 
 Column: TypeAlias = NDArray[Any]  # numbers, or objects where there is text
 Columns: TypeAlias = tuple[Column, ...]
@@ -111,6 +111,7 @@ class Domain:
     name: str = ""
     superset: tuple[Domain, ...] = ()  # the labels that each part may be, if they were declared
     kind: str = ""  # the declared set or size that it is the whole of
+    over: Domain | None = None  # the declared set or size that a list has one item for each member of
 
     @staticmethod
     def of(columns: Sequence[Column], name: str = "") -> Domain:
@@ -132,6 +133,14 @@ class Domain:
     @property
     def arity(self) -> int:
         return len(self.given) if self.given else 1
+
+    @property
+    def part_names(self) -> tuple[str, ...]:
+        """The set that each part of a label is from, where that is known."""
+        if self.arity == 1:
+            return (self.name,)
+        names = tuple(factor.name for factor in self.superset)
+        return names if len(names) == self.arity else ("",) * self.arity
 
     @cached_property
     def is_text(self) -> bool:
@@ -184,12 +193,20 @@ def labels_of(axes: Sequence[Domain]) -> Labels:
     return tuple(axis.labels for axis in axes) if any(axis.given for axis in axes) else ()
 
 
-def axes_of(shape: Shape, labels: Labels) -> tuple[Domain, ...]:
-    """The reverse of `labels_of`."""
-    return tuple(
+def axes_of(shape: Shape, labels: Labels, sets: SetNames = ()) -> tuple[Domain, ...]:
+    """The reverse of `labels_of` and `part_names`."""
+    axes = tuple(
         Domain.of(columns_of(names)) if names else Domain(size)
         for size, names in zip(shape, labels or [None] * len(shape))
     )
+    return tuple(map(_named, axes, sets)) if len(sets) == len(axes) else axes
+
+
+def _named(axis: Domain, names: Sequence[str]) -> Domain:
+    if len(names) == 1:
+        return replace(axis, name=names[0])
+    factors = (replace(Domain.of([c]).distinct(), name=name) for c, name in zip(axis.columns, names))
+    return replace(axis, superset=tuple(factors))
 
 
 def columns_of(members: Sequence[Any]) -> Columns:

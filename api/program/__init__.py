@@ -30,6 +30,8 @@ Affine: TypeAlias = csr_array
 Label: TypeAlias = str | int | float | tuple[str | int | float, ...]
 # For each axis its labels, or None where positions are the only names. Empty if no axis has labels.
 Labels: TypeAlias = tuple[tuple[Label, ...] | None, ...]
+# For each axis, the set or size that each part of its labels is from, or "". Empty if they are not known.
+SetNames: TypeAlias = tuple[tuple[str, ...], ...]
 
 NO_LIMIT = 1e40  # stands for an infinite limit
 
@@ -212,6 +214,7 @@ class Parameter:
     structure: Literal["symmetric", "psd", "nsd"] | None = None
     constrains: bool = False  # one of the user's constraints holds it
     fill: float | None = None  # the value of the entries that a table leaves out
+    sets: SetNames = ()
 
 
 @dataclass(frozen=True)
@@ -242,6 +245,7 @@ class Constraint:
     labels: Labels = ()
     conic: bool = False  # it puts its arguments in a cone, and `shape` is theirs once they are joined
     slack: int | None = None  # for an inequality that holds a function, the node of its slack
+    is_limit: bool = False  # a variable was declared with it, so it never gives way
 
     @property
     def inequality(self) -> bool:

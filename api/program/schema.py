@@ -50,10 +50,10 @@ LAYOUTS = {
         "graph inputs objective conditions form primal dual geometric stated",
     ),
     "Parameter": Layout(
-        program.Parameter, "name shape labels default lower upper integer structure constrains fill"
+        program.Parameter, "name shape labels default lower upper integer structure constrains fill sets"
     ),
     "Variable": Layout(program.Variable, "name shape labels"),
-    "Constraint": Layout(program.Constraint, "name shape equality labels conic slack"),
+    "Constraint": Layout(program.Constraint, "name shape equality labels conic slack is_limit"),
     "Stated": Layout(program.Stated, "form primal owners functions bound_duals"),
     "Node": Layout(program.Node, "operation shape arguments options data"),
     "Condition": Layout(program.Condition, "node requirement text"),
@@ -70,11 +70,14 @@ def _to_version_2(saved: Record) -> None:
     record["geometric"] = False
     record["stated"] = None
     record["form"]["cones"] = Record("Cones", **asdict(program.NO_CONES))
+    limits = {f"{variable['name']}.{side}" for variable in record["variables"] for side in ("lower", "upper")}
     for constraint in record["constraints"]:
+        constraint["is_limit"] = constraint["name"] in limits
         constraint["conic"] = False
         constraint["slack"] = None
     for parameter in record["parameters"]:
         parameter["fill"] = None
+        parameter["sets"] = ()
 
 
 # For each earlier version, the function that changes its "Saved" record, in place, into the next version's.

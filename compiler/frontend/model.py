@@ -8,7 +8,7 @@ import cvxpy as cp
 
 from dslc.compiler.frontend.trees import describe, leaves, stored_value
 from dslc.errors import ModelError
-from dslc.program import Floats, Labels
+from dslc.program import Floats, Labels, SetNames
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Model:
     labels: Mapping[int, Labels] = field(default_factory=dict)
     defaults: Mapping[int, Floats] = field(default_factory=dict)
     fills: Mapping[int, float] = field(default_factory=dict)
+    sets: Mapping[int, SetNames] = field(default_factory=dict)
+    limits: frozenset[int] = frozenset()  # the constraints that a variable was declared with
     geometric: bool = False  # it is convex in the logarithms of its variables
 
 

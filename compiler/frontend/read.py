@@ -66,7 +66,9 @@ def _relation(
     if isinstance(statement, Membership):
         declaration = Constraint(name, reader.graph.shape(statement.node), False, labels, conic=True)
     else:
-        declaration = Constraint(name, reader.graph.shape(statement.left), statement.equality, labels)
+        shape = reader.graph.shape(statement.left)
+        is_limit = constraint.id in model.limits
+        declaration = Constraint(name, shape, statement.equality, labels, is_limit=is_limit)
     return Relation(declaration, statement, constraint)
 
 
@@ -84,6 +86,7 @@ def _parameter(model: Model, reader: Reader, parameter: cp.Parameter, limits_the
         leaf.structure,
         limits_the_set,
         model.fills.get(parameter.id),
+        model.sets.get(parameter.id, ()),
     )
 
 

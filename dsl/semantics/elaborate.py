@@ -27,7 +27,7 @@ from dslc.dsl.semantics.loops import run_loops
 from dslc.dsl.syntax import tree as s
 from dslc.errors import ModelError
 from dslc.mistakes import SourceError, Span, did_you_mean, located
-from dslc.program import Floats, Labels
+from dslc.program import Floats, Labels, SetNames
 
 SLACK = 1e-9  # how far a constraint on data alone may miss, relative to its size
 OBJECTIVE = -1  # in place of an id, which CVXPY does not give to an objective
@@ -72,6 +72,8 @@ def elaborate(tree: s.Tree, data: Mapping[str, object]) -> TextModel:
         labels=builder.labels,
         defaults=builder.defaults,
         fills=builder.fills,
+        sets=builder.sets,
+        limits=frozenset(builder.limits),
         tree=tree,
         spans=builder.spans,
         diagnoses=builder.diagnoses,
@@ -105,6 +107,8 @@ class Builder:
         self.labels: dict[int, Labels] = {}
         self.defaults: dict[int, Floats] = {}
         self.fills: dict[int, float] = {}
+        self.sets: dict[int, SetNames] = {}
+        self.limits: set[int] = set()
         self.spans: dict[int, Span] = {}
         self.diagnoses: dict[int, Diagnosis] = {}
 
@@ -177,6 +181,7 @@ class Builder:
     def _parameter(self, declared: Declared) -> Array:
         parameter, value = self._leaf(cp.Parameter, declared, declared.bounds())
         self.parameters.append(parameter)
+        self.sets[parameter.id] = tuple(axis.part_names for axis in declared.axes)
         if (fill := declared.fill()) is not None:
             self.fills[parameter.id] = fill
         if (default := declared.given(self.data)) is not None:
@@ -192,11 +197,13 @@ class Builder:
         ]
         variable, value = self._leaf(cp.Variable, declared, fixed)
         self.variables.append(variable)
+        first = len(self.constraints)
         for bound, symbol, side in zip(bounds, (">=", "<="), ("lower", "upper")):
             if isinstance(bound, Affine):
                 self._add(
                     f"{declared.name}.{side}", symbol, value.entries, bound, value.axes, declared.node.span
                 )
+        self.limits.update(constraint.id for constraint in self.constraints[first:])
         return value
 
     def optimise(self, node: s.Objective) -> None:

@@ -1,11 +1,25 @@
 """A model whose constraints may be violated, by amounts that are new columns. Declared limits still hold."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
-from dslc.program import Affine, Bounds, Cone, Floats, Form, Indices, Matrix, Node, Program, Stated
+from dslc.program import (
+    Affine,
+    Bounds,
+    Cone,
+    Constraint,
+    Floats,
+    Form,
+    Indices,
+    Matrix,
+    Node,
+    Program,
+    Stated,
+)
+from dslc.program.names import starts_of
 from dslc.program.parts import cone_rows, constraints_of, slack_rows
 from dslc.program.recovery import stated_of
 from dslc.runtime.ipm.relaxation import with_more_inputs
@@ -18,7 +32,7 @@ def elastic_programs(program: Program) -> tuple[Program, Program]:
     """
     stated = stated_of(program)
     form, price = with_more_inputs(stated.form, 1)
-    rows, columns, values = _amounts(stated, program.dual.shape[0])
+    rows, columns, values = _amounts(stated, program.constraints)
     count = int(columns.max(initial=-1)) + 1
     own, width = form.c.shape[0] - form.slacks, form.c.shape[1]
 
@@ -51,7 +65,7 @@ def elastic_programs(program: Program) -> tuple[Program, Program]:
     return replace(program, form=least), replace(program, form=with_costs(form, price))
 
 
-def _amounts(stated: Stated, constraints: int) -> tuple[Indices, Indices, Floats]:
+def _amounts(stated: Stated, constraints: Sequence[Constraint]) -> tuple[Indices, Indices, Floats]:
     """The rows, columns and values of the new entries of A.
 
     An equation gets an amount for each side, and an inequality one for all its rows. A cone gets one that
@@ -59,7 +73,8 @@ def _amounts(stated: Stated, constraints: int) -> tuple[Indices, Indices, Floats
     """
     form = stated.form
     m, row_of = form.b.shape[0], slack_rows(form)
-    soft = stated.owners < constraints
+    gives_way = np.repeat([not c.is_limit for c in constraints], np.diff(starts_of(constraints)))
+    soft = np.isin(stated.owners, np.flatnonzero(gives_way))
     equations = np.setdiff1d(np.flatnonzero(soft[:m]), row_of)
     bounds = np.flatnonzero(soft[m:] & (row_of[form.bounds.columns] >= 0))
     sizes = form.cones.sizes

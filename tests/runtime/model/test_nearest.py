@@ -127,3 +127,26 @@ def test_a_limit_on_squares_is_violated_in_its_own_units():
     assert solution.violation == pytest.approx(7, abs=1e-5)
     assert solution.values == pytest.approx([1, 1], abs=1e-4)
     assert layer.diagnose(5.0).conflict == ["near", "x[0] <= 1", "x[1] <= 1"]
+
+
+@pytest.mark.parametrize(
+    ("declaration", "constraint", "made"),
+    [
+        ("var make in [0, cap]", "2 * make >= 16", 5),
+        ("var make >= cap", "2 * make <= 4", 5),
+        ("var make in [0, 2 * cap - 4]", "2 * make == 18", 6),
+    ],
+)
+def test_a_declared_limit_that_is_a_parameter_holds(tmp_path, declaration, constraint, made):
+    model = tmp_path / "capped.dsl"
+    model.write_text(f"param cap\n{declaration}\nminimize make\nsubject to\n    {constraint}\n")
+    dslc.compile(model, on_failure="nearest", framework="numpy").save(tmp_path / "capped.safetensors")
+    solution = dslc.load(tmp_path / "capped.safetensors", framework="numpy").solve(5.0)
+    assert (solution.values, solution.violation) == pytest.approx((made, 6))
+
+
+def test_declared_limits_that_conflict_raise(tmp_path):
+    model = tmp_path / "capped.dsl"
+    model.write_text("param cap\nvar make in [0, cap]\nminimize make\n")
+    with pytest.raises(dslc.SolveError):
+        dslc.compile(model, on_failure="nearest", framework="numpy")(-1.0)
