@@ -66,9 +66,11 @@ class Array:
     def spread(self, rows: int, axes: Axes | None = None) -> Array:
         """Broadcast to `rows` and `axes`, following labels where both have the same in another order."""
         axes = self.axes if axes is None else axes
-        pairs = list(zip(self.axes, axes[len(axes) - len(self.axes) :]))
+        trailing = axes[len(axes) - len(self.axes) :]
+        pairs = [(own.over or own, axis.over or axis) for own, axis in zip(self.axes, trailing)]
         for own, axis in pairs:
-            _check_kinds(own, axis, axes[: len(axes) - len(self.axes)])
+            remedy = "write the indices out with `for`; to pair by position, slice one with `[0:]`"
+            check_kinds(own, axis, axes[: len(axes) - len(self.axes)], remedy)
         orders = [_order(own, axis) for own, axis in pairs]
         if (self.rows, self.shape) == (rows, shape_of(axes)) and all(order is None for order in orders):
             return replace(self, axes=axes)
@@ -126,7 +128,7 @@ def show_axes(axes: Axes) -> str:
     return "[" + ", ".join(f"{n} = {a.size}" if n else str(a.size) for n, a in zip(names, axes)) + "]"
 
 
-def _check_kinds(own: Domain, wanted: Domain, leading: Axes) -> None:
+def check_kinds(own: Domain, wanted: Domain, leading: Axes, remedy: str) -> None:
     """Two declared axes must not line up only because they happen to be equally long."""
     if not (own.kind and wanted.kind) or own.kind == wanted.kind or own.size != wanted.size or own.size == 1:
         return
@@ -136,7 +138,7 @@ def _check_kinds(own: Domain, wanted: Domain, leading: Axes) -> None:
         if (own.given or wanted.given) and (own.labels or wanted.labels) == tuple(range(own.size)):
             return
     cause = f"this lines {own.title} up with {wanted.title}, only because both have {own.size:,} entries"
-    raise SourceError(cause, "write the indices out with `for`; to pair by position, slice one with `[0:]`")
+    raise SourceError(cause, remedy)
 
 
 def _order(own: Domain, wanted: Domain) -> Indices | None:
@@ -164,7 +166,10 @@ def align(*arrays: Array) -> list[Array]:
     for k in range(-max(len(array.axes) for array in arrays), 0):
         candidates = [array.axes[k] for array in arrays if len(array.axes) >= -k]
         axes.append(
-            max(candidates, key=lambda axis: (axis.size != 1, axis.given is not None, bool(axis.kind)))
+            max(
+                candidates,
+                key=lambda axis: (axis.size != 1, axis.given is not None, bool(axis.kind or axis.over)),
+            )
         )
         if any(axis.size not in (1, axes[-1].size) for axis in candidates):
             shapes = " and ".join(show_axes(array.axes) for array in arrays)

@@ -329,9 +329,14 @@ class Evaluator:
         base = self.value(node.base, frame)
         values = {operand: self.value(operand, frame) for operand in indexing.operands(node)}
         if not isinstance(base, Domain):
-            return indexing.index(stack(base) if isinstance(base, tuple) else base, node, values, frame)
+            loops = {k: frame.loops.get(k.text) for k in node.subscripts if isinstance(k, s.Name)}
+            sources: dict[s.Node, Domain | None] = {
+                k: self._declared(loop, frame) for k, loop in loops.items() if loop and len(loop.targets) == 1
+            }
+            array = stack(base) if isinstance(base, tuple) else base
+            return indexing.index(array, node, values, frame, sources)
         columns = (Array(column, (Domain(base.size),)) for column in base.columns)
-        parts = [indexing.index(column, node, values, frame) for column in columns]
+        parts = [indexing.index(column, node, values, frame, {}) for column in columns]
         if parts[0].axes and not frame.varies(node):
             return Domain.of([part.known("a label") for part in parts])
         return tuple(parts) if len(parts) > 1 else parts[0]
@@ -348,7 +353,17 @@ class Evaluator:
         inner = run_loops(self, frame, node.loops, node.conditions)
         length = common_length(np.bincount(inner.owners, minlength=len(frame)), frame)
         body = self.array(node.body, inner).spread(len(inner)) if length else Array(np.zeros(0))
-        return Array(body.entries, (Domain(length), *body.axes), len(frame))
+        over = self._declared(node.loops[0], frame) if len(node.loops) == 1 and not node.conditions else None
+        return Array(body.entries, (Domain(length, over=over), *body.axes), len(frame))
+
+    def _declared(self, loop: s.For, frame: Frame) -> Domain | None:
+        """The declared set or size that a loop runs over, if it does."""
+        source = loop.source
+        is_len = isinstance(source, s.Call) and source.function == "len"
+        if frame.varies(source) or not (is_len or isinstance(source, s.Name)):
+            return None
+        domain = self.domain(source)
+        return domain if domain.kind else None
 
 
 def _ranges(rows: int, *numbers: Indices) -> tuple[Indices, Columns]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from dslc import limits
 from dslc.data.domain import Column, Columns, Domain, join, show, show_row
-from dslc.dsl.semantics.arrays import Array, Axes, Value, check_size, show_axes
+from dslc.dsl.semantics.arrays import Array, Axes, Value, check_kinds, check_size, show_axes
 from dslc.dsl.semantics.frames import Frame, common_length
 from dslc.dsl.semantics.values import as_array, as_domain, as_key
 from dslc.dsl.syntax import tree as s
@@ -37,8 +37,13 @@ def operands(node: s.Index) -> Iterator[s.Node]:
         yield from subscript.children() if isinstance(subscript, s.Slice) else (subscript,)
 
 
-def index(base: Array, node: s.Index, values: Values, frame: Frame) -> Array:
-    """The entries of `base` that the subscripts choose, given the values of the node's `operands`."""
+def index(
+    base: Array, node: s.Index, values: Values, frame: Frame, sources: Mapping[s.Node, Domain | None]
+) -> Array:
+    """The entries of `base` that the subscripts choose, given the values of the node's `operands`.
+
+    `sources` gives the declared set or size that a subscript runs over, if it is a plain index.
+    """
     name = node.base.span.text
     parts = [part for subscript in node.subscripts for part in _parts(values, subscript, frame)]
     if sum(isinstance(subscript, s.ListOf) for subscript in node.subscripts) > 1:
@@ -50,6 +55,9 @@ def index(base: Array, node: s.Index, values: Values, frame: Frame) -> Array:
         own, parts = parts[:width], parts[width:]
         with located(own[0].node.span.to(own[-1].node.span) if own else node.span):
             at, kept = _select(values, axis, own, frame, name)
+            if len(own) == 1 and (source := sources.get(own[0].node)):
+                remedy = f"use an index over {axis.title}; to pair by position, loop over a `range`"
+                check_kinds(axis, source, (), remedy)
             axes += kept
             rows = len(at) if len(positions) == 1 else len(positions)
             check_size(axes, rows)
