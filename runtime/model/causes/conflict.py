@@ -5,7 +5,8 @@ Where integers, cones or functions matter, a deletion filter goes on from that p
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from dslc.runtime.ipm.solver import STATUS
 from dslc.runtime.model.causes.members import Members
 from dslc.runtime.model.causes.simplex import Verdict, presolved_verdict, relaxed_verdict
 from dslc.runtime.model.causes.suspects import suspects
+from dslc.runtime.simd import jit
 from dslc.runtime.simd.interrupts import checkpoint
 from dslc.status import Status
 
@@ -39,12 +41,17 @@ def find_conflict(
     return search.members.names(members, theta), minimal
 
 
+def _kernels_loaded() -> int:
+    return jit._load.cache_info().currsize
+
+
 class _Search:
     def __init__(
         self, program: Program, theta: Floats, certificate: Callable[[], Floats | None], deadline: float
     ) -> None:
         stated = stated_of(program)
         self.members = Members(program, stated)
+        certificate = self._without_compiling()(certificate)
         self._suspects = suspects(program, stated, theta, certificate)  # lazy, and tried only once
         self._form = stated.form
         self._theta = theta
@@ -101,8 +108,21 @@ class _Search:
             return verdict.status
         seconds = max(TRIAL_SHARE * (self._deadline - time.monotonic()), 1e-3)
         solver = IntegerSolver(some_constraints(self._form, rows, bounds))
-        code = solver.solve(self._theta[None], seconds, 0.0)[1][0, STATUS]
+        kernels = _kernels_loaded()
+        with self._without_compiling():
+            code = solver.solve(self._theta[None], seconds, 0.0)[1][0, STATUS]
+        if code == -Status.NOT_CONVERGED and _kernels_loaded() > kernels:  # compiling took the trial's time
+            return self._status(members)
         return Status.OPTIMAL if abs(code) == Status.FEASIBLE else Status(abs(int(code)))
+
+    @contextmanager
+    def _without_compiling(self) -> Iterator[None]:
+        """A step that is the first to use a kernel does not count towards the limit."""
+        start = time.monotonic()
+        kernels = _kernels_loaded()
+        yield
+        if _kernels_loaded() > kernels:
+            self._deadline += time.monotonic() - start
 
     def _relaxed(self, rows: Flags, bounds: Flags) -> Verdict:
         """Without cones and integrality. A proof is in the numbers of the whole form."""

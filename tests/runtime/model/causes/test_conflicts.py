@@ -1,6 +1,7 @@
 """A conflict cannot hold, and can without any one of its members. CVXPY's solvers are the judges."""
 
 import pickle
+import time
 from dataclasses import replace
 
 import cvxpy as cp
@@ -12,12 +13,6 @@ import dslc
 from dslc.runtime import build
 from dslc.runtime.model import diagnosis
 from dslc.runtime.model.causes import conflict, simplex, suspects
-
-
-@pytest.fixture(autouse=True)
-def patience(monkeypatch):
-    """With an empty cache, a search spends its first minutes compiling kernels."""
-    monkeypatch.setattr(diagnosis, "SECONDS", 1200.0)
 
 
 def labelled(**constraints):
@@ -210,3 +205,19 @@ def test_a_saved_layer_keeps_its_names_and_one_without_them_recovers_most(tmp_pa
     old = build(replace(layer.program, stated=None), framework="numpy")
     for other in (dslc.load(tmp_path / "layer.safetensors"), old):
         assert other.diagnose(5.0).conflict == ["need", "first", "x[1] <= 2"]
+
+
+def test_compiling_a_kernel_does_not_count_towards_the_limit(monkeypatch):
+    x = cp.Variable(3, name="x")
+    layer = compiled(cp.sum(x), ball=cp.norm(x) <= 1, far=x[0] >= 2, idle=x[1] <= 5, spare=x[2] <= 5)
+    solve, clock, kernels = conflict.IntegerSolver.solve, time.monotonic, []
+
+    def compiling_first(*arguments):
+        kernels[:] = ["one"]
+        return solve(*arguments)
+
+    monkeypatch.setattr(conflict.IntegerSolver, "solve", compiling_first)
+    monkeypatch.setattr(conflict, "_kernels_loaded", kernels.__len__)
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 2 * diagnosis.SECONDS * len(kernels))
+    found = layer.diagnose()
+    assert (found.conflict, found.minimal) == (["ball", "far"], True)
