@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from dslc.data.domain import Domain, show
-from dslc.data.matching import Given, find
-from dslc.data.moments import is_moment
+from dslc.data.instances import pair
+from dslc.data.matching import Given
 from dslc.errors import InputError
-from dslc.program import Floats, Indices, Label
+from dslc.program import Floats, Label
 
 
 @dataclass(frozen=True)
@@ -31,31 +30,9 @@ def join(given: Mapping[str, Given]) -> Instances:
         found = ", ".join(f"`{name}` has {count}" for name, count in counts.items())
         raise InputError(f"each parameter needs one instance, or as many as the others, but {found}")
     count = max(counts.values(), default=1)
-    labelled = {name: one.labels for name, one in given.items() if one.labels and len(one.labels) == count}
-    first = next(iter(labelled), "")
-    values = []
-    for name, one in given.items():
-        order = (
-            _order(name, labelled[name], first, labelled[first])
-            if count > 1 and name in labelled
-            else slice(None)
-        )
-        values.append(np.broadcast_to(one.values[order], (count, *one.values.shape[1:])))
-    return Instances(values, count, labelled.get(first))
-
-
-def _order(name: str, own: Sequence[str], leader: str, wanted: Sequence[str]) -> Indices | slice:
-    """Where `own` has each wanted label. Names of another kind, such as row numbers, pair by position."""
-    if own == wanted:
-        return slice(None)
-    labels, keys = Domain.of([np.array(own, object)]).distinct(), np.array(wanted, object)
-    at = find(labels, [keys])
-    if (at < 0).all() and not (is_moment(own[0]) and is_moment(wanted[0])):
-        return slice(None)
-    if (at < 0).any():
-        raise InputError(f"`{leader}` has the instance {show(keys[at.argmin()])}, but `{name}` does not")
-    if len(set(at)) < len(at):
-        raise InputError(
-            f"`{leader}` and `{name}` list their instances in different orders, and a name repeats"
-        )
-    return at
+    orders, labels = pair(list(given.items()), count)
+    values = [
+        np.broadcast_to(one.values[order], (count, *one.values.shape[1:]))
+        for one, order in zip(given.values(), orders)
+    ]
+    return Instances(values, count, labels)

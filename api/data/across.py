@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from dslc.data.columns import Table, takes_other_dates
+from dslc.data.columns import Table, either_way, takes_other_dates
 from dslc.data.domain import Domain
-from dslc.data.headings import alike, counts
+from dslc.data.headings import counts, names_set
 from dslc.data.margins import TOTAL
 from dslc.data.matching import Given, Target, find
 from dslc.data.moments import is_moment
@@ -20,7 +20,7 @@ def read_wide(table: Table, target: Target) -> Given | None:
     """A row for each instance, and a column for each entry."""
     if not table.headed or target.size > 100 * table.body.width:
         return None
-    found = target.locate_headings(table.headings) >= 0
+    found = (target.locate_headings(table.headings) >= 0) & ~table.set_columns(target)
     complete = found.sum() >= target.size
     by_chance = not (found & ~numeric(table.headings)).any()  # a row of numbers may hold a label or two
     if not complete and by_chance and not (target.labelled and found.sum() > 1):
@@ -41,7 +41,7 @@ def _across(table: Table, part: Domain, target: Target) -> list[int]:
     """The columns that are headed by the labels of one part, or by steps along it."""
     if not part.given:
         return table.numbered_columns(part.size)
-    found = find(part, [table.headings]) >= 0
+    found = (find(part, [table.headings]) >= 0) & ~table.set_columns(target)
     if takes_other_dates(part, target):
         found |= np.array(list(map(is_moment, table.headings)))
     columns = _with_strays(table, found, int(found.argmax()))
@@ -60,12 +60,14 @@ def read_grid(table: Table, target: Target) -> Given | None:
     def fit(at: int) -> tuple[float, bool, bool]:
         part, headings = parts[at], table.headings[options[at]]
         found = (find(part, [headings]) >= 0).sum() if part.given or not counts(headings) else part.size
-        named_in_corner = bool(part.name) and alike(table.headings[0], part.name)
+        named_in_corner = names_set(table.headings[0], part.name)
         other = parts[0 if at else -1]
         side_fits = bool((find(other, [body.cells[:SAMPLE, 0]]) >= 0).all())
         return found / max(len(headings), part.size), side_fits, not named_in_corner
 
     top = max(options, key=fit)
+    if target.nameless and table.headings[0] != "" and len(options) > 1 and fit(0) == fit(target.arity - 1):
+        raise either_way(f"the side and the top of {table.origin}", target)
     columns, others = options[top], replace(target, axes=tuple(p for k, p in enumerate(parts) if k != top))
     free = [k for k in range(body.width) if k not in columns]
     side = table.key_columns(free, others)

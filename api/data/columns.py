@@ -13,12 +13,13 @@ import numpy as np
 
 from dslc.data.context import current
 from dslc.data.domain import Column, Domain, show
-from dslc.data.headings import SPANS, STEPS, alike, counts, is_declared, spelling
+from dslc.data.headings import SPANS, STEPS, alike, counts, is_declared, names_set, spelling
 from dslc.data.matching import Given, Target, find, fold
 from dslc.data.moments import is_moment, readings
 from dslc.data.numbering import numbered
 from dslc.data.sheet import SAMPLE, Sheet
 from dslc.mistakes import SourceError, did_you_mean, plural
+from dslc.program import Flags
 
 ROWS = 1000  # on which choices of key columns are compared
 CHOICES = 120
@@ -107,20 +108,45 @@ class Table:
     def label_columns(self, free: Sequence[int], target: Target) -> Sequence[int]:
         """The columns that name the most of the target's entries. Headings settle a tie, and then order."""
         rows, candidates = self.body.cells[:ROWS], self._in_likely_order(free, target)
-        choices = list(islice(permutations(candidates, target.arity), CHOICES))
+        barred = [{k for k in free if self._heads_another(k, part, target)} for part in target.parts]
+        choices = [
+            choice
+            for choice in islice(permutations(candidates, target.arity), CHOICES)
+            if not any(k in others for k, others in zip(choice, barred))
+        ]
 
         def score(choice: Sequence[int]) -> tuple[int, int, int]:
             flat = target.locate([rows[:, k] for k in choice])
             parts = sum((find(part, [rows[:SAMPLE, k]]) >= 0).sum() for part, k in zip(target.parts, choice))
             return len(set(flat[flat >= 0])), int((flat >= 0).sum()), int(parts)
 
-        if not choices or score(choices[0])[:2] == (min(len(rows), target.size), len(rows)):
-            return choices[0] if choices else ()
-        return max(choices, key=score)
+        if not choices:
+            return ()
+        perfect = score(choices[0])[:2] == (min(len(rows), target.size), len(rows))
+        best = choices[0] if perfect else max(choices, key=score)
+        if target.nameless and self.headed and tuple(self.words[k] for k in best) not in ARC_ENDS:
+            swaps = (c for c in choices if c != best and set(c) == set(best))
+            if score(best)[0] and any(score(swap) == score(best) for swap in swaps):
+                raise either_way(f"the columns {self.show(best)} of {self.origin}", target)
+        return best
+
+    def _heads_another(self, column: int, part: Domain, target: Target) -> bool:
+        """Whether the column is headed like another of the target's sets, and not like this one."""
+        names = [each.name for each in target.parts if names_set(self.headings[column], each.name)]
+        return bool(names) and part.name not in names
+
+    def set_columns(self, target: Target) -> Flags:
+        """Which columns hold a set's labels under its name, which may itself read as a label."""
+        found = np.zeros(self.body.width, bool)
+        for part in target.parts:
+            for k in np.flatnonzero(~self.body.number_columns) if part.name and part.given else ():
+                if alike(self.headings[k], part.name):
+                    found[k] |= (find(part, [self.body.cells[:SAMPLE, k]]) >= 0).any()
+        return found
 
     def _in_likely_order(self, free: Sequence[int], target: Target) -> list[int]:
         columns = sorted(free, key=lambda k: (self.is_declared(k), self.headings[k] == ""))
-        for names in ([axis.name for axis in target.axes], *ARC_ENDS):
+        for names in ([part.name for part in target.parts], *ARC_ENDS):
             chosen = [k for name in names for k in columns if name and alike(self.headings[k], name)]
             if len(set(chosen)) == len(chosen) == target.arity:
                 return chosen + [k for k in columns if k not in chosen]
@@ -159,7 +185,9 @@ class Table:
             if axis in labelled.axes:
                 keys += [found.pop(0) if found else None for _ in axis.columns]
             else:
-                keys.append(self.order_column(left, axis))
+                keys.append(
+                    self.order_column([k for k in left if not self._heads_another(k, axis, target)], axis)
+                )
                 left = [k for k in left if k != keys[-1]]
         return keys
 
@@ -170,6 +198,11 @@ class Table:
         return any(
             (find(axis, [self.body.cells[:, k]]) >= 0).all() for k in free if is_moment(self.body.cells[0, k])
         )
+
+
+def either_way(what: str, target: Target) -> SourceError:
+    cause = f"{what} fit the axes of `{target.name}` either way round, and the layer lacks the sets' names"
+    return SourceError(cause, "give an array; or for a parameter, compile the model and save it again")
 
 
 def takes_other_dates(axis: Domain, target: Target) -> bool:

@@ -21,6 +21,7 @@ class Context:
     takers: dict[tuple[str, str], str] = field(default_factory=dict)  # by origin and heading
     notes: dict[str, list[str]] = field(default_factory=dict)  # by origin
     dates: dict[Any, str] = field(default_factory=dict)  # for a model's date, the one that took its place
+    starts: dict[str, str] = field(default_factory=dict)  # by declaration, the first of such dates
     reported: bool = False  # the user will be shown the account
 
     def note(self, origin: str, text: str) -> None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dslc.data.domain import Column
+from dslc.data.headings import SPANS, STEPS, names_set, spelling
 from dslc.data.sheet import Sheet
 
 if TYPE_CHECKING:
@@ -32,6 +34,15 @@ def is_default(index: pd.Index) -> bool:
     if index.name is not None or not _is_instance(index, "RangeIndex"):
         return False
     return range(index.start, index.stop, index.step) == range(len(index))
+
+
+def names_a_set(index: pd.Index, sets: Iterable[str]) -> bool:
+    return index.name is not None and any(names_set(index.name, name) for name in sets)
+
+
+def gives_order(index: pd.Index, sets: Iterable[str]) -> bool:
+    """Whether an index says that it runs along an axis, as durations do, or one that is called `hour`."""
+    return index.dtype.kind == "m" or spelling(index.name) in STEPS + SPANS or names_a_set(index, sets)
 
 
 def cells_of(frame: pd.DataFrame) -> Column:

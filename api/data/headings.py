@@ -11,6 +11,7 @@ from dslc.mistakes import SourceError
 
 # Headings of the columns that count a model's steps, and of those that more often name instances.
 STEPS = ("t", "time", "timestamp", "hour", "hr", "hour_ending", "slot", "period", "step", "interval", "index")
+HOURS = ("hour", "hr", "hour_ending")
 SPANS = ("date", "day", "week", "month", "year", "scenario", "instance", "sample")
 
 
@@ -29,6 +30,12 @@ def alike(first: object, second: object) -> bool:
     words = spelling(first), spelling(second)
     stems = [re.sub(r"(ies|es|s|e|y)$", "", word) for word in words]
     return words[0] == words[1] or (stems[0] == stems[1] and len(stems[0]) > 1)
+
+
+def names_set(heading: object, name: str) -> bool:
+    """Whether a heading is like a set's name, perhaps with an ending as in `plant_id`."""
+    stem = re.sub(r"_?(?:id|code|name|number)$|_(?:no|nr)\.?$", "", spelling(heading))
+    return bool(name) and (alike(heading, name) or alike(stem, name))
 
 
 def column_named(headings: Sequence[Any] | Column, name: str, origin: str) -> int | None:

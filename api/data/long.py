@@ -6,8 +6,9 @@ import numpy as np
 
 from dslc.data.columns import Table
 from dslc.data.domain import Domain
-from dslc.data.headings import SPANS, STEPS
+from dslc.data.headings import HOURS, SPANS, STEPS, names_set
 from dslc.data.matching import Given, Target, find
+from dslc.data.moments import is_moment
 from dslc.data.rows import gather, instance_columns, joined_with_dates
 from dslc.data.sheet import SAMPLE
 from dslc.mistakes import SourceError, plural
@@ -32,8 +33,13 @@ def read_long(table: Table, target: Target, column: int, keys: Sequence[int | No
         labels.append(cells)
         used += dates
     names = instance_columns(table, labels, [k for k in spare if k not in used], target)
-    given = gather(body, labels, [body.labels(k) for k in names], values, target)
+    hourly = any(table.words[k] in HOURS or _is_clock(body.cells[0, k]) for k in used)
+    given = gather(body, labels, [body.labels(k) for k in names], values, target, 1 if hourly else np.inf)
     return table.account(target, [column], used + names, given)
+
+
+def _is_clock(cell: object) -> bool:
+    return ":" in str(cell)[:3] and is_moment(cell)
 
 
 def _check_direction(table: Table, free: Sequence[int]) -> None:
@@ -57,7 +63,8 @@ def read_unnamed(table: Table, target: Target) -> Given | None:
     others = [k for k in range(table.body.width) if k not in keys and table.words[k] not in STEPS + SPANS]
     left = [k for k in others if k in table.values] or others[-1:]
     has_words = any(part.given and k not in table.values for k, part in zip(keys, target.parts))
-    if not has_words and _is_plain(table, target, keys, left):
+    headed = all(k is not None and names_set(table.headings[k], p.name) for k, p in zip(keys, target.parts))
+    if not (has_words or headed) and _is_plain(table, target, keys, left):
         return None
     if len(left) == 2 and len(table.body.cells) > target.size and _groups_rows(table, left[0], target):
         left = left[1:]  # the first numbers the instances

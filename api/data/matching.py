@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -78,6 +78,7 @@ class Target:
     text: bool = False  # the values may be labels
     fill: float | None = None  # the value of the entries that the data leaves out
     later: bool = False  # an axis of dates also takes the same times on other days
+    nameless: bool = False  # the names of the axes are lost, so no heading can tell two of them apart
 
     @property
     def shape(self) -> Shape:
@@ -125,9 +126,9 @@ class Target:
     def parts(self) -> list[Domain]:
         """The labels that each part of a key can be."""
         return [
-            axis if axis.arity == 1 else Domain.of([column]).distinct()
+            axis if axis.arity == 1 else replace(Domain.of([column]).distinct(), name=name)
             for axis in self.axes
-            for column in axis.columns
+            for column, name in zip(axis.columns, axis.part_names)
         ]
 
     def are_labels(self, cells: Column) -> Flags:
@@ -196,3 +197,5 @@ class Given:
 
     values: Column
     labels: tuple[str, ...] | None = None
+    start: str | None = None  # the date at which the only instance begins
+    along: frozenset[str | int] = frozenset()  # each axis, by its name or else its size

@@ -23,6 +23,7 @@ UNIT = re.compile(
 )
 ACCOUNTING_ZERO = re.compile(rf"{CURRENCY}\s*-|-\s*{CURRENCY}")
 TUPLE = re.compile(r"\(\d+(?:, ?\d+)+\)")
+NO_CENTS = re.compile(r"(?<=\d[.,])[-\N{EN DASH}\N{EM DASH}]{1,2}(?=\)?$)")  # as in `5,-`, which is 5
 GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 WORDS = {"true": "1", "false": "0", "∞": "inf", "-∞": "-inf"}
 
@@ -53,6 +54,7 @@ def readings(cell: Any) -> dict[str, float]:
     if text.startswith("(") and ", " in text:
         return {}
     text = SYMBOLS.sub("", re.sub(r"(?<=\d)\s(?=\d)", "'", text))
+    text = NO_CENTS.sub("0", text)
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = "-" + text[1:-1]
     elif text.endswith("-"):

@@ -1,4 +1,4 @@
-"""What puts the names of steps in order: times, numbers, `h1`, `2030-Q1`, `2030-W05`, `Jan` or `Monday`."""
+"""What puts the names of steps in order: times, durations, numbers, `h1`, `2030-Q1`, `Jan` or `Monday`."""
 
 import re
 from datetime import date
@@ -14,6 +14,7 @@ from dslc.program import Floats
 
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 NUMBERED = re.compile(r"(\D*)(\d{1,9})(\D*)")
+DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 YEAR = r"(?P<year>(?:19|20)\d\d)"
 PART = r"(?P<unit>[qw])(?P<number>\d\d?)"
 PARTS_OF_YEARS = re.compile(rf"{YEAR}[-/ ]?{PART}"), re.compile(rf"{PART}[-/ ]{YEAR}")
@@ -26,6 +27,9 @@ def sort_keys(cells: Column, origin: str) -> Floats | None:
     if numeric(cells[:SAMPLE]).all():
         return to_numbers(cells, lambda _: f"a label in {origin}")
     words = list(map(fold, cells))
+    durations = [match.groups("0") for word in words if (match := DURATION.fullmatch(word))]
+    if len(durations) == len(words):
+        return np.array(durations, float) @ [DAY, 3600, 60, 1]
     matches = [match for word in words if (match := NUMBERED.fullmatch(word))]
     if len(matches) == len(words) and len({match.group(1, 3) for match in matches}) == 1:
         return np.array([float(match[2]) for match in matches])

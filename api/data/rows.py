@@ -40,9 +40,17 @@ def instance_columns(table: Table, keys: Sequence[Column], spare: Sequence[int],
 
 
 def gather(
-    body: Sheet, keys: Sequence[Column], names: Sequence[Column], values: Column, target: Target
+    body: Sheet,
+    keys: Sequence[Column],
+    names: Sequence[Column],
+    values: Column,
+    target: Target,
+    days: float = np.inf,
 ) -> Given:
-    """Put each value at the entry that its `keys` name, in the instance that its `names` do."""
+    """Put each value at the entry that its `keys` name, in the instance that its `names` do.
+
+    `days` is how long an instance lasts, if the caller knows.
+    """
     keys, instances, labels = list(keys), np.zeros(len(values), np.int64), None
     if names:
         instances, labels = _instances(names, body.origin)
@@ -51,6 +59,7 @@ def gather(
             keys[k] = part.columns[0][placed.positions]
             if placed.periods is not None and (len(placed.labels) > 1 or not labels):
                 instances, labels = _with_periods(instances, labels, placed.periods, placed.labels)
+                days = placed.days
     flat, count = target.require(keys), int(instances.max()) + 1
     check_entries(count * target.size)
     places = instances * target.size + flat
@@ -58,7 +67,7 @@ def gather(
     if (wrong := ((given > 1) | ((given == 0) & (target.fill is None))).any(axis=1)).any():
         rows = instances == wrong.argmax()
         target.place(flat[rows], values[rows], labels[wrong.argmax()] if labels and count > 1 else "")
-    if labels and (gap := left_out(labels)):
+    if labels and (gap := left_out(labels, days)):
         current().warn(body.origin, gap)
     if missing := (given == 0).sum():
         body.note(f"filled {missing:,} of `{target.name}` with {target.fill:g}")
@@ -80,6 +89,7 @@ def by_order(cells: Column, part: Domain, target: Target, body: Sheet) -> Placed
     placed = place(cells, part, body.origin, target.batch)
     if part.given:
         body.note(f"`{target.name}` starts at {placed.labels[0]}, in place of {part.columns[0][0]}")
+        current().starts[target.name] = placed.labels[0]
         own = cells[np.unique(placed.positions, return_index=True)[1]]
         dates = map(str, own) if len(placed.labels) == 1 else within_period(part.columns[0])
         for label, date in zip(part.columns[0].tolist(), dates):

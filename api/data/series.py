@@ -25,6 +25,7 @@ class Placed:
     positions: Indices
     periods: Indices | None = None
     labels: tuple[str, ...] = ()  # of the periods
+    days: float = np.inf  # that a period reaches into
 
 
 def place(cells: Column, axis: Domain, origin: str, many: bool) -> Placed:
@@ -81,7 +82,8 @@ def _series(found: Moments, rows: Indices, axis: Domain, origin: str, many: bool
 
     labels = np.datetime_as_string(starts.astype("datetime64[s]"), "m" if (starts % DAY).any() else "D")
     periods, positions = np.divmod(codes[rows], size)
-    return Placed(positions, periods, tuple(label.replace("T", " ") for label in labels.tolist()))
+    days = np.ceil((local[size - 1] - local[0]) * size / (size - 1) / DAY) if size > 1 else np.inf
+    return Placed(positions, periods, tuple(label.replace("T", " ") for label in labels.tolist()), days)
 
 
 def _even_step(found: Moments, seconds: Floats, ticks: Floats, size: int, origin: str) -> float:
@@ -111,13 +113,19 @@ def within_period(dates: Column) -> list[str]:
     ]
 
 
-def left_out(labels: Sequence[str]) -> str:
-    """Where instances that are named by rising dates leave some out, or nothing."""
-    gaps = [
-        _gap(_ticks(each.local, each.local)) for each in readings(labels) if (np.diff(each.local) > 0).all()
-    ]
+def left_out(labels: Sequence[str], days: float = np.inf) -> str:
+    """Where instances that are named by rising dates, and last so many `days`, leave some out, or nothing."""
+    gaps = [_missing(each.local, days) for each in readings(labels) if (np.diff(each.local) > 0).all()]
     at = None if None in gaps else next(iter(gaps), None)
     return "" if at is None else f"a gap between the instances {labels[at]} and {labels[at + 1]}"
+
+
+def _missing(starts: Floats, days: float) -> int | None:
+    dates = (starts // DAY).astype("datetime64[D]")
+    working = days == 1 and np.is_busday(dates).all()
+    apart = np.busday_count(dates[:-1], dates[1:]) if working else np.diff(starts) / DAY
+    long = apart > GAP * days
+    return int(long.argmax()) if long.any() else _gap(_ticks(starts, starts))
 
 
 def _ticks(seconds: Floats, local: Floats) -> Floats:

@@ -5,6 +5,8 @@ Each layout gives the values with a first axis for the instances.
 
 from dataclasses import replace
 
+import numpy as np
+
 from dslc.data.across import read_grid, read_wide
 from dslc.data.columns import Table
 from dslc.data.domain import Column
@@ -26,6 +28,9 @@ def read_table(sheet: Sheet, target: Target) -> Given:
         raise SourceError(f"{sheet.origin} has values, but `{target.name}` has no entries")
     if not target.axes and (setting := _setting(sheet, target)):
         return setting
+    if target.fill is not None and _is_only_a_header(sheet, target):
+        sheet.note(f"`{target.name}` has no rows, and is filled with {target.fill:g}")
+        return Given(np.full((1, *target.shape), target.fill))
     table = Table.of(sheet, _is_headed(sheet, target))
     table = replace(table, body=without_total(table.body, target.has_label))
     named = column_named(table.headings, target.name, table.origin)
@@ -39,6 +44,14 @@ def read_table(sheet: Sheet, target: Target) -> Given:
         or read_unnamed(table, target)
         or read_plain(table, target)
     )
+
+
+def _is_only_a_header(sheet: Sheet, target: Target) -> bool:
+    if len(sheet.cells) > 1 or sheet.headed is not None:
+        return len(sheet.cells) == 1 and bool(sheet.headed)
+    top = sheet.cells[0]
+    named = column_named(top, target.name, sheet.origin) is not None
+    return not are_values(top).any() and (named or not target.are_labels(top).any())
 
 
 def _is_headed(sheet: Sheet, target: Target) -> bool:

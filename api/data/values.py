@@ -12,9 +12,10 @@ import scipy.sparse as sp
 
 from dslc import limits
 from dslc.data import files as datafiles
-from dslc.data.context import reading
-from dslc.data.dataframes import is_default, is_frame, is_series, sheet_of
+from dslc.data.context import current, reading
+from dslc.data.dataframes import gives_order, is_default, is_frame, is_series, names_a_set, sheet_of
 from dslc.data.domain import Column, columns_of, show_row
+from dslc.data.instances import with_start
 from dslc.data.matching import Given, Target, fold
 from dslc.data.moments import is_moment
 from dslc.data.numerals import are_cells, are_truths, is_number, to_numbers
@@ -71,12 +72,18 @@ def open_source(source: Any, target: Target) -> Any:
 
 
 def _given(source: Any, target: Target, origin: str) -> Given:
+    if target.fill is not None and (is_series(source) or is_frame(source)) and not len(source):
+        return Given(np.full(target.shape, target.fill))
     if (sheet := _as_sheet(source, target, origin)) is None:
         return Given(_not_tabular(source, target))
     given = read_table(sheet, target)
     if (count := len(given.values)) != 1 and not (target.batch and count):
         raise SourceError(f"{sheet.origin} holds {plural(count, 'instance')}", "give one")
-    return replace(given, values=given.values[0, ...]) if count == 1 else given
+    moved = current().starts.pop(target.name, None)
+    if count > 1:
+        return given
+    given = replace(given, values=given.values[0, ...])
+    return with_start(given, target, sheet.cells[:2].flat, moved) if target.batch else given
 
 
 def _values(source: Any, target: Target) -> Column:
@@ -87,12 +94,17 @@ def _as_sheet(source: Any, target: Target, origin: str) -> Sheet | None:
     """The source as a table, if it is one."""
     if isinstance(source, Sheet):
         return source
+    sets = [name for axis in target.axes for name in axis.part_names]
     if is_frame(source):
+        if len(sets) == 2 and source.index.names == [None] and names_a_set(source.columns, sets[:1]):
+            source = source.rename_axis(index=sets[1] or None)  # a sheet has only the corner to say so
         return sheet_of(source, origin)
     if not target.axes:
         return None
-    if is_series(source) and len(source) and (source.index.nlevels > 1 or is_moment(source.index[0])):
-        return sheet_of(source.to_frame(target.name), origin)
+    if is_series(source) and len(source):
+        by_order = not target.labelled and target.arity == 1 and gives_order(source.index, sets)
+        if by_order or source.index.nlevels > 1 or is_moment(source.index[0]):
+            return sheet_of(source.to_frame(target.name), origin)
     by_one_label = isinstance(source, Mapping) and target.arity == 1 and are_cells(source.values())
     if by_one_label and is_moment(next(iter(source), "")):
         return Sheet.of_columns({"": list(source), target.name: list(source.values())}, origin)

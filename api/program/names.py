@@ -1,7 +1,7 @@
 """The names of variables' and constraints' entries: `flow[3]`, or `flow[harbour, mill]` with labels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from typing import Any
@@ -9,6 +9,17 @@ from typing import Any
 import numpy as np
 
 from dslc.program import Constraint, Indices, Label, Labels, Program, Variable
+
+
+@dataclass(frozen=True)
+class Dates:
+    """The model's dates, each with the one that a call brought in its place."""
+
+    pairs: tuple[tuple[Label, str], ...]
+
+
+def on_dates(program: Program, dates: Dates | None) -> Program:
+    return relabelled(program, dict(dates.pairs)) if dates else program
 
 
 def label_text(label: Label) -> str:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from dslc.errors import InputError
 from dslc.program import Parameter, Variable
+from dslc.program.names import Dates
 from dslc.runtime.ipm.rounding import share_of
 from dslc.runtime.jax import adapters
 from dslc.runtime.model.checks import Check
@@ -127,3 +128,4 @@ def _flatten(solution: Solution) -> tuple[list[Any], tuple[str, ...]]:
 
 
 jax.tree_util.register_pytree_node(Solution, _flatten, from_parts)
+jax.tree_util.register_static(Dates)

@@ -8,6 +8,7 @@ import numpy as np
 
 from dslc.errors import SolveError
 from dslc.program import Floats, Shape
+from dslc.program.names import Dates, on_dates
 from dslc.runtime.ipm.rounding import Rounding
 from dslc.runtime.ipm.solver import STATUS, Mode
 from dslc.runtime.model.checks import describe_instance
@@ -59,7 +60,11 @@ class Diagnosis:
 
 
 def add_cause(
-    error: SolveError, model: CompiledModel, theta_at: Callable[[int], Floats], batch: Shape
+    error: SolveError,
+    model: CompiledModel,
+    theta_at: Callable[[int], Floats],
+    batch: Shape,
+    dates: Dates | None = None,
 ) -> None:
     """Let the error's message explain its first infeasible or unbounded instance."""
     index = next((index for index, status in error.failures.items() if status in WITH_A_CAUSE), None)
@@ -69,18 +74,18 @@ def add_cause(
     theta, status = np.array(theta_at(row)), error.failures[index]
 
     def find_cause() -> str:
-        lines = explain(model, theta, status, SECONDS_IN_ERROR).cause()
+        lines = explain(model, theta, status, SECONDS_IN_ERROR, dates=dates).cause()
         return "\n".join([f"In instance {describe_instance(row, batch)}:"] * bool(batch) + lines)
 
     error.find_cause = find_cause
 
 
 def diagnose_continuous(
-    model: CompiledModel, theta: Floats, rounding: Rounding, seconds: float | None
+    model: CompiledModel, theta: Floats, rounding: Rounding, seconds: float | None, dates: Dates | None = None
 ) -> Diagnosis:
     """One solve gives both the status and the certificate."""
     state = _state(model, theta, rounding)
-    return explain(model, theta, Status(int(state[STATUS])), seconds, state)
+    return explain(model, theta, Status(int(state[STATUS])), seconds, state, dates)
 
 
 def _state(model: CompiledModel, theta: Floats, rounding: Rounding = ()) -> Floats:
@@ -89,7 +94,12 @@ def _state(model: CompiledModel, theta: Floats, rounding: Rounding = ()) -> Floa
 
 
 def explain(
-    model: CompiledModel, theta: Floats, status: Status, seconds: float | None, state: Floats | None = None
+    model: CompiledModel,
+    theta: Floats,
+    status: Status,
+    seconds: float | None,
+    state: Floats | None = None,
+    dates: Dates | None = None,
 ) -> Diagnosis:
     """For an instance that is known to have this status, and perhaps this state of the solver."""
     if status not in WITH_A_CAUSE:
@@ -97,6 +107,7 @@ def explain(
     from dslc.runtime.model.causes.conflict import find_conflict  # these load HiGHS
     from dslc.runtime.model.causes.ray import find_ray
 
+    program = on_dates(model.program, dates)
     deadline = time.monotonic() + (seconds or SECONDS)
 
     def certificate() -> Floats | None:
@@ -107,8 +118,8 @@ def explain(
     @np.errstate(all="ignore")
     def search() -> Diagnosis:
         if status == Status.UNBOUNDED:
-            return Diagnosis(status, ray=find_ray(model.program, theta, deadline))
-        conflict, minimal = find_conflict(model.program, theta, certificate, deadline)
+            return Diagnosis(status, ray=find_ray(program, theta, deadline))
+        conflict, minimal = find_conflict(program, theta, certificate, deadline)
         return Diagnosis(status, conflict, minimal=minimal)
 
     return in_background(search, lambda: None)  # as `integer/waiting.py` explains, HiGHS needs its own thread

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dslc.errors import InputError
-from dslc.program import Label, Parameter, Shape, Variable
+from dslc.program import Parameter, Shape, Variable
+from dslc.program.names import Dates
 from dslc.runtime.model.namespace import Array, Namespace
 
 
@@ -21,6 +22,7 @@ class Batch(NamedTuple):
     dtype: Any  # of the results
     device: Any  # of the results, or None for the CPU; the values may have moved to the CPU
     xp: Namespace
+    dates: Dates | None = None
 
     def restore(self, flat: Array, shape: Shape = (), dtype: Any = None) -> Array:
         """A result with one row an instance, in the caller's batch shape, device and, by default, dtype."""
@@ -64,13 +66,20 @@ def flatten(
 
     The values move to the CPU unless they may `stay` on their device.
     """
-    arrays = []
+    arrays: list[Array] = []
     deciding = []
     leading = []
+    tables = dates = None
     for item, value in zip(declared, values):
         if isinstance(value, xp.array_type):
             deciding.append(value)
         else:
+            if hasattr(value, "axes"):
+                from dslc.data.calls import read_arguments  # which only a call on pandas objects needs
+
+                if tables is None:
+                    tables, dates = read_arguments(declared, values)
+                value = tables[len(arrays)]
             value = _converted(xp, item, value)
         arrays.append(value)
         leading.append(_batch_shape(item, value))
@@ -83,41 +92,12 @@ def flatten(
             array = xp.broadcast_to(array, (*shape, *item.shape))
             own = shape
         flat.append(array if len(own) == 1 else array.reshape((prod(own), *item.shape)))
-    return Batch(flat, errors, shape, prod(shape), dtype, device, xp)
-
-
-def _by_label(item: Parameter | Variable, value: Any) -> Any:
-    """Order a pandas object's last axes by the item's labels. An axis that only counts goes by position."""
-    axes = value.axes
-    for axis, labels in zip(range(len(axes) - 1, -1, -1), reversed(item.labels)):
-        found = list(axes[axis])
-        if labels is not None and (found != list(range(len(found))) or set(found) == set(labels)):
-            value = value.take(_positions(item.name, labels, found), axis=axis)
-    return value
-
-
-def _positions(name: str, labels: Sequence[Label], found: list[Any]) -> list[int]:
-    """Where each label is found. Text stands for the number that it spells, as a file's headings do."""
-    known = set(labels)
-    spellings = {str(label): label for label in labels}
-    positions = {key if key in known else spellings.get(key, key): at for at, key in enumerate(found)}
-    if missing := [label for label in labels if label not in positions]:
-        shown = ", ".join([*map(repr, found[:4]), *["..."] * (len(found) > 4)])
-        raise InputError(f"`{name}` lacks label {missing[0]!r}: that axis has {shown}")
-    if unknown := [key for key in positions if key not in known]:
-        raise InputError(f"`{name}` has the unknown label {unknown[0]!r}")
-    if len(found) > len(labels):
-        raise InputError(f"`{name}` has a label twice")
-    return [positions[label] for label in labels]
+    return Batch(flat, errors, shape, prod(shape), dtype, device, xp, dates)
 
 
 def _converted(xp: Namespace, item: Parameter | Variable, value: Any) -> Array:
     if isinstance(value, (int, float)):
         return xp.from_number(float(value))
-    if hasattr(value, "axes"):
-        from dslc.data import calls  # which only a call on pandas objects needs
-
-        value = (calls.read_argument if calls.needs_reading(item, value) else _by_label)(item, value)
     try:
         array = np.array(value)
         # A table with columns of several types, or of nullable ones, comes from pandas as objects.

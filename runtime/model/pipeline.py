@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from dslc.errors import InputError, ModelError, SolveError
 from dslc.program import Floats
+from dslc.program.names import Dates, on_dates
 from dslc.program.reachability import parameters_of
 from dslc.runtime.ipm.rounding import Rounding
 from dslc.runtime.ipm.solver import ITERATIONS, STATUS, Mode
@@ -26,8 +27,9 @@ from dslc.runtime.model.standard_form import StandardForm, standard_form
 from dslc.runtime.model.theta import Theta
 from dslc.status import NEAREST, Status, has_no_point
 
-# Of a solve: rows of theta, rows of every variable and then the multipliers, and the parameters in slacks.
-Workings: TypeAlias = tuple[Array, Array, dict[int, Array]]
+# Of a solve: rows of theta, rows of every variable and then the multipliers, the parameters in slacks,
+# and the call's dates.
+Workings: TypeAlias = tuple[Array, Array, dict[int, Array], Dates | None]
 
 
 class Pipeline:
@@ -104,7 +106,13 @@ class Pipeline:
     def add_cause(self, error: SolveError, theta: Array, batch: Batch) -> None:
         xp = self.xp
         with suppress(*xp.tracking_errors):  # a traced theta has no numbers
-            add_cause(error, self.model, lambda row: xp.to_numpy(xp.stop_gradient(theta)[row]), batch.shape)
+            add_cause(
+                error,
+                self.model,
+                lambda row: xp.to_numpy(xp.stop_gradient(theta)[row]),
+                batch.shape,
+                batch.dates,
+            )
 
     def solution(
         self, batch: Batch, time_limit: float | None, gap: float, nearest: bool = False
@@ -148,15 +156,15 @@ class Pipeline:
         )
         # The caller may change an argument in place before asking for a table, so these are copies.
         parameters = {i: xp.stop_gradient(batch.values[i]) + 0.0 for i in self._in_slacks}
-        return solution, (xp.stop_gradient(theta) + 0.0, xp.stop_gradient(flat), parameters)
+        return solution, (xp.stop_gradient(theta) + 0.0, xp.stop_gradient(flat), parameters, batch.dates)
 
     @np.errstate(all="ignore")
     def table(
         self, workings: Workings, solution: Solution, instances: Sequence[Any] | None
     ) -> dict[str, NDArray[Any]]:
         """The columns of `Solution.to_frame`."""
-        theta, flat, parameters = workings
-        program = self.model.program
+        theta, flat, parameters, dates = workings
+        program = on_dates(self.model.program, dates)
         variables, multipliers = flat[:, : self._entries], flat[:, self._entries :]
         given = [parameters.get(i, flat) for i in range(len(self._parameters))]  # the others are not read
         graph = Graph(self.xp, program.graph, list(self._slacks.values()))
@@ -181,9 +189,9 @@ class Pipeline:
         theta, rounding = self.xp.stop_gradient(self.theta(batch)), self.theta.rounding(batch)
         numbers = np.array(self.xp.to_numpy(theta)[0])
         if not self.model.has_integers:
-            return diagnose_continuous(self.model, numbers, rounding, time_limit)
+            return diagnose_continuous(self.model, numbers, rounding, time_limit, batch.dates)
         code = self.xp.to_numpy(self.search(theta, rounding, time_limit, gap)[1])[0, STATUS]
-        return explain(self.model, numbers, Status(abs(int(code))), time_limit)
+        return explain(self.model, numbers, Status(abs(int(code))), time_limit, dates=batch.dates)
 
     def objective(
         self, decision: Any, args: Sequence[Any], kwargs: Mapping[str, Any], on_failure: str
