@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from dslc.cli.inputs import Opened, read_parameter
-from dslc.cli.instances import order_of
 from dslc.data.calls import target_of
 from dslc.data.context import current
 from dslc.data.history.layout import History
+from dslc.data.instances import order_of
 from dslc.data.matching import Target
 from dslc.errors import InputError
 from dslc.mistakes import plural

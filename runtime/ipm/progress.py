@@ -122,7 +122,7 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
     trusted = resolved & (eccentricity < conic.ECCENTRIC) & (open_cones < ACCEPTABLE)
     doubt = where(trusted, 0.0, 1.0)
     if has_cones(p) and not w.system.extended:
-        doubt = where(resolved & ~(residuals < conic.STUCK), conic.INEXACT, doubt)
+        doubt = where(resolved & ~(residuals < conic.STUCK), conic.INEXACT + doubt, doubt)
 
     better = close & ((error < best_error) | (error < TOLERANCE))
     copy_where(better, w.point.everything, w.best.everything)
@@ -138,7 +138,12 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
     sharp = (gap < (conic.fineness(w) * conic.GAP if has_cones(p) else SHARP)) & (
         eccentricity < conic.CENTRED
     )
-    return feasible, close & steady & (larger(residuals, undecided) < TOLERANCE) & sharp
+    met = close & steady & (larger(residuals, undecided) < TOLERANCE) & sharp
+    if has_cones(p):  # refined solves may yet remove the residuals, and spare extended precision
+        stuck = sharp & ~(residuals < conic.STUCK)
+        progress.refining[0] = where(close & stuck, 1.0, progress.refining[0])
+        met &= ~stuck
+    return feasible, met
 
 
 @kernel

@@ -31,6 +31,7 @@ MU, RISE, UNRESOLVED, EXTENDED = map(_COLUMNS.index, ("mu", "rise", "unresolved"
 SCALARS = len(_COLUMNS)
 TYPICAL_ITERATIONS = 8
 EXTENDED_EFFORT = 20  # how many times longer an instance takes in extended precision than a lane group
+AFFORDABLE = 2e6  # the effort of an iteration at which extended precision takes about a second
 DISTANT = 1e6  # times the size that the data suggest
 TIE = 1e-7  # an objective that extended precision lowers by less than this share was tied
 CONIC_TIE = 1e-6  # curved cones stop at a larger gap
@@ -155,6 +156,8 @@ class Solver:
         *_, outputs, states = tables
         # More digits would meet conflicting rows far out, where only their rounding lets them cross.
         unresolved = (states[:, UNRESOLVED] > 0) & (states[:, STATUS] != INFEASIBLE)
+        if self._effort > AFFORDABLE:  # an answer that met the tolerances is not worth minutes more
+            unresolved &= states[:, UNRESOLVED] != INEXACT
         rows = rows_where((states[:, STATUS] == NOT_CONVERGED) | unresolved)
         if len(rows):
             *_, new_outputs, new_states = self._run_extended(passes.forward, effort, fixed, tables, rows)
@@ -273,7 +276,7 @@ def _reconcile(first: Table, second: Table, conic: bool) -> Flags:
     terms = abs(before) + first[:, SIZE] * first[:, COST_SIZE]
     tie = CONIC_TIE * terms if conic else TIE * (abs(before) + TIE)
     lower = second[:, OBJECTIVE] < before - tie
-    resolved = found & ((second[:, UNRESOLVED] == 0) | ((first[:, UNRESOLVED] == INEXACT) & ~lower))
+    resolved = found & ((second[:, UNRESOLVED] == 0) | ((first[:, UNRESOLVED] >= INEXACT) & ~lower))
     tied = (first[:, STATUS] == OPTIMAL) & ~(found & lower)
     second[found & ~resolved, STATUS] = NOT_CONVERGED
     second[:, ITERATIONS] += first[:, ITERATIONS]

@@ -32,6 +32,11 @@ def call(function: Callable[..., Any], *arguments: Any) -> int:
     return bind(function, *arguments)(*addresses)
 
 
+def kernels_loaded() -> int:
+    """It grows with each that had to be compiled or read, which a time limit may want to allow for."""
+    return _load.cache_info().currsize
+
+
 def _kind(value: Any) -> Any:
     """What `codegen/entry.py` needs to know of an argument."""
     if isinstance(value, np.ndarray):
