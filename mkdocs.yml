@@ -4,32 +4,29 @@ validation:
   anchors: warn
 nav:
   - Start: index.md
-  - Tutorial: tutorial.md
-  - Modelling:
-      - The language: language.md
-      - Data: data.md
-      - CVXPY models: compiler.md
-      - Integers: integers.md
-  - From history to a plan:
-      - History: history.md
+  - Guide:
+      - Tutorial: tutorial.md
       - Training: training.md
-  - Using a layer:
-      - The Python API: api.md
-      - The command: command.md
       - Choosing a target: targets.md
       - Smoothing: smoothing.md
-      - ProjectNet: projectnet.md
       - Losses: losses.md
+      - Integers: integers.md
       - Failures: failures.md
       - In PyTorch: pytorch.md
       - In NumPy and JAX: frameworks.md
+      - From cvxpylayers, qpth or PyEPO: migrating.md
+  - Reference:
+      - The Python API: api.md
+      - The command: command.md
+      - CVXPY models: compiler.md
+      - The language: language.md
+      - Data: data.md
+      - History: history.md
+      - ProjectNet: projectnet.md
       - Devices: devices.md
       - Saving: saving.md
-      - From cvxpylayers, qpth or PyEPO: migrating.md
-  - Inside:
+  - Internals:
       - The mathematics: mathematics.md
       - The architecture: architecture.md
-  - Evidence:
       - Results: results.md
       - Benchmarks: benchmarks.md
-      - Timings: timings.md
