@@ -1,91 +1,68 @@
-"""Dense QPs beside their specialists, after checking that all find the same point.
+"""The usual way to solve on a GPU: Mehrotra's method on dense matrices, batched in torch."""
 
-    python -m benchmarks.dense [--batch 64] [--only optnet50 ...]
-
-qpax and qpth do a forward and a backward pass, qpax as one compiled JAX function. DAQP does a forward pass,
-and dslc then has one thread as it does. It needs the `peers` extra, and `pip install --no-deps qpth`.
-"""
-
-import math
-import warnings
-from collections.abc import Callable
-from contextlib import suppress
-from statistics import geometric_mean
-
-import daqp
-import jax
 import numpy as np
-import qpax
 import torch
-from qpth.qp import QPFunction
+from torch import Tensor
 
 import dslc
-from benchmarks.dense_models import DENSE
-from benchmarks.models import Workload
-from benchmarks.timing import median_seconds, parser, show, training_step
 
-AGREEMENT = 1e-3  # the peers' default tolerances allow no less
+TOLERANCE, MAX_ITERATIONS, REGULARISATION = 1e-8, 100, 1e-12
+STEP_FRACTION = 0.95
 
 
-def matrices(values: list[np.ndarray]) -> list[np.ndarray]:
-    """Q, q, G and h of min x'Qx / 2 + q'x subject to Gx <= h."""
-    if len(values) == 4:
-        return values
-    wish, wall = values
-    return [np.tile(np.eye(wish.shape[1]), (len(wish), 1, 1)), -wish, wall, np.ones(wall.shape[:2])]
+def standard_forms(layer: dslc.Layer, inputs: list[Tensor]) -> list[Tensor]:
+    """Each instance's c, A, b and Q, which has no entries for an LP, and its objective's offset."""
+    forms = [layer.standard_form(*instance) for instance in zip(*inputs)]
+    parts = [
+        (f.c, f.A.toarray(), f.b, np.zeros((0, 0)) if f.Q is None else f.Q.toarray(), f.offset) for f in forms
+    ]
+    return [torch.tensor(np.stack(part)) for part in zip(*parts)]
 
 
-def by_qpax(given: list[np.ndarray]) -> Callable[[], np.ndarray]:
-    arrays, nothing = list(map(jax.numpy.asarray, given)), np.zeros((0, given[1].shape[1]))
-    solve = jax.vmap(lambda Q, q, G, h: qpax.solve_qp_primal(Q, q, nothing, nothing[:, 0], G, h))
-
-    @jax.jit
-    def both(*arrays: jax.Array) -> tuple[jax.Array, object]:
-        x, pull = jax.vjp(solve, *arrays)
-        return x, pull(x)
-
-    return lambda: jax.block_until_ready(both(*arrays))[0]
-
-
-def by_daqp(given: list[np.ndarray]) -> Callable[[], list[np.ndarray]]:
-    lower, kinds = np.full(given[3].shape[1], -1e30), np.zeros(given[3].shape[1], np.int32)
-    return lambda: [daqp.solve(*instance, lower, kinds)[0] for instance in zip(*given)]
-
-
-def by_qpth(*given: torch.Tensor) -> torch.Tensor:
-    return QPFunction(verbose=-1)(*given, torch.empty(0), torch.empty(0))
-
-
-def compare(workload: Workload, batch: int) -> list[float]:
-    inputs = workload.inputs(batch)
-    given = matrices([value.numpy() for value in inputs])
-    tensors, with_qpax, with_daqp = list(map(torch.tensor, given)), by_qpax(given), by_daqp(given)
-    layer = dslc.compile(workload.problem, workload.parameters, workload.variables[0])
-    for found in (with_qpax(), with_daqp()):
-        assert np.median(abs(np.asarray(found) - layer(*inputs).numpy()).max(1)) < AGREEMENT
-    both = median_seconds(training_step(layer, inputs))
-    peers = [median_seconds(with_qpax), math.nan]
-    with suppress(RuntimeError):  # qpth's factorisation can fail
-        peers[1] = median_seconds(training_step(by_qpth, tensors), patience=3.0)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    forward, peer = median_seconds(lambda: layer(*inputs)), median_seconds(with_daqp)
-    torch.set_num_threads(threads)
-    return [1e3 * both, peers[0] / both, peers[1] / both, 1e3 * forward, peer / forward]
+def solve(c: Tensor, A: Tensor, b: Tensor, Q: Tensor) -> tuple[Tensor, Tensor]:
+    """min c'w + w'Qw/2 subject to Aw = b and w >= 0: the optimal value, and the gradient of sum(w) in c."""
+    c, b = c[..., None], b[..., None]
+    w, y, z = torch.ones_like(c), torch.zeros_like(b), torch.ones_like(c) * (1 + c.abs().amax(1, True))
+    for _ in range(MAX_ITERATIONS):
+        gradient = c + Q @ w if Q.numel() else c
+        primal, dual, gap = b - A @ w, gradient - A.mT @ y - z, (w * z).sum(1, True)
+        value = (w * (c + gradient)).sum(1, True) / 2
+        system = _System(A, Q, z / w)
+        moving = (gap > TOLERANCE * (1 + value.abs())) | (_size(primal) > TOLERANCE * (1 + _size(b)))
+        if not moving.any():
+            break
+        target = -w * z
+        for predicting in (True, False):
+            dw, dy = system.solve(target / w - dual, primal)
+            dz = (target - z * dw) / w
+            length = 1 / torch.cat([-dw / w, -dz / z], 1).amax(1, True).div(STEP_FRACTION).clamp(min=1)
+            if predicting:
+                reached = ((w + length * dw) * (z + length * dz)).sum(1, True)
+                target = target - dw * dz + (reached / gap) ** 3 * gap / c.shape[1]
+        w, y, z = (torch.where(moving, old + length * step, old) for old, step in ((w, dw), (y, dy), (z, dz)))
+    return value.flatten(), -system.solve(torch.ones_like(w), torch.zeros_like(y))[0][..., 0]
 
 
-def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--batch", type=int, default=64)
-    arguments.add_argument("--only", nargs="+", default=list(DENSE), help="the names of some models")
-    options = arguments.parse_args()
-    jax.config.update("jax_enable_x64", True)
-    warnings.filterwarnings("ignore", module="qpth")
-    rows = [[name, *compare(DENSE[name](), options.batch)] for name in options.only]
-    means = [geometric_mean(row[i] for row in rows) if i in (2, 5) else "" for i in range(1, 6)]
-    headings = ["model", "both passes, ms", "qpax", "qpth", "forward on one thread, ms", "DAQP"]
-    show(f"Their time over dslc's, batch {options.batch}", headings, [*rows, ["geometric mean", *means]])
+def _size(vectors: Tensor) -> Tensor:
+    return vectors.norm(dim=1, keepdim=True)
 
 
-if __name__ == "__main__":
-    main()
+class _System:
+    """(Q + diagonal) dw - A'dy = f and A dw = g, by the normal equations."""
+
+    def __init__(self, A: Tensor, Q: Tensor, diagonal: Tensor) -> None:
+        self._A, self._diagonal = A, diagonal
+        self._inner = _cholesky(Q + diagonal[..., 0].diag_embed()) if Q.numel() else None
+        self._outer = _cholesky(A @ self._divide(A.mT))
+
+    def solve(self, f: Tensor, g: Tensor) -> tuple[Tensor, Tensor]:
+        dy = torch.cholesky_solve(g - self._A @ self._divide(f), self._outer)
+        return self._divide(f + self._A.mT @ dy), dy
+
+    def _divide(self, right: Tensor) -> Tensor:
+        return right / self._diagonal if self._inner is None else torch.cholesky_solve(right, self._inner)
+
+
+def _cholesky(matrices: Tensor) -> Tensor:
+    matrices.diagonal(dim1=1, dim2=2).mul_(1 + REGULARISATION)
+    return torch.linalg.cholesky_ex(matrices).L

@@ -47,6 +47,7 @@ CASES = [
     ("softplus", [SIGNED], np.log(1 + np.exp(SIGNED)), {}),
     ("xlogx", [abs(SIGNED)], special.xlogy(abs(SIGNED), abs(SIGNED)), {}),
     ("rel_entr", [abs(SIGNED), Y], special.rel_entr(abs(SIGNED), Y), {}),
+    ("vanishing", [np.array([1e-12, 1e-12, 0.5]), np.array([0.0, 1.0, 0.0])], [0, 1e-12, 0.5], {}),
     ("power", [SIGNED], SIGNED * SIGNED, {"options": (2.0,)}),
     ("power", [abs(SIGNED)], np.sqrt(abs(SIGNED)), {"options": (0.5,)}),
     ("power", [-0.0 * X], [np.inf] * 3, {"options": (-1.0,)}),
