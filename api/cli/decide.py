@@ -16,7 +16,6 @@ from dslc.errors import InputError
 from dslc.sources import SAVED
 
 if TYPE_CHECKING:
-    from dslc.data.history.layout import Layout
     from dslc.runtime.learning.policy import Policy
 
 
@@ -45,22 +44,28 @@ def decide(policy: str, features: Path, param: Sequence[str], ignore: Sequence[s
     import numpy as np
 
     from dslc.cli.instances import Instances
-    from dslc.cli.known import known_values, require, targets_of
+    from dslc.cli.known import known_values, require
     from dslc.data.history.later import read_later
-    from dslc.data.history.steps import open_table
+    from dslc.data.history.steps import open_table, targets_of
 
+    layout, encoding = trained.layout, trained.encoding
+    if layout is None or encoding is None:
+        raise InputError(
+            f"{policy} does not record the columns of a table, as when it was trained on arrays; "
+            "call it from Python, or train it on a DataFrame"
+        )
     with accounted(opened.names) as (context, _):
-        sources, layout = parameter_sources(opened, param), _layout_of(trained, policy)
+        sources = parameter_sources(opened, param)
         table = open_table(features, next(iter(layout.features), trained.predicted[0]))
-        later = read_later(table, layout, *targets_of(opened, trained.predicted), ignore)
+        later = read_later(table, layout, *targets_of(opened.program.parameters, trained.predicted), ignore)
         known = known_values(opened, trained.predicted, sources, later, table.origin)
     require(trained.known, known, table.origin)
-    for warning in later.warnings:
+    for warning in (*later.warnings, *encoding.outliers(later.features)):
         terminal.warn(warning)
-    for phrase in trained.encoding.substitutions(later.features) if trained.encoding else ():
+    for phrase in encoding.substitutions(later.features):
         terminal.warn(f"{phrase}, for which the forecast takes the history's average")
 
-    values, count = trained.parameters(later.features, **known), len(later.labels)
+    values, count = trained.parameters(later, **known), len(later.labels)
     parameters = [np.broadcast_to(values[p.name], (count, *p.shape)) for p in opened.program.parameters]
     labels = None if later.labels == list(map(str, range(count))) else tuple(later.labels)
     if not solving["as_json"]:
@@ -77,38 +82,3 @@ def _open_policy(source: str) -> tuple[Opened, Policy]:
         raise InputError(f"{source} is not a policy; make one with `dslc train`, or use `dslc solve`")
     exact = replace(opened.saved, target="hsd", options={}, weights={})  # a ProjectNet would need torch
     return opened, Policy.restore(exact, "numpy", None, {})
-
-
-def _layout_of(policy: Policy, source: str) -> Layout:
-    """A policy that was trained in Python takes each feature from the column of its name."""
-    import numpy as np
-
-    from dslc.data.history.layout import Layout
-    from dslc.data.series import sort_keys
-
-    if "layout" in policy.notes:
-        try:
-            return Layout(**policy.notes["layout"])
-        except TypeError:
-            raise InputError(f"the note `layout` of {source} is not one that `dslc train` wrote") from None
-    if policy.encoding is None:
-        raise InputError(
-            f"{source} was trained on arrays, so its features have no names to match with columns; "
-            "call it from Python, or train it on a DataFrame"
-        )
-    kinds = {name: policy.encoding.kinds[name] for name in policy.encoding.used}
-    words = policy.entries if isinstance(policy.entries, list) else []
-    lead = next(p for p in policy.layer.program.parameters if p.name == policy.predicted[0])
-    has_own_words = (
-        len(lead.shape) == 1 and not lead.labels and sort_keys(np.array(words, object), source) is None
-    )
-    return Layout(
-        features=kinds,
-        members={"0": words} if words and has_own_words else {},
-        lead=lead.name if policy.by_entry else None,
-        shared=policy.by_entry,
-        varying=list(kinds) if policy.by_entry else [],
-        patchy=[block.feature for block in policy.encoding.blocks if block.allows_missing],
-        keys=list(policy.encoding.kinds),
-        unused=[name for name in policy.encoding.kinds if name not in kinds],
-    )

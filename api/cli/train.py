@@ -8,12 +8,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from warnings import catch_warnings
 
 import click
 
 from dslc.cli import options, terminal
 from dslc.cli.inputs import accounted, check_names, open_model, parameter_sources
-from dslc.errors import Error
+from dslc.errors import DataWarning, Error
 from dslc.sources import SAVED
 
 if TYPE_CHECKING:
@@ -28,6 +29,12 @@ def _split(text: str) -> tuple[float, ...]:
         counts = tuple(map(int, parts))
         return tuple(count / 100 for count in counts) if sum(counts) == 100 else counts
     return tuple(options.share(part.strip()) for part in parts)
+
+
+def _clock(text: str) -> float:
+    if not (match := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", text.strip())):
+        raise click.BadParameter("write a time of day, as in 06:00")
+    return 3600 * int(match[1]) + 60 * int(match[2])
 
 
 def _words(texts: Sequence[str]) -> list[str]:
@@ -71,6 +78,7 @@ def _headings(predict: Sequence[str]) -> dict[str, str]:
 @click.option(
     "--shared/--separate", default=None, help="One set of weights for all entries, or one for each."
 )
+@click.option("--start", type=_clock, metavar="HH:MM", help="The time of day of the model's first step.")
 @click.option("--forecaster", type=click.Choice(["linear", "network"]), help="Linear by default.")
 @click.option(
     "--split",
@@ -96,6 +104,7 @@ def train(
     ignore: Sequence[str],
     category: Sequence[str],
     shared: bool | None,
+    start: float | None,
     **settings: Any,
 ) -> None:
     """Learn a forecast whose decisions cost less.
@@ -120,9 +129,9 @@ def train(
     check_names(_words(commit), [variable.name for variable in opened.program.variables], "variable")
 
     import dslc
-    from dslc.cli.known import known_values, require, targets_of
+    from dslc.cli.known import known_values, require
     from dslc.data.history.past import read_history
-    from dslc.data.history.steps import open_table
+    from dslc.data.history.steps import open_table, targets_of
 
     predicted = list(headings)
     with accounted(opened.names) as (_, account):
@@ -130,11 +139,12 @@ def train(
         table = open_table(history, headings[predicted[0]])
         past = read_history(
             table,
-            *targets_of(opened, predicted),
+            *targets_of(opened.program.parameters, predicted),
             headings=headings,
             ignored=ignore,
             categories=category,
             shared=shared,
+            start=start,
         )
         known = known_values(opened, predicted, sources, past, table.origin)
     needed = [p.name for p in opened.program.parameters if p.default is None and p.name not in predicted]
@@ -144,10 +154,10 @@ def train(
 
     targets = {name: past.values[name] for name in predicted}
     settings = options.given(known=known, commit=_words(commit) or None, **settings)
-    with _in_the_words_of_the_command():
+    with _in_the_words_of_the_command(), catch_warnings(action="ignore", category=DataWarning):
         policy = dslc.train(opened.layer(), past.features, targets, **settings)
     assert policy.encoding is not None
-    policy.notes["layout"] = asdict(past.layout.narrowed(policy.encoding.used))
+    policy.layout = past.layout.narrowed(policy.encoding.used)
 
     with ExitStack() as files:  # neither is replaced until both are written
         if output:
@@ -189,5 +199,5 @@ def _summary(report: Report, warnings: Sequence[str]) -> dict[str, object]:
         "test": part(split.test) | {"trained": trained.regret, "least_squares": baseline.regret},
         "saving": asdict(report.saving) | {"significant": report.saving.significant},
         "failures": {"trained": trained.failures, "least_squares": baseline.failures},
-        "warnings": list(warnings),
+        "warnings": [*warnings, *filter(None, [report.doubt])],
     }

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,7 +29,10 @@ def without_margins(sheet: Sheet) -> Sheet:
         start += 1
     sheet = sheet.skip(range(start), "a title")
     sheet = sheet.skip(range(_before_notes(sheet, usual), len(sheet.cells)), "a note").trimmed()
-    return sheet.skip([1], "the units") if _has_units(sheet) else sheet
+    if not _has_units(sheet):
+        return sheet
+    units = {str(heading): str(unit).strip("()[] ") for heading, unit in sheet.cells[:2].T}
+    return replace(sheet.skip([1], "the units"), units=units)
 
 
 def _usual_width(sheet: Sheet) -> int:

@@ -114,7 +114,7 @@ def to_numbers(cells: Column, where: Callable[[int], str], usual: str | None = "
         options.append(readings(cell))
         if not options[-1]:
             raise refuse(k, "not a number")
-    units = [_unit(cell) for cell in distinct.values]
+    units = [unit_of(cell) for cell in distinct.values]
     if len(kinds := list(filter(None, dict.fromkeys(units)))) > 1:
         raise refuse(units.index(kinds[1]), f"but others are in {kinds[0]}", "use one unit")
     marks = [mark for mark in stated or SPELLINGS if all(mark in option for option in options)]
@@ -130,7 +130,8 @@ def to_numbers(cells: Column, where: Callable[[int], str], usual: str | None = "
     return np.array([option[mark] for option in options])[distinct.codes].reshape(cells.shape)
 
 
-def _unit(cell: Any) -> str:
+def unit_of(cell: Any) -> str:
+    """The unit or currency that a number is written with, in lower case, or ""."""
     match = UNIT.search(text := _plain(str(cell)))
     return (match[0] if match else "") or "".join(SYMBOLS.findall(text)).strip()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -31,6 +31,7 @@ class Sheet:
     headed: bool | None = None  # whether the first row is a header, if the source says
     unit: str = "row"  # what `lines` count
     mark: str | None = "."  # the decimal mark of a number that does not show it
+    units: Mapping[str, str] = field(default_factory=dict)  # by heading, from a row of them
 
     @staticmethod
     def of(body: Column, header: Sequence[Any] | None, origin: str) -> Sheet:

@@ -10,6 +10,8 @@ from dataclasses import asdict, dataclass, field
 from importlib import import_module
 from typing import Any, Literal, Self
 
+NEGLIGIBLE = 1e-6  # a regret or an error below this share of the values is rounding
+
 
 @dataclass(frozen=True)
 class Split:
@@ -105,6 +107,26 @@ class Report:
     example: Example
     seconds: float = field(compare=False)
 
+    @property
+    def doubt(self) -> str:
+        """Why the comparison says nothing, if forecasts that were wrong cost nothing, or else ""."""
+        baseline = self.least_squares
+        regret = max(baseline.regret, baseline.validation_regret)
+        is_exact = all(
+            error <= NEGLIGIBLE * max(map(abs, self.example.actual[name]))
+            for name, error in baseline.errors.items()
+        )
+        if is_exact or regret > NEGLIGIBLE * max(map(abs, self.perfect)):
+            return ""
+        found = "The regret is 0 on every validation and test sample, though the forecasts are not exact"
+        if not self.commit:
+            return f"{found}: their errors never change what the decision costs."
+        names = ", ".join(f"`{name}`" for name in self.commit)
+        return (
+            f"{found}: what is committed ({names}) may not depend on the forecast. "
+            "Commit the variables that are fixed before the outcome is known, not those that react to it."
+        )
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the report as one self-contained HTML page."""
         import_module("dslc.runtime.learning.report.page").write(self, path)
@@ -142,7 +164,7 @@ class Report:
                 f"Left out for want of a usable decision: {self.trained.failures} test samples of the policy "
                 f"and {self.least_squares.failures} of least squares."
             )
-        return "\n".join(lines)
+        return "\n".join(filter(None, [*lines, self.doubt]))
 
 
 _PARTS = {"split": Split, "trained": Outcome, "least_squares": Outcome, "saving": Saving, "example": Example}

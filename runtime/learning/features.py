@@ -24,6 +24,8 @@ MOST_CATEGORIES = 100  # of one column; the rarer ones count as unseen
 FEWEST_ROWS = 2  # a category that occurs once, as an id does, says nothing about other rows
 YEAR = 365.25  # days. In a shorter history the season cannot be told from a trend.
 MONTH = pd.Timedelta(days=28)
+FAR = 2  # widths of the training range, beyond which a value is more likely a mistake than an extreme
+SMALLER = 10  # times the least of values that were all positive, as in a larger unit
 BLANK = "(blank)"
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
@@ -39,6 +41,7 @@ class Block:
     part: Part
     levels: tuple[str, ...] = ()  # a column for each, if the part is a category
     means: tuple[float, ...] = ()
+    span: tuple[float, ...] = ()  # the least and the greatest, if the part is a value
 
     @property
     def names(self) -> list[str]:
@@ -87,7 +90,8 @@ class Encoding:
                 known = block.encode(column)
                 known = known[~np.isnan(known[:, 0])]
                 if len(known) and np.ptp(known, axis=0).any():
-                    blocks.append(replace(block, means=tuple(known.mean(axis=0).tolist())))
+                    span = (float(known.min()), float(known.max())) if block.part == "value" else ()
+                    blocks.append(replace(block, means=tuple(known.mean(axis=0).tolist()), span=span))
         return Encoding(kinds, tuple(blocks))
 
     @property
@@ -127,6 +131,22 @@ class Encoding:
                         )
         return phrases
 
+    def outliers(self, frame: pd.DataFrame) -> list[str]:
+        """A sentence for each feature that has values far outside those of the training rows."""
+        columns, sentences = _by_name(frame), []
+        for block in (block for block in self.blocks if block.span and block.feature in columns):
+            low, high = block.span
+            values = _converted(columns[block.feature], block.feature, "number").to_numpy()
+            far = abs(values - values.clip(low, high)) > FAR * (high - low)
+            if low > high / SMALLER**2:
+                far |= (values > 0) & (SMALLER * values < low)
+            if far.any():
+                sentences.append(
+                    f"`{block.feature}` is far outside its range in training, {low:.6g} to {high:.6g}, in "
+                    f"{plural(far.sum(), 'row')}, as with {values[far][0]:.6g}: check its unit"
+                )
+        return sentences
+
     def describe(self) -> dict[str, str]:
         """How each feature is used, in words."""
 
@@ -147,8 +167,9 @@ class Encoding:
 
     @staticmethod
     def from_json(saved: Mapping[str, Any]) -> Encoding:
+        sequences = "levels", "means", "span"
         blocks = tuple(
-            Block(block["feature"], block["part"], tuple(block["levels"]), tuple(block["means"]))
+            Block(block["feature"], block["part"], *(tuple(block.get(key, ())) for key in sequences))
             for block in saved["blocks"]
         )
         return Encoding(dict(saved["kinds"]), blocks)
@@ -163,6 +184,12 @@ class Encoding:
         if new:
             raise InputError(f"the features have {_listed(new)}, which the training data did not")
         return {name: _converted(columns[name], name, self.kinds[name]) for name in self.used}
+
+
+def seconds_of(frame: pd.DataFrame, name: str) -> Floats:
+    """A feature's times, from 1970 on the local clock."""
+    times = _converted(_by_name(frame)[name], name, "time")
+    return np.asarray((times - pd.Timestamp(0)).dt.total_seconds())
 
 
 def _listed(names: Sequence[str]) -> str:

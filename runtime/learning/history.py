@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dslc.data.history.layout import Layout
 from dslc.errors import InputError
 from dslc.program import Floats, Indices, Parameter, Program
 from dslc.runtime.learning.features import Encoding
+from dslc.runtime.learning.layouts import layout_of
 from dslc.runtime.learning.samples import Features, by_name, labels_for, leading_axes, read_values
 from dslc.runtime.learning.splits import Parts, divide
 from dslc.runtime.learning.tables import labels_of, only_counts, times_of
@@ -24,6 +26,7 @@ class History:
     by_entry: bool
     entries: list[str] | None
     encoding: Encoding | None
+    layout: Layout | None
     targets: dict[str, Floats]
     known: dict[str, Floats]
     shared: dict[str, Floats]
@@ -80,6 +83,7 @@ def read_history(
         by_entry=samples.by_entry,
         entries=samples.entries,
         encoding=encoding,
+        layout=layout_of(samples, encoding, predicted[0], parts.train) if encoding else None,
         targets=realised,
         known=each,
         shared=shared,

@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dslc.data.calls import target_of
+from dslc.data.history.realised import entry_columns
 from dslc.errors import InputError
+from dslc.mistakes import SourceError
 from dslc.program import Floats, Indices, Parameter, Variable
 from dslc.program.names import entry_labels
 from dslc.runtime.learning.features import Encoding
-from dslc.runtime.learning.tables import arrange, labels_of, positions
+from dslc.runtime.learning.tables import arrange, labels_of, only_counts, positions, times_of
 from dslc.runtime.model.inputs import flatten
 from dslc.runtime.numpy.namespace import NUMPY
 
@@ -132,7 +135,7 @@ def read_values(parameter: Parameter, given: Any, features: Features, may_share:
     if not isinstance(given, pd.Series | pd.DataFrame):
         values = numbers(given, f"the values of {what}")
     elif may_share and _is_one_instance(parameter, given, features):
-        values = _by_label(parameter, given)[0]
+        values = _one_instance(parameter, given)
     else:
         values = _read_table(parameter, given, features)
     if may_share and values.shape == shape:
@@ -148,6 +151,9 @@ def read_values(parameter: Parameter, given: Any, features: Features, may_share:
 
 
 def _is_one_instance(parameter: Parameter, table: Any, features: Features) -> bool:
+    is_a_row = table.ndim > len(parameter.shape) and len(table) == 1
+    if is_a_row and times_of(table.index) is not None and times_of(features.samples) is not None:
+        return False  # it is for its own date alone
     of_samples = table.index.get_level_values(0).unique().equals(features.samples)
     fits_samples = table.size == len(features.samples) * prod(parameter.shape)
     return table.size == prod(parameter.shape) and bool(parameter.shape) and not (of_samples and fits_samples)
@@ -163,12 +169,36 @@ def _read_table(parameter: Parameter, table: Any, features: Features) -> Floats:
         found = arrange(table.index, what, labels_for(parameter, entries) or shared)
         axes = len(leading.shape) if (leading := leading_axes(parameter, entries)) else 0
         trailing = replace(parameter, shape=parameter.shape[axes:], labels=parameter.labels[axes:])
-    if isinstance(table, pd.DataFrame) and len(trailing.shape) == 1 and any(trailing.labels):
+    if isinstance(table, pd.DataFrame) and table.shape[1] == prod(trailing.shape) > 1:
+        flat = _by_heading(trailing, table)
+    elif isinstance(table, pd.DataFrame) and len(trailing.shape) == 1 and any(trailing.labels):
         flat = _by_label(trailing, table.reset_index(drop=True))
     else:
         flat = numbers(table, f"the values of {what}")
     rows = found.rows[positions(found.samples, features.samples, what)]
     return flat[rows].reshape(len(rows), -1)
+
+
+def _one_instance(parameter: Parameter, table: Any) -> Floats:
+    row = table.to_frame().T if isinstance(table, pd.Series) else table
+    if len(row) == 1 and not any(parameter.labels) and row.columns.inferred_type == "string":
+        return _by_heading(parameter, row).reshape(parameter.shape)
+    return np.asarray(_by_label(parameter, table)[0])
+
+
+def _by_heading(parameter: Parameter, table: pd.DataFrame) -> Floats:
+    """A column for each entry, matched as in a file. Headings that say nothing go by position."""
+    what, is_labelled = f"`{parameter.name}`", any(parameter.labels)
+    headings = [",".join(map(str, each)) if isinstance(each, tuple) else str(each) for each in table.columns]
+    try:
+        order = entry_columns(headings, target_of(parameter, later=False))
+    except SourceError as error:
+        raise InputError(str(error)) from None
+    if order is None and is_labelled and len(parameter.shape) == 1:
+        return _by_label(parameter, table.reset_index(drop=True))
+    if order is None and is_labelled and not only_counts(table.columns):
+        raise InputError(f"the columns of {what} start with `{headings[0]}`, and are not its entries' labels")
+    return numbers(table, f"the values of {what}")[:, order or slice(None)]
 
 
 def _by_label(parameter: Parameter, table: Any) -> Floats:

@@ -3,11 +3,12 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
+from dslc.data.history.layout import Layout
 from dslc.errors import InputError
 from dslc.program import storage
 from dslc.program.schema import Saved
@@ -40,6 +41,7 @@ def write(policy: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
         "by_entry": policy["by_entry"],
         "entries": policy["entries"],
         "shared": policy["shared"],
+        "layout": policy["layout"] and json.dumps(asdict(policy["layout"])),
         "notes": notes,
     }
     storage.write(replace(policy["layer"].saved(), policy=record), path)
@@ -60,6 +62,7 @@ def unpack(saved: Saved, framework: str, module: Any, options: dict[str, Any]) -
             "by_entry": record["by_entry"],
             "entries": entries if isinstance(entries, int) else list(entries),
             "shared": record["shared"],
+            "layout": record.get("layout") and Layout.from_json(json.loads(record["layout"])),
             "notes": json.loads(record["notes"]),
         }
         if not (own := record["own_module"]):  # a trial shows whether the weights fit

@@ -80,6 +80,25 @@ def only_counts(index: pd.Index) -> bool:
     return bool(index.equals(pd.RangeIndex(len(index))))
 
 
+def only_numbers_rows(index: pd.Index) -> bool:
+    """Whether it is integers without a name, as pandas leaves them after a selection or a sort."""
+    return index.nlevels == 1 and index.name is None and index.dtype.kind in "iu"
+
+
+def as_one_sample(table: pd.DataFrame | pd.Series, entries: Sequence[str] | None) -> pd.DataFrame | pd.Series:
+    """Under an index of (sample, entry). Rows that only have numbers go by position."""
+    index = table.index
+    are_labels = set(map(str, index)) == set(entries or ()) and set(index) != set(range(len(index)))
+    if only_numbers_rows(index) and not are_labels:
+        if not index.is_monotonic_increasing:
+            raise InputError(
+                "the rows of the features are in another order than their index, and no column says which "
+                "is right: use `.sort_index()` or `.reset_index(drop=True)`"
+            )
+        table = table.reset_index(drop=True)
+    return pd.concat({0: table})
+
+
 def times_of(index: pd.Index) -> Indices | None:
     """Numbers in order of time, if the labels are times, or dates written as in 2030-01-31."""
     if index.inferred_type == "period":

@@ -1,6 +1,7 @@
 """`dslc.train`: from a layer and a history to a policy."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from dslc.errors import InputError, ModelError
+from dslc.errors import DataWarning, InputError, ModelError
 from dslc.runtime.frameworks import restore
 from dslc.runtime.learning.assessment import assess
 from dslc.runtime.learning.evidence import Report
@@ -103,8 +104,11 @@ def train(
         **vars(assessment),
     )
     entries = history.entries or history.features.shape[1]
+    if committed and report.doubt:
+        warnings.warn(report.doubt, DataWarning, stacklevel=2)
+    fitted = found.chosen.forecaster
     return Policy(
-        own_layer, found.chosen.forecaster, report, encoding, history.by_entry, entries, history.shared
+        own_layer, fitted, report, encoding, history.by_entry, entries, history.shared, history.layout
     )
 
 

@@ -9,7 +9,7 @@ from dslc.data.columns import Table
 from dslc.data.domain import Column, Domain
 from dslc.data.history.periods import Times, cut, find_times, read_dates, with_hours
 from dslc.data.matching import Target, find
-from dslc.data.moments import is_moment
+from dslc.data.moments import DAY, is_moment, readings
 from dslc.data.numbering import Numbering, numbered
 from dslc.data.series import place, sort_keys
 from dslc.mistakes import SourceError, plural
@@ -35,7 +35,9 @@ class Entries:
         return sum(self.columns.values(), self.times.columns if self.times else ())
 
 
-def find_entries(table: Table, target: Target, free: Sequence[int], example: str, gaps: bool) -> Entries:
+def find_entries(
+    table: Table, target: Target, free: Sequence[int], example: str, gaps: bool, start: float | None = None
+) -> Entries:
     """Read the columns among `free` that place a row: labels, running numbers, dates and times."""
     times = find_times(table, free, example)
     undated = [k for k in free if not (times and (k in times.columns or _has_dates(table, k, example)))]
@@ -46,7 +48,7 @@ def find_entries(table: Table, target: Target, free: Sequence[int], example: str
     for number, axis in enumerate(target.axes):
         title = Domain(axis.size, name=target.name)
         if times and number == along:
-            periods, positions = cut(times.seconds, title, table.origin, gaps)
+            periods, positions = cut(times.seconds, title, table.origin, gaps, _start(axis, start))
         elif None in keys[number]:
             cause = f"{table.origin} has no column that says which entry of `{target.name}` a row is for"
             raise SourceError(
@@ -70,6 +72,12 @@ def find_entries(table: Table, target: Target, free: Sequence[int], example: str
     if times and along is None:
         periods = np.unique(times.seconds, return_inverse=True)[1]
     return Entries(flat, periods, times, along, columns, members)
+
+
+def _start(axis: Domain, stated: float | None) -> float | None:
+    """The time of day at which a period begins, if the user or the model's labels say."""
+    own = readings(axis.columns[0]) if axis.given and stated is None else []
+    return float(own[0].local[0] % DAY) if own and own[0].timed else stated
 
 
 def _has_dates(table: Table, column: int, example: str) -> bool:

@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
-from math import gcd
 
-import numpy as np
 import pandas as pd
 
 from dslc.data.columns import Table
@@ -13,15 +10,12 @@ from dslc.data.domain import Column
 from dslc.data.history.entries import Entries, find_entries
 from dslc.data.history.headings import column_of, columns_of, listed
 from dslc.data.history.layout import History, Layout, frame_of
-from dslc.data.history.periods import written
 from dslc.data.history.predictors import read_feature, varies
 from dslc.data.history.samples import ID, Samples, find_samples
 from dslc.data.history.steps import account, find_holders, sound_samples
+from dslc.data.history.units import check_units, with_decimal
 from dslc.data.matching import Target
-from dslc.data.moments import DAY
 from dslc.mistakes import SourceError, did_you_mean
-
-WEEK = 7 * DAY
 
 
 def read_later(
@@ -32,7 +26,9 @@ def read_later(
     ignored: Sequence[str],
 ) -> History:
     """Every sample of the file. Its values are those of the `others` that have columns."""
+    table = with_decimal(table, layout.decimal)
     features = _feature_columns(table, layout)
+    check_units(table, layout.units)
     keys, unused = (
         {column_of(table, heading) for heading in group} for group in (layout.keys, layout.unused)
     )
@@ -45,7 +41,7 @@ def read_later(
     samples, values = sound_samples(
         table, find_samples(table, lead, entries, free), holders, lead, gaps=False
     )
-    _check_times(table, layout, lead, entries, samples)
+    _check_times(table, layout, entries, samples)
     warnings = []
     expected = {*entries.placing, *samples.columns, *keys}
     if new := [table.headings[k] for k in free if k not in expected and not ID.fullmatch(table.words[k])]:
@@ -55,9 +51,7 @@ def read_later(
 
     columns = {heading: _read(table, layout, heading, k, samples) for heading, k in features.items()}
     account(table, holders, entries, samples)
-    return History(
-        frame_of(layout, lead, entries, samples, columns), values, samples.labels, layout, warnings
-    )
+    return History(frame_of(layout, lead, entries, samples, columns), values, samples, layout, warnings)
 
 
 def _feature_columns(table: Table, layout: Layout) -> dict[str, int]:
@@ -76,31 +70,17 @@ def _lead(table: Table, layout: Layout, targets: Sequence[Target]) -> Target:
     """The parameter for whose entries there are rows. If no feature differs among them, one row will do."""
     lead = next((target for target in targets if target.name == layout.lead), None)
     has_entries = any(column_of(table, heading) is not None for heading in layout.entries.values())
-    if lead is None or not (layout.shared or layout.varying or layout.step is not None or has_entries):
+    if lead is None or not (layout.shared or layout.varying or layout.rhythm or has_entries):
         return Target("", ())
     return replace(layout.with_members(lead), fill=None if layout.varying else lead.fill)
 
 
-def _check_times(table: Table, layout: Layout, lead: Target, entries: Entries, samples: Samples) -> None:
-    """Rows of another length, or periods that start at another hour, would be forecast without complaint."""
-    if samples.starts is None:
-        if layout.calendar:
-            cause = f"{table.origin} has no dates, but the history's are among the features"
-            raise SourceError(cause, f"add them, as in its {listed([layout.calendar])}")
-        return
-    step = samples.step(entries)
-    if not (step and layout.step):
-        return
-    if step != layout.step:
-        cause = f"the rows of {table.origin} are {timedelta(seconds=step)} apart"
-        raise SourceError(
-            f"{cause}, but the history's were {timedelta(seconds=layout.step)}", "use its steps"
-        )
-    cycle = gcd(int(step) * lead.axes[entries.along or 0].size, WEEK)
-    if not layout.shared and (shifted := (samples.starts - layout.start) % cycle != 0).any():
-        own, first = written(np.array([samples.starts[shifted][0], layout.start]))
-        cause = f"{table.origin} has a period that starts at {own}, but the history's started as {first} does"
-        raise SourceError(cause, f"start at the same {'weekday' if cycle > DAY else 'time of day'}")
+def _check_times(table: Table, layout: Layout, entries: Entries, samples: Samples) -> None:
+    if samples.starts is None and layout.calendar:
+        cause = f"{table.origin} has no dates, but the history's are among the features"
+        raise SourceError(cause, f"add them, as in its {listed([layout.calendar])}")
+    if layout.rhythm and (times := samples.times(entries)) is not None:
+        layout.rhythm.check(times, table.origin)
 
 
 def _read(table: Table, layout: Layout, heading: str, column: int, samples: Samples) -> Column:

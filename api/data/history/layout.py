@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pandas as pd
 from dslc.data.domain import Column, Domain
 from dslc.data.history.entries import Entries
 from dslc.data.history.predictors import Kind
+from dslc.data.history.rhythm import Rhythm
 from dslc.data.history.samples import Samples
 from dslc.data.matching import Target
 from dslc.program import Floats
@@ -34,12 +36,19 @@ class Layout:
     members: dict[str, list[str]] = field(default_factory=dict)  # by axis without labels, the file's words
     calendar: str | None = None  # the feature that holds the time
     example: str = ""  # a date as the history wrote it
-    start: float = 0  # of the first sample
-    step: float | None = None  # the seconds between a sample's rows, if they are times
+    rhythm: Rhythm | None = None  # if a sample's rows are times
+    units: dict[str, str] = field(default_factory=dict)  # of the features and the known parameters
+    decimal: str | None = None
+    rank: int | None = None  # how many of the lead's axes the rows run through, if not all
+    placing: list[str] = field(default_factory=list)  # the columns that say which entry a row is for
+
+    @staticmethod
+    def from_json(saved: Mapping[str, Any]) -> Layout:
+        return Layout(**{**saved, "rhythm": saved["rhythm"] and Rhythm(**saved["rhythm"])})
 
     def with_members(self, lead: Target) -> Target:
         """The lead with the history's words as the labels of the axes that had none."""
-        axes = list(lead.axes)
+        axes = list(lead.axes[: self.rank])
         for axis, words in self.members.items():
             axes[int(axis)] = Domain.of([np.array(words, object)], "the history")
         return replace(lead, axes=tuple(axes))
@@ -50,18 +59,22 @@ class Layout:
             h: kind for h, kind in self.features.items() if any(n == h or n.startswith(f"{h}[") for n in used)
         }
         unused = [*self.unused, *(h for h in self.features if h not in kept)]
-        return replace(
-            self, features=kept, unused=unused, calendar=self.calendar if self.calendar in used else None
-        )
+        units = {h: unit for h, unit in self.units.items() if h not in unused}
+        calendar = self.calendar if self.calendar in used else None
+        return replace(self, features=kept, unused=unused, units=units, calendar=calendar)
 
 
 @dataclass(frozen=True)
 class History:
     features: pd.DataFrame  # a row for each sample, or for each sample and entry
     values: dict[str, Floats]  # of the parameters that have columns, with a row for each sample
-    labels: list[str]  # of the samples
+    samples: Samples
     layout: Layout
     warnings: Sequence[str] = ()
+
+    @property
+    def labels(self) -> list[str]:
+        return self.samples.labels
 
 
 def frame_of(

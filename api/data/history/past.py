@@ -11,8 +11,10 @@ from dslc.data.history.entries import Entries, find_entries
 from dslc.data.history.headings import columns_of, listed, suggestion
 from dslc.data.history.layout import History, Layout, frame_of
 from dslc.data.history.predictors import Kind, is_id, kind_of, leaks, read_feature, varies
+from dslc.data.history.rhythm import Rhythm
 from dslc.data.history.samples import Samples, find_samples
 from dslc.data.history.steps import account, find_holders, sound_samples
+from dslc.data.history.units import decimal_of, units_of
 from dslc.data.matching import Target
 from dslc.data.moments import DAY
 from dslc.mistakes import SourceError
@@ -29,10 +31,12 @@ def read_history(
     ignored: Sequence[str] = (),
     categories: Sequence[str] = (),
     shared: bool | None = None,
+    start: float | None = None,
 ) -> History:
     """Read the samples that have all their values. The `others` are parameters that may have columns too.
 
     `shared` says whether one forecast serves all entries. By default the features decide.
+    `start` is the time of day, in seconds, at which a period begins.
     """
     skipped, as_categories = columns_of(table, ignored), columns_of(table, categories)
     holders, free = find_holders(table, predicted, others, headings, skipped)
@@ -43,7 +47,9 @@ def read_history(
         )
     long = [holder.target for holder in holders.values() if holder.target.axes and not holder.wide]
     lead = max(long, key=lambda target: target.size, default=Target("", ()))
-    entries = find_entries(table, lead, free, "", gaps=True)
+    entries = find_entries(table, lead, free, "", gaps=True, start=start)
+    if start is not None and entries.along is None:
+        raise SourceError(f"the rows of a sample of {table.origin} are not times", "leave out --start")
     samples, values = sound_samples(table, find_samples(table, lead, entries, free), holders, lead, gaps=True)
     account(table, holders, entries, samples)
 
@@ -60,6 +66,8 @@ def read_history(
         raise SourceError(cause, "leave out --shared")
     if shared is None:
         shared = has_a_row_each and _suits_sharing(len(columns), len(varying), entries, samples)
+    times = samples.times(entries)
+    known = [k for target in others if target.name in holders for k in holders[target.name].columns]
     layout = Layout(
         features=kinds,
         lead=lead.name or None,
@@ -73,12 +81,14 @@ def read_history(
         members={str(axis): words for axis, words in entries.members.items()},
         calendar=_joined(table, entries.times.columns) if entries.times else None,
         example=_telling_date(table, entries),
-        start=0 if samples.starts is None else float(samples.starts[0]),
-        step=samples.step(entries),
+        rhythm=None if times is None else Rhythm.of(times),
+        units=units_of(table, [*known, *(k for k in free if table.headings[k] in kinds)]),
+        decimal=decimal_of(table),
+        placing=[table.headings[k] for k in entries.placing],
     )
     warnings = leaks(columns, {target.name: values[target.name] for target in predicted})
     frame = frame_of(layout, layout.with_members(lead), entries, samples, columns)
-    return History(frame, values, samples.labels, layout, warnings)
+    return History(frame, values, samples, layout, warnings)
 
 
 def _features(

@@ -131,19 +131,42 @@ def _slots(clocks: Floats) -> tuple[Indices, int]:
     return common.searchsorted(clocks).clip(max=len(common) - 1), len(common)
 
 
-def cut(seconds: Floats, axis: Domain, origin: str, gaps: bool) -> tuple[Indices, Indices]:
-    """Each row's period and its position there. With `gaps`, periods may be incomplete."""
+def cut(
+    seconds: Floats, axis: Domain, origin: str, gaps: bool, start: float | None = None
+) -> tuple[Indices, Indices]:
+    """Each row's period and its position there.
+
+    With `gaps`, periods may be incomplete, and begin `start` seconds after midnight if that is given.
+    """
     distinct, codes = np.unique(seconds, return_inverse=True)
-    try:
-        placed = place(written(distinct), axis, origin, many=True)
-    except SourceError:
-        slots, per_day = _slots(seconds % DAY)
-        if not gaps or axis.size % per_day:
-            raise
-        ticks = (seconds // DAY).astype(np.int64) * per_day + slots
-        first = ticks.min()
-        if (ticks.max() + 1 - first) % axis.size:  # some end is ragged, so periods start with the day
-            first -= first % per_day
-        return np.divmod(ticks - first, axis.size)
-    assert placed.periods is not None
-    return placed.periods[codes], placed.positions[codes]
+    days, clocks = np.divmod(seconds - (start or 0), DAY)
+    slots, per_day = _slots(clocks)
+    ticks = days.astype(np.int64) * per_day + slots
+    first = ticks.min()
+    by_days = gaps and not axis.size % per_day
+    late = first % per_day if by_days else 0
+    whole = not (ticks.max() + 1 - first) % axis.size
+    if late and start is None and (whole or not len(distinct) % axis.size):
+        _refuse_either_start(distinct, per_day, origin)
+    if not late or start is None:
+        try:
+            placed = place(written(distinct), axis, origin, many=True)
+        except SourceError:
+            if not by_days:
+                raise
+        else:
+            assert placed.periods is not None
+            return placed.periods[codes], placed.positions[codes]
+    if start is not None or not whole:  # some end is ragged, so periods start with the day
+        first -= late
+    return np.divmod(ticks - first, axis.size)
+
+
+def _refuse_either_start(times: Floats, per_day: int, origin: str) -> None:
+    """Rows that go round the clock do not show where a period starts, as the pause after a shift does."""
+    if np.isclose(per_day * np.median(np.diff(times)), DAY, rtol=0.01):
+        clock = written(times[:1])[0].partition(" ")[2]
+        raise SourceError(
+            f"{origin} begins at {clock}, so its periods could start then or at midnight",
+            f"say when the model's first step is, with --start 00:00 or --start {clock}",
+        )

@@ -12,6 +12,7 @@ from dslc.data.history.predictors import read_numbers
 from dslc.data.history.samples import Samples
 from dslc.data.matching import Target, fold
 from dslc.data.series import sort_keys
+from dslc.data.sheet import Sheet
 from dslc.mistakes import SourceError, plural
 from dslc.program import Floats
 
@@ -79,6 +80,17 @@ def find_holder(table: Table, target: Target, heading: str, free: Sequence[int],
             f"{cause}, which do not match the {entries} of `{target.name}`", "give one for each"
         )
     return None
+
+
+def entry_columns(headings: Sequence[str], target: Target) -> list[int] | None:
+    """For a table of nothing but the target, each entry's column, if the headings say."""
+    cells, origin = np.array(headings, object), f"the table of `{target.name}`"
+    table = Table(cells, Sheet(cells[None], np.zeros(1, int), origin))
+    holder = find_holder(table, target, target.name, range(len(cells)), bare=True)
+    if holder and holder.wide:
+        return list(holder.columns)
+    keys = None if target.labelled else sort_keys(cells, origin)
+    return None if keys is None else np.argsort(keys, kind="stable").tolist()
 
 
 def _numbered(table: Table, columns: Sequence[int], size: int, named: bool) -> list[int]:

@@ -12,7 +12,6 @@ from dslc.data.headings import SPANS, STEPS, counts
 from dslc.data.history.entries import MOST, Entries
 from dslc.data.history.periods import written
 from dslc.data.matching import Target, fold
-from dslc.data.moments import DAY
 from dslc.data.numbering import Numbering
 from dslc.data.series import sort_keys
 from dslc.data.sheet import SAMPLE
@@ -20,7 +19,6 @@ from dslc.program import Floats, Indices
 
 ID = re.compile(r"|unnamed:_\d+|(?:.*[_.-])?(?:id|no|nr|uuid)|index|row|#")  # as `spelling` gives a heading
 COARSE_TO_FINE = (*reversed(SPANS), *STEPS)
-SHORTEST_MONTH = 28 * DAY
 
 
 @dataclass(frozen=True)
@@ -50,12 +48,11 @@ class Samples:
         dates = [""] * len(self) if self.starts is None else written(self.starts)
         return [f"{date} {name}".strip() for date, name in zip(dates, self.names)]
 
-    def step(self, entries: Entries) -> float | None:
-        """The seconds between a sample's times, if it has several. For months and years it is 0."""
+    def times(self, entries: Entries) -> Floats | None:
+        """Of each sample's rows, if they run through time."""
         if entries.times is None or entries.along is None:
             return None
-        steps = np.diff(np.unique(entries.times.seconds[self.filled_rows]))
-        return float(steps.min()) if len(steps) and steps.min() < SHORTEST_MONTH else 0.0
+        return entries.times.seconds[self.filled_rows]
 
 
 def find_samples(table: Table, target: Target, entries: Entries, free: Sequence[int]) -> Samples:

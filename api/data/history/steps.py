@@ -1,11 +1,13 @@
 """The steps that reading a history shares with reading a later file."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from dslc.data import files
+from dslc.data.calls import target_of
 from dslc.data.columns import Table
 from dslc.data.history.entries import Entries
 from dslc.data.history.headings import listed
@@ -16,7 +18,7 @@ from dslc.data.matching import Target
 from dslc.data.sheet import Sheet
 from dslc.data.workbooks import Workbook
 from dslc.mistakes import SourceError, plural
-from dslc.program import Floats
+from dslc.program import Floats, Parameter
 
 NAMED = 3  # of the samples that are left out
 
@@ -32,14 +34,25 @@ def open_table(path: Path, name: str) -> Table:
         loaded = Sheet.of_columns(loaded, str(path))
     if not isinstance(loaded, Sheet) or loaded.headed is False:
         raise SourceError(f"{path} is not a table with a heading for each column")
-    table = Table.of(loaded, headed=True)
-    table = Table(
-        np.array(list(map(str, table.headings)), object), without_total(table.body, lambda _: False)
-    )
+    table = table_of(loaded)
+    return replace(table, body=without_total(table.body, lambda _: False))
+
+
+def table_of(sheet: Sheet) -> Table:
+    table = Table.of(sheet, headed=True)
+    table = Table(np.array(list(map(str, table.headings)), object), table.body)
     seen = [heading for heading in table.headings if heading]
     if twice := next((heading for k, heading in enumerate(seen) if heading in seen[:k]), None):
         raise SourceError(f'{table.origin} has two columns called "{twice}"', "rename one")
     return table
+
+
+def targets_of(
+    parameters: Sequence[Parameter], predicted: Sequence[str]
+) -> tuple[list[Target], list[Target]]:
+    """The parameters that are forecast, and the others."""
+    targets = [target_of(parameter, later=True) for parameter in parameters]
+    return [t for t in targets if t.name in predicted], [t for t in targets if t.name not in predicted]
 
 
 def find_holders(

@@ -134,6 +134,55 @@ def test_a_parameter_file_is_matched_to_the_samples_by_date(run, policy):
     assert [plan["values"]["level"][0] for plan in plans] == pytest.approx([1, 2])
 
 
+def test_one_dated_value_serves_its_own_date_alone(run, policy):
+    pd.read_csv("history.csv")[:48].to_csv("days.csv", index=False)
+    for day in ("2029-12-31", "2030-01-01", "2030-08-29"):
+        Path("start.csv").write_text(f"date,initial\n{day},3\n")
+        assert "no value for that date" in run(f"decide {policy} days.csv -p initial=start.csv", 1).stderr
+    (plan,) = decided(run, f"{policy} tomorrow.csv -p initial=start.csv")
+    assert plan["values"]["level"][0] == pytest.approx(3)
+
+
+def test_a_dated_value_serves_every_shop_on_that_date(run, shop):
+    for name in ("sales.csv", "next.csv"):
+        table = pd.read_csv(name)
+        pd.concat([table.assign(site="north"), table.assign(site="south")]).to_csv(name, index=False)
+    run(f"{shop} --predict demand --commit order")
+    Path("room.csv").write_text("date,room\n2030-02-28,1\n2030-03-01,5\n")
+    plans = decided(run, "shop.safetensors next.csv -p room=room.csv")
+    assert [sum(plan["values"]["order"]) for plan in plans] == pytest.approx([5, 5])
+
+
+def test_decide_names_a_feature_that_is_far_from_its_training_range(run, policy):
+    table = pd.read_csv("tomorrow.csv")
+    assert "far outside" not in run(f"decide {policy} tomorrow.csv").stderr
+    for factor in (1000, 0.001):
+        table.assign(load=factor * table.load).to_csv("odd.csv", index=False)
+        assert run(f"decide {policy} odd.csv").stderr.count("`load` is far outside") == 1
+
+
+def test_periods_start_where_the_option_says(run):
+    pd.read_csv("history.csv")[6:486].to_csv("history.csv", index=False)
+    assert "--start 06:00" in run(BATTERY, 1).stderr
+    for start, first in (("06:00", "2030-01-01T06:00:00"), ("00:00", "2030-01-02")):
+        assert json.loads(run(f"{BATTERY} --start {start} --json").stdout)["train"]["first"] == first
+
+
+@pytest.mark.parametrize("weights", ["--shared", "--separate"])
+def test_python_takes_the_table_that_the_command_trained_on(run, shop, weights):
+    table = pd.read_csv("sales.csv").assign(offer=np.random.default_rng(1).normal(size=80))
+    table.assign(demand=table.demand + table.offer / 2).to_csv("sales.csv", index=False)
+    run(f"{shop} --predict demand --commit order {weights}")
+    expected = [plan["values"]["order"] for plan in decided(run, "shop.safetensors sales.csv")]
+    trained, mixed = dslc.load("shop.safetensors", framework="numpy"), table.sample(frac=1, random_state=0)
+    for features in (mixed, mixed.drop(columns="demand").set_index(["date", "food"])):
+        np.testing.assert_allclose(trained(features).order, expected, atol=1e-5)
+    day = mixed.query("date == '2030-01-03'")
+    np.testing.assert_allclose(
+        trained(day.drop(columns="price"), price=day.price).order, expected[2], atol=1e-5
+    )
+
+
 def test_a_policy_from_python_decides_from_a_file(run, shop):
     sales = pd.read_csv("sales.csv").set_index(["date", "food"], drop=False)
     layer = dslc.compile("newsvendor.dsl", data={"K": 2, "hold": 1, "lost": 3, "space": 99})

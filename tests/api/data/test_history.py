@@ -347,7 +347,79 @@ def test_a_later_file_that_does_not_fit_names_the_cause(files, table, message):
         files.later(table, past)
 
 
-def test_weights_for_each_hour_refuse_a_period_that_starts_at_another(files):
-    past = files.past(HOURLY, shared=False)
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_period_that_starts_at_another_hour_is_refused(files, shared):
+    past = files.past(HOURLY, shared=shared)
     with pytest.raises(Error, match="start at the same time of day"):
         files.later(HOURLY[6:30], past)
+
+
+@pytest.mark.parametrize(("step", "size", "message"), [("D", 7, "weekday"), ("MS", 12, "time of year")])
+def test_a_long_period_starts_on_the_day_or_in_the_month_that_the_history_did(files, step, size, message):
+    target = [Target("price", (Domain(size),), batch=True)]
+    table = HOURLY[:84].assign(timestamp=pd.date_range("2030-01-01", periods=84, freq=step))
+    past = files.past(table, target)
+    assert files.later(table[-size:], past, target).labels == past.labels[-1:]
+    with pytest.raises(Error, match=f"start at the same {message}"):
+        files.later(table[1 : size + 1], past, target)
+
+
+@pytest.mark.parametrize("table", [HOURLY[12:-12], HOURLY[12:-12].drop(index=100)], ids=["whole", "a gap"])
+def test_a_history_from_noon_to_noon_must_say_where_periods_start(files, table):
+    with pytest.raises(Error, match="--start 00:00 or --start 12:00"):
+        files.past(table)
+    assert files.past(table, start=0).values["price"][0].tolist() == PRICES[1].tolist()
+    assert files.past(table, start=12 * 3600).values["price"][0].tolist() == HOURLY.price[12:36].tolist()
+
+
+def test_the_labels_of_the_model_or_a_pause_show_where_periods_start(files):
+    gas_day = Domain.of([TIMES[6:30].strftime("%H:%M").to_numpy(object)])
+    past = files.past(HOURLY, [Target("price", (gas_day,), batch=True)])
+    assert past.values["price"][0].tolist() == HOURLY.price[6:30].tolist()
+    nights = HOURLY[22:-18].query("timestamp.dt.hour >= 22 or timestamp.dt.hour < 6")
+    past = files.past(nights, [Target("price", (Domain(8),), batch=True)])
+    assert past.values["price"][0].tolist() == HOURLY.price[22:30].tolist()
+
+
+def headed(unit):
+    return HOURLY.rename(columns={"load": f"load ({unit})"})
+
+
+def suffixed(unit):
+    return HOURLY.assign(load=HOURLY.load.astype(str) + unit)
+
+
+def under(unit):
+    return HOURLY.to_csv(index=False).replace("\n", f"\n(UTC),({unit}),,(EUR)\n", 1)
+
+
+@pytest.mark.parametrize("old", [headed, suffixed, under])
+@pytest.mark.parametrize("new", [headed, suffixed, under])
+def test_two_units_that_are_stated_must_agree(files, old, new):
+    past = files.past(old("MW"))
+    for table in (new("MW"), HOURLY):
+        assert files.later(table, past).features.equals(past.features)
+    with pytest.raises(Error, match=r"(?i)is in kW, but the history's was in MW"):
+        files.later(new("kW"), past)
+
+
+@pytest.mark.parametrize(("old", "new"), [(suffixed("%"), HOURLY), (headed("%"), suffixed("%"))])
+def test_percent_signs_are_in_both_files_or_in_neither(files, old, new):
+    with pytest.raises(Error, match="percent signs"):
+        files.later(new, files.past(old))
+
+
+def test_a_known_parameter_keeps_its_unit(files):
+    past = files.past(HOURLY.assign(initial="2 MWh"), others=[INITIAL])
+    with pytest.raises(Error, match="is in kwh"):
+        files.later(HOURLY.assign(initial="2000 kWh"), past, others=[INITIAL])
+
+
+@pytest.mark.parametrize(("mark", "other"), [",.", ".,"])
+def test_the_history_shows_the_decimal_mark(files, mark, other):
+    past = files.past(HOURLY.to_csv(sep=";", decimal=mark, index=False))
+    tomorrow = HOURLY[:24].drop(columns="price").assign(load=1.125)
+    later = files.later(tomorrow.to_csv(sep=";", decimal=mark, index=False), past)
+    assert set(later.features.load) == {1.125}
+    with pytest.raises(Error, match="could be"):
+        files.later(tomorrow.to_csv(sep=";", decimal=other, index=False), past)
