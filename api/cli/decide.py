@@ -52,7 +52,7 @@ def decide(policy: str, features: Path, param: Sequence[str], ignore: Sequence[s
     if layout is None or encoding is None:
         raise InputError(
             f"{policy} does not record the columns of a table, as when it was trained on arrays; "
-            "call it from Python, or train it on a DataFrame"
+            "call it from Python, or train it again on a table"
         )
     with accounted(opened.names) as (context, _):
         sources = parameter_sources(opened, param)

@@ -133,7 +133,7 @@ class Encoding:
 
     def outliers(self, frame: pd.DataFrame) -> list[str]:
         """A sentence for each feature that has values far outside those of the training rows."""
-        columns, sentences = _by_name(frame), []
+        columns, sentences = _by_name(frame), dict[str, str]()
         for block in (block for block in self.blocks if block.span and block.feature in columns):
             low, high = block.span
             values = _converted(columns[block.feature], block.feature, "number").to_numpy()
@@ -141,11 +141,11 @@ class Encoding:
             if low > high / SMALLER**2:
                 far |= (values > 0) & (SMALLER * values < low)
             if far.any():
-                sentences.append(
+                sentences[block.feature.partition("[")[0]] = (  # one for `load[0]`, `load[1]`, ...
                     f"`{block.feature}` is far outside its range in training, {low:.6g} to {high:.6g}, in "
                     f"{plural(far.sum(), 'row')}, as with {values[far][0]:.6g}: check its unit"
                 )
-        return sentences
+        return list(sentences.values())
 
     def describe(self) -> dict[str, str]:
         """How each feature is used, in words."""

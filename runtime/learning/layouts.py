@@ -12,7 +12,7 @@ from dslc.data.history.entries import MOST
 from dslc.data.history.later import read_later
 from dslc.data.history.layout import History, Layout
 from dslc.data.history.rhythm import Rhythm
-from dslc.data.history.steps import table_of, targets_of
+from dslc.data.history.steps import check_order_of_words, table_of, targets_of
 from dslc.data.history.units import heading_unit
 from dslc.data.series import GAP, sort_keys
 from dslc.errors import InputError
@@ -21,7 +21,7 @@ from dslc.program import Floats, Indices, Parameter
 from dslc.program.names import label_text
 from dslc.runtime.learning.features import Encoding, seconds_of
 from dslc.runtime.learning.samples import FEATURES, Features, leading_axes
-from dslc.runtime.learning.tables import labels_of, only_numbers_rows
+from dslc.runtime.learning.tables import labels_of, only_numbers_rows, times_of
 
 WEEKEND = 3  # times the shortest step: the longest between working days
 
@@ -40,15 +40,20 @@ def layout_of(features: Features, encoding: Encoding, lead: Parameter, training:
     frame, rows = features.source.rename(columns=str), features.rows[training]
     axes = leading_axes(lead, rows.shape[1])
     assert axes is not None
+    takes_words = len(axes.shape) == 1 and not any(axes.labels)
     dated = {name: seconds_of(frame, name)[rows] for name, kind in encoding.kinds.items() if kind == "time"}
     varying = [name for name, times in dated.items() if (np.ptp(times, axis=1) > 0).any()]
     clock = next((name for name in varying if _are_steps(dated[name])), None)
-    naming = [name for name in encoding.kinds if _names_entries(frame[name], rows, features.entries)]
-    words = features.entries if len(axes.shape) == 1 and not any(axes.labels) else None
-    has_own_words = words and (naming or not clock) and sort_keys(np.array(words, object), FEATURES) is None
+    times = seconds_of(frame, clock)[features.rows] if clock else _index_times(features)
+    naming, words = _naming(frame, rows, features.entries, takes_words)
+    if takes_words and features.entries and sort_keys(np.array(features.entries, object), FEATURES) is None:
+        if not clock:
+            with _as_input_errors():
+                check_order_of_words(features.rows, times_of(features.samples), FEATURES, lead.name)
+        words = words or (None if clock else features.entries)
     layout = Layout(
         features={name: encoding.kinds[name] for name in encoding.used},
-        members={"0": words} if words and has_own_words else {},
+        members={"0": words} if words else {},
         lead=lead.name if features.by_entry else None,
         rank=len(axes.shape),
         shared=features.by_entry,
@@ -57,11 +62,11 @@ def layout_of(features: Features, encoding: Encoding, lead: Parameter, training:
         keys=[name for name in encoding.kinds if name == clock or name not in varying],
         placing=[clock, *naming] if clock else naming,
         unused=[name for name in encoding.kinds if name not in encoding.used],
-        rhythm=Rhythm.of(_complete(dated[clock])) if clock else None,
+        rhythm=Rhythm.of(_complete(times[training])) if times is not None else None,
         units={name: heading_unit(name) for name in encoding.used},
     )
-    if clock and not any(axes.labels):
-        _check_order(features, clock, seconds_of(frame, clock)[features.rows])
+    if clock and times is not None and not any(axes.labels):
+        _check_order(features, clock, times)
     return layout
 
 
@@ -78,14 +83,35 @@ def _are_steps(times: Floats) -> bool:
     return bool(even.mean() > MOST)
 
 
-def _names_entries(column: pd.Series, rows: Indices, entries: list[str] | None) -> bool:
-    """Whether each entry has its own value in every sample, and that is a label or counts the steps."""
-    codes = pd.factorize(column)[0][rows]
-    if (codes != codes[0]).any() or not 1 < len(set(codes[0])) == rows.shape[1]:
-        return False
-    own = list(map(label_text, column.iloc[rows[0]]))
-    counts = column.dtype.kind in "iu" and column.iloc[rows[0]].is_monotonic_increasing
-    return own == entries or (counts and spelling(column.name) in STEPS)
+def _index_times(features: Features) -> Floats | None:
+    """Of each sample's rows, if the index labels the entries by evenly spaced times."""
+    frame = features.source
+    if not (isinstance(frame, pd.DataFrame) and features.by_entry and features.rows.shape[1] > 1):
+        return None
+    if not isinstance(level := frame.index.get_level_values(-1), pd.DatetimeIndex):
+        return None
+    times = seconds_of(pd.DataFrame({"time": level}), "time")[features.rows]
+    return times if _are_steps(times) else None
+
+
+def _naming(
+    frame: pd.DataFrame, rows: Indices, entries: list[str] | None, takes_words: bool
+) -> tuple[list[str], list[str] | None]:
+    """The columns that give each entry the same label or step in every sample, and any words among those."""
+    names, words = [], None
+    for name, column in frame.items():
+        codes = pd.factorize(column)[0][rows]
+        if (codes != codes[0]).any() or not 1 < len(set(codes[0]) - {-1}) == rows.shape[1]:
+            continue
+        first = column.iloc[rows[0]]
+        own = list(map(label_text, first))
+        counts = first.dtype.kind in "iu" and first.is_monotonic_increasing and spelling(name) in STEPS
+        are_words = takes_words and all(isinstance(value, str) for value in first)
+        if are_words and (words is None or own == entries):
+            words = own
+        if own == entries or counts or are_words:
+            names.append(name)
+    return names, words
 
 
 def _check_order(features: Features, clock: str, times: Floats) -> None:
@@ -98,18 +124,20 @@ def _check_order(features: Features, clock: str, times: Floats) -> None:
         )
 
 
-def check_times(features: Features, layout: Layout, lead: Parameter) -> None:
+def check_times(features: Features, layout: Layout, encoding: Encoding, lead: Parameter) -> None:
     """For samples that an index has arranged, what `read_later` makes sure of."""
-    frame, names = features.source, (layout.calendar, *layout.placing[:1])
+    frame = features.source
     if not (layout.rhythm and features.by_entry and isinstance(frame, pd.DataFrame)):
         return
-    if clock := next((name for name in names if name in frame), None):
-        times = seconds_of(frame, clock)[features.rows]
-        if not any(lead.labels[: layout.rank]):
-            _check_order(features, clock, times)
-        if len(times := _complete(times)):
-            with _as_input_errors():
-                layout.rhythm.check(times, FEATURES)
+    names = [name for name in (layout.calendar, *layout.placing[:1]) if name and name in frame]
+    clock = next((name for name in names if encoding.kinds.get(name) == "time"), None)
+    times = seconds_of(frame, clock)[features.rows] if clock else _index_times(features)
+    if times is None or not len(_complete(times)):
+        return
+    if clock and not any(lead.labels[: layout.rank]):
+        _check_order(features, clock, times)
+    with _as_input_errors():
+        layout.rhythm.check(_complete(times), FEATURES)
 
 
 def is_long(frame: pd.DataFrame, layout: Layout, encoding: Encoding) -> bool:

@@ -163,7 +163,8 @@ class Policy:
             features = as_one_sample(features, labels) if single else features
         samples = Features.of(features, lambda _: labels)
         if self.layout and self.encoding and isinstance(features, pd.DataFrame):
-            check_times(samples, self.layout, next(p for p in declared if p.name in self.predicted))
+            lead = next(parameter for parameter in declared if parameter.name in self.predicted)
+            check_times(samples, self.layout, self.encoding, lead)
             for sentence in self.encoding.outliers(features):
                 warnings.warn(sentence, DataWarning, stacklevel=3)
         return _Reading(samples, single, long)

@@ -13,7 +13,7 @@ from dslc.data.history.layout import History, Layout, frame_of
 from dslc.data.history.predictors import Kind, is_id, kind_of, leaks, read_feature, varies
 from dslc.data.history.rhythm import Rhythm
 from dslc.data.history.samples import Samples, find_samples
-from dslc.data.history.steps import account, find_holders, sound_samples
+from dslc.data.history.steps import account, check_order_of_words, find_holders, sound_samples
 from dslc.data.history.units import decimal_of, units_of
 from dslc.data.matching import Target
 from dslc.data.moments import DAY
@@ -52,6 +52,8 @@ def read_history(
         raise SourceError(f"the rows of a sample of {table.origin} are not times", "leave out --start")
     samples, values = sound_samples(table, find_samples(table, lead, entries, free), holders, lead, gaps=True)
     account(table, holders, entries, samples)
+    if entries.members and len(lead.axes) == 1:
+        check_order_of_words(samples.rows, samples.starts, table.origin, lead.name)
 
     kinds, columns = _features(table, [k for k in free if k not in entries.placing], as_categories, samples)
     if skipped:

@@ -9,7 +9,7 @@ import numpy as np
 from dslc.data import files
 from dslc.data.calls import target_of
 from dslc.data.columns import Table
-from dslc.data.history.entries import Entries
+from dslc.data.history.entries import MOST, Entries
 from dslc.data.history.headings import listed
 from dslc.data.history.realised import Holder, find_holder
 from dslc.data.history.samples import Samples
@@ -18,7 +18,7 @@ from dslc.data.matching import Target
 from dslc.data.sheet import Sheet
 from dslc.data.workbooks import Workbook
 from dslc.mistakes import SourceError, plural
-from dslc.program import Floats, Parameter
+from dslc.program import Floats, Indices, Parameter
 
 NAMED = 3  # of the samples that are left out
 
@@ -98,6 +98,24 @@ def sound_samples(
     return samples[np.flatnonzero(faults == "")], {
         name: own[faults[whole] == ""] for name, own in values.items()
     }
+
+
+def check_order_of_words(rows: Indices, times: Floats | Indices | None, origin: str, name: str) -> None:
+    """Words for the entries of an axis without labels go in order of appearance, if the table shows one.
+
+    `rows` has each sample's, for its entries in that order. A table that is newest first may be reversed
+    as a whole or by sample.
+    """
+    rows = rows if times is None else rows[np.argsort(times, kind="stable")]
+    rows = rows[(rows >= 0).all(axis=1)]
+    newest_first = times is not None and len(rows) > 1 and (np.diff(rows[:, 0]) < 0).mean() > MOST
+    if newest_first or (np.diff(rows) < 0).any():
+        how = "is newest first" if newest_first else "lists them in several orders"
+        raise SourceError(
+            f"the order of the entries of `{name}` is not known: the model has no labels for them, "
+            f"and {origin} {how}",
+            "index it by a set of those labels, or sort the rows oldest first and in the model's order",
+        )
 
 
 def account(table: Table, holders: Mapping[str, Holder], entries: Entries, samples: Samples) -> None:

@@ -24,13 +24,19 @@ def heading_unit(heading: str) -> str:
     return (match[1] or match[2] or "") if match else ""
 
 
+def _cell_unit(cell: str) -> str:
+    """As it is written."""
+    unit = unit_of(cell)
+    return match[0] if (match := re.search(re.escape(unit), cell, re.IGNORECASE)) else unit
+
+
 def units_of(table: Table, columns: Iterable[int]) -> dict[str, str]:
     """By heading, the unit that the cells, the heading or a row of units state, or else ""."""
     units = {}
     for k in columns:
         heading, texts = table.headings[k], numbered(table.body.cells[:, k]).values[:JUDGED]
         cells = [cell for cell in texts if isinstance(cell, str) and is_number(cell)]
-        stated = [*map(unit_of, cells), heading_unit(heading), table.body.units.get(heading, "")]
+        stated = [*map(_cell_unit, cells), heading_unit(heading), table.body.units.get(heading, "")]
         units[heading] = PERCENT if any("%" in cell for cell in cells) else next(filter(None, stated), "")
     return units
 

@@ -243,6 +243,15 @@ def test_words_for_entries_without_labels_keep_the_order_of_the_history(files):
     assert files.later(table[::-1], past, [target]).features.equals(past.features)
 
 
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [(SALES[::-1], "newest first"), (SALES.sort_values(["date", "demand"]), "several orders")],
+)
+def test_words_for_entries_without_labels_must_show_their_order(files, table, message):
+    with pytest.raises(Error, match=message):
+        files.past(table, [replace(DEMAND, axes=(Domain(3),))])
+
+
 def test_a_second_key_tells_apart_samples_of_one_date(files):
     table = pd.concat([SALES.assign(shop="south", demand=SALES.demand + 100), SALES.assign(shop="north")])
     past = files.past(table, [DEMAND])
@@ -399,7 +408,7 @@ def test_two_units_that_are_stated_must_agree(files, old, new):
     past = files.past(old("MW"))
     for table in (new("MW"), HOURLY):
         assert files.later(table, past).features.equals(past.features)
-    with pytest.raises(Error, match=r"(?i)is in kW, but the history's was in MW"):
+    with pytest.raises(Error, match=r"is in kW, but the history's was in MW"):
         files.later(new("kW"), past)
 
 
@@ -411,7 +420,7 @@ def test_percent_signs_are_in_both_files_or_in_neither(files, old, new):
 
 def test_a_known_parameter_keeps_its_unit(files):
     past = files.past(HOURLY.assign(initial="2 MWh"), others=[INITIAL])
-    with pytest.raises(Error, match="is in kwh"):
+    with pytest.raises(Error, match="is in kWh"):
         files.later(HOURLY.assign(initial="2000 kWh"), past, others=[INITIAL])
 
 

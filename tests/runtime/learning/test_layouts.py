@@ -29,7 +29,7 @@ def trained(layer, table, index=BY_HOUR):
 
 
 def assert_twice(policy, table, loads):
-    np.testing.assert_allclose(policy.forecast(table), 2 * loads, rtol=1e-3, strict=False)
+    np.testing.assert_allclose(policy.forecast(table), 2 * loads, rtol=1e-3)
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +66,28 @@ def test_rows_go_by_a_column_of_their_labels(layer, name, labels):
     table = pd.DataFrame({name: np.tile(labels, DAYS), "load": LOADS.ravel()})
     own = trained(layer, table, pd.MultiIndex.from_arrays([TIMES.date, table[name]]))
     assert_twice(own, table[:SLOTS].sort_values("load", ignore_index=True), LOADS[0])
+
+
+@pytest.mark.parametrize("slots", [TIMES.strftime("%H:%M"), list("qwertyuiopas") * DAYS])
+def test_rows_go_by_words_that_the_index_lacked(layer, slots):
+    table = pd.DataFrame({"slot": slots, "load": LOADS.ravel()})
+    assert_twice(trained(layer, table), table[:SLOTS].sort_values("load", ignore_index=True), LOADS[0])
+
+
+def test_words_in_a_table_that_is_newest_first_show_no_order(layer):
+    index = pd.MultiIndex.from_arrays([TIMES.date, list("qwertyuiopas") * DAYS])
+    with pytest.raises(dslc.InputError, match="is newest first"):
+        trained(layer, FLAT[["load"]][::-1], index[::-1])
+
+
+def test_times_in_the_index_alone_must_start_as_in_training(layer):
+    own, table = (
+        trained(layer, FLAT[["load"]], pd.MultiIndex.from_arrays([TIMES.date, TIMES])),
+        FLAT.set_index("timestamp"),
+    )
+    assert_twice(own, table[:SLOTS][::-1], LOADS[0])
+    with pytest.raises(dslc.InputError, match="start at the same time of day"):
+        own(table[6 : 6 + SLOTS])
 
 
 def test_rows_that_nothing_places_go_by_position_if_their_index_agrees(layer):
