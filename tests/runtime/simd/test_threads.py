@@ -175,6 +175,7 @@ def test_a_thread_that_has_yet_to_wake_holds_nothing_of_the_task(monkeypatch):
         pass
 
     offered, held = [], weakref.ref(task)
+    monkeypatch.setattr("dslc.runtime.simd.threads.torch_team", lambda: None)
     monkeypatch.setattr(_Crew, "offer", lambda crew, job, takers: offered.append(job))
     with threads(2):
         in_threads(task, range(2), 2)
