@@ -5,35 +5,34 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from dslc.program import Affine, Cone, Curve, Form, Matrix, Program, Terms, constant_part
+from dslc.program import Affine, Cone, Curve, Form, Matrix, Terms, constant_part
 from dslc.program.parts import cone_rows, constraints_of
 from dslc.runtime.ipm.relaxation import with_more_inputs
 
 
-def unrotated(program: Program) -> Program:
+def unrotated(form: Form) -> Form:
     """With (u + v, u - v) / sqrt(2) for the legs of each rotated cone, which makes it a plain one."""
-    form, A, cones = program.form, program.form.A, program.form.cones
+    A, cones = form.A, form.cones
     turned = cones.kinds == Cone.ROTATED
     if not turned.any():
-        return program
+        return form
     firsts = (cones.sizes.cumsum() - cones.sizes)[turned]
     u, v = cone_rows(form)[firsts], cone_rows(form)[firsts + 1]
     m, own = form.b.shape[0], len(A.rows) - cones.entries
-    turn = sparse.eye_array(program.dual.shape[1], format="lil")  # it is its own inverse
+    turn = sparse.eye_array(m, format="lil")
     turn[u, u] = turn[u, v] = turn[v, u] = np.sqrt(0.5)
     turn[v, v] = -np.sqrt(0.5)
-    of_rows = turn.tocsc()[:m, :m]
+    of_rows = turn.tocsc()
     spread = of_rows[:, A.rows[:own]].tocoo()  # each entry of A goes to one row, or to two
     keys, places = np.unique(A.columns[spread.col] * m + spread.row, return_inverse=True)
     values = sparse.csr_array((spread.data, (places, spread.col)), (len(keys), own)) @ A.values[:own]
     rows, columns = np.append(keys % m, A.rows[own:]), np.append(keys // m, A.columns[own:])
-    form = replace(
+    return replace(
         form,
         A=Matrix(rows, columns, sparse.vstack([values, A.values[own:]], "csr")),
         b=sparse.csr_array(of_rows @ form.b),
         cones=replace(cones, kinds=np.where(turned, Cone.SECOND_ORDER, cones.kinds)),
     )
-    return replace(program, form=form, dual=sparse.csr_array(program.dual @ turn))
 
 
 def nearest_point(form: Form) -> Form:

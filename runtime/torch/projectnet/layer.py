@@ -18,7 +18,6 @@ from dslc.runtime.model.inputs import flatten, match
 from dslc.runtime.model.settings import Choice, Count, Number
 from dslc.runtime.torch.layer import Layer
 from dslc.runtime.torch.projectnet import fitting
-from dslc.runtime.torch.projectnet.forms import unrotated
 from dslc.runtime.torch.projectnet.geometry import auxiliary_columns
 from dslc.runtime.torch.projectnet.linear import Linear
 from dslc.runtime.torch.projectnet.network import Finished, Network
@@ -61,7 +60,6 @@ class ProjectNetLayer(Layer):
         smoothing: float | None = None,
         **options: Any,
     ) -> None:
-        program = unrotated(program)
         _require_projection(program)
         super().__init__(program, **options)
         self.steps = steps
@@ -236,7 +234,7 @@ class ProjectNetLayer(Layer):
 def _require_projection(program: Program) -> None:
     if program.geometric:
         raise ModelError("ProjectNet does not take a geometric program: use target='hsd'")
-    kinds = sorted(set(program.form.cones.kinds.tolist()) - {Cone.SECOND_ORDER})
+    kinds = sorted(set(program.form.cones.kinds.tolist()) - {Cone.SECOND_ORDER, Cone.ROTATED})
     if kinds:
         raise ModelError(
             "ProjectNet projects onto linear constraints and second-order cones, and this model needs "

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from dslc.errors import InputError
-from dslc.program import NO_LIMIT, Curve, Flags, is_linear, set_varies
+from dslc.program import NO_LIMIT, Cone, Curve, Flags, is_linear, set_varies
 from dslc.program.parts import constraints_of
 from dslc.runtime.ipm.rounding import Rounding, largest_share
 from dslc.runtime.ipm.solver import STATUS, Mode, Solver
@@ -19,9 +19,10 @@ from dslc.runtime.ipm.termination import NOT_CONVERGED
 from dslc.runtime.torch.autograd import run
 from dslc.runtime.torch.constants import Constants
 from dslc.runtime.torch.projectnet.exact import Chosen, Verdict
-from dslc.runtime.torch.projectnet.forms import nearest_point
+from dslc.runtime.torch.projectnet.forms import nearest_point, unrotated
 from dslc.runtime.torch.projectnet.geometry import Geometry, balanced_units
 from dslc.runtime.torch.projectnet.kernels.layout import COEFFICIENTS, ERROR, ITERATIONS, RENEWAL, STEP
+from dslc.runtime.torch.projectnet.linear import indices
 from dslc.runtime.torch.projectnet.objective import Objective
 from dslc.runtime.torch.projectnet.projector import Projector, Settings
 from dslc.runtime.torch.projectnet.rules import Gradient
@@ -38,6 +39,7 @@ INSIDE = 1e-9  # restoring feasibility keeps this share of the distance to the e
 # Auxiliary columns give way this many times more readily than the rest, for at most so many iterations.
 YIELD, MOST_YIELDING = 1e10, 100
 NEARLY = 1e3  # they have mended the rows if the violation is within so many tolerances
+BALANCED = 1e-2  # the least ratio of the legs of a rotated cone at which the iterations are trusted
 RELUCTANCE = 1e6  # the weight of a column with a huge cost in an exact projection
 
 
@@ -51,16 +53,21 @@ class Network(Constants):
     """If `plain`, every projection is Dykstra's as published: from cold, and with all columns alike."""
 
     def __init__(self, key: str, solver: Solver, plain: bool, auxiliary: Flags) -> None:
-        form = solver.form
+        form = unrotated(
+            solver.form
+        )  # for the iterations. Exact solves keep their digits with the model's own.
         self.plain = plain
+        cones = solver.form.cones
+        starts = form.c.shape[0] - cones.entries + cones.sizes.cumsum() - cones.sizes
+        self._turned = indices(starts[cones.kinds == Cone.ROTATED])  # the first column of each such cone
         self._linear = is_linear(form)
         self._varying_set = set_varies(form)
         self._projector = Projector(f"{key}/{'dykstra' if plain else 'admm'}", constraints_of(form))
         self._verdict = Verdict(f"{key}/verdict", solver)
-        self._nearest = Chosen(f"{key}/nearest", Solver(nearest_point(form), form.c.shape[0]))
+        self._nearest = Chosen(f"{key}/nearest", Solver(nearest_point(solver.form), form.c.shape[0]))
         self._geometry = Geometry(form, None if plain else balanced_units(form, self._projector.plan))
         self._objective = Objective(form)
-        self.scaling = Scaling(f"{key}/optimum", solver, self._geometry, self._objective)
+        self.scaling = Scaling(f"{key}/optimum", solver, form, self._geometry, self._objective)
         self._yields = torch.from_numpy(np.where(auxiliary, YIELD, 1.0))
         self._yielder = (  # a projector factors its metric once, so another metric needs its own
             Projector(f"{self._projector.key}/yielding", constraints_of(form)) if auxiliary.any() else None
@@ -164,6 +171,9 @@ class Network(Constants):
         point, _, _, reports = self.iterate(theta, metric, schedule, start, e, start, None, tolerances)
         reached = Finished(point, status, spent + reports[:, ITERATIONS])
         good = _met(reports, tolerances)
+        if len(self._turned):  # a square's root magnifies its violation where one leg is far below the other
+            total, difference = point[:, self._turned], point[:, self._turned + 1].abs()
+            good = good & (total - difference > BALANCED * (total + difference)).all(1)
         if scales.huge is not None:  # only the exact projection can spare a steep curve, which no limit holds
             moved = self._decided & ((point - w).abs() > tolerances)
             good = good & ~(moved.any(1) & (scales.huge & (scales.held == 0)).any(1))
@@ -208,7 +218,7 @@ class Network(Constants):
         # Its tolerance is relative, so more iterations may be needed to keep the promise.
         schedule = _steady(MOST_ITERATIONS, False)
         solved = chosen & (status == 0)
-        w = w.nan_to_num()
+        w = self._geometry.settle_slacks(theta, w.nan_to_num()) if len(self._turned) else w.nan_to_num()
         tolerances = torch.where(solved[:, None], w.new_tensor(PROMISED), inf)
         w, _, _, reports = self.iterate(theta, metric, schedule, w, torch.zeros_like(w), w, None, tolerances)
         return w, torch.where(solved & ~_met(reports, tolerances), NOT_CONVERGED, status)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dslc.program import is_linear
+from dslc.program import Form, is_linear
 from dslc.runtime.ipm.rounding import Rounding
 from dslc.runtime.ipm.solver import STATUS, Mode, Solver
 from dslc.runtime.torch.autograd import run
@@ -46,8 +46,9 @@ class Scales(NamedTuple):
 
 
 class Scaling(Constants):
-    def __init__(self, key: str, solver: Solver, geometry: Geometry, objective: Objective) -> None:
-        form = solver.form
+    def __init__(
+        self, key: str, solver: Solver, form: Form, geometry: Geometry, objective: Objective
+    ) -> None:
         self._geometry = geometry
         self._objective = objective
         self.sizes = Sizes(form, geometry)

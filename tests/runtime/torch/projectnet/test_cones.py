@@ -82,3 +82,14 @@ def test_other_cones_are_refused():
             dslc.compile(cp.Problem(cp.Maximize(cp.sum(x)), [limited <= 3]), target="projectnet")
     with pytest.raises(dslc.ModelError, match="geometric program"):
         dslc.compile(cp.Problem(cp.Maximize(x[0] * x[1]), [x <= 2]), gp=True, target="projectnet")
+
+
+@pytest.mark.parametrize("radius", [1e-5, 1e3])
+def test_a_limit_on_a_square_holds_at_any_size(radius):
+    x, cost, limit = cp.Variable(4), cp.Parameter(4), cp.Parameter(nonneg=True)
+    problem = cp.Problem(cp.Maximize(cost @ x), [cp.sum_squares(x) <= limit])
+    layer = dslc.compile(problem, [cost, limit], x, target="projectnet")
+    given = torch.tensor([1.0, 2, 2, 4], dtype=torch.float64)
+    for found in (layer.solve(given, radius**2).values, layer.project(radius * given, given, radius**2)):
+        assert_close(found / radius, given / 5, atol=1e-6, rtol=0)
+    assert layer.eval()(given, radius**2).norm() <= radius * (1 + 1e-5)
