@@ -177,7 +177,7 @@ class Rules:
         value, constraints = CANON_METHODS[exact](atom, list(inputs), CONTEXT)
         if exact is cp.quad_over_lin:  # its cone has y + t and y - t, which would round the smaller away
             t, doubled = value.flatten("F"), constraints[0].args[1][1:]
-            constraints = [RSOC(inputs[1].flatten("F") * np.ones(t.size), t, doubled / np.sqrt(2))]
+            constraints = [RSOC(inputs[1].flatten("F") + np.zeros(t.size), t, doubled / np.sqrt(2))]
         statements = tuple(reader.statement(constraint, text) for constraint in constraints)
         node = reader.read(value)
         reader.graph.text = text

@@ -32,7 +32,8 @@ def test_the_helpers_are_torchs_threads():
     both, seen = threading.Barrier(2), set()
     with threads(2):
         torch.rand(1 << 20).exp()
-        foreign = set(map(int, os.listdir("/proc/self/task"))) - {t.native_id for t in threading.enumerate()}
+        ours = {thread.native_id for thread in threading.enumerate() if thread.name == "dslc"}
+        foreign = set(map(int, os.listdir("/proc/self/task"))) - ours
         in_threads(lambda _: (both.wait(100), seen.add(threading.get_native_id())), range(2), 2)
     assert len(seen) == 2 and seen - {threading.get_native_id()} <= foreign
 
