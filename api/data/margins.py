@@ -14,7 +14,10 @@ from dslc.data.sheet import SAMPLE, Sheet, are_values
 from dslc.mistakes import SourceError
 
 TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
-MAYBE_TOTAL = re.compile(r"(?:grand )?totals?\b.*|.* totals?:?", re.IGNORECASE)  # as `Total cost`
+MAYBE_TOTAL = re.compile(  # as `Total cost`, or in another language
+    r"(?:grand )?totals?\b.*|.* totals?:?|(?:totaal|total[et]|insgesamt|somme|summ?a|razem):?", re.IGNORECASE
+)
+AVERAGE = re.compile(r"(?:average|avg\.?|mean|mittelwert|durchschnitt):?", re.IGNORECASE)
 SENTENCE = re.compile(r"\*.*|.*: .*|.* .*\.|(?:\S+ ){3,}\S+", re.DOTALL)
 BRACKETED = re.compile(r"[(\[].*[)\]]|-?")
 
@@ -95,7 +98,14 @@ def _has_units(sheet: Sheet) -> bool:
 
 
 def without_total(body: Sheet, is_label: Callable[[str], bool]) -> Sheet:
-    """Drop a first or last row that is called a total, unless the model has a label of that name."""
+    """Drop a first or last row that is called a total, unless the model has a label of that name.
+
+    An average goes too if it is under a total. Elsewhere it could be a label, as in good, bad and average.
+    """
+    if len(body.cells) > 3 and isinstance(word := body.cells[-1, 0], str) and AVERAGE.fullmatch(word):
+        above = body.cells[-2, 0]
+        if isinstance(above, str) and TOTAL.fullmatch(above) and not (is_label(word) or is_label(above)):
+            body = body.skip([len(body.cells) - 1], "the average")
     for row in (len(body.cells) - 1, 0) if len(body.cells) > 1 else ():
         words = [cell for cell in body.cells[row] if isinstance(cell, str) and _may_be_total(cell)]
         if not words or is_label(words[0]) or not numeric(body.cells[row]).any():
