@@ -17,7 +17,8 @@ from dslc.program import Floats
 DAY = 86_400
 SERIALS = 30_000, 80_000  # as a spreadsheet counts the days from 1982 to 2119
 EPOCH = date(1970, 1, 1)
-MONTHS = "january february march april may june july august september october november december"
+MONTHS: tuple[str, ...] = ("january", "february", "march", "april", "may", "june")
+MONTHS += ("july", "august", "september", "october", "november", "december")
 WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
 # Year, month and day are y, m and d. A column keeps to one of the two `ORDERS`.
 ORDERS = (
@@ -65,7 +66,7 @@ def _day(text: str) -> tuple[float, ...]:
 def _read_day(text: str, spellings: Sequence[re.Pattern[str]]) -> float:
     if match := next(filter(None, (spelling.fullmatch(text) for spelling in spellings)), None):
         year, month, day = int(match["y"]), match["m"], int(match.groupdict().get("d") or 1)
-        named = (k for k, name in enumerate(MONTHS.split(), 1) if name.startswith(month))
+        named = (k for k, name in enumerate(MONTHS, 1) if name.startswith(month))
         year += 0 if year >= 100 else 2000 if year < 69 else 1900
         with suppress(ValueError):
             return (date(year, int(month) if month.isdigit() else next(named, 0), day) - EPOCH).days * DAY

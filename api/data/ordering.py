@@ -33,7 +33,7 @@ def sort_keys(cells: Column, origin: str) -> Floats | None:
     matches = [match for word in words if (match := NUMBERED.fullmatch(word))]
     if len(matches) == len(words) and len({match.group(1, 3) for match in matches}) == 1:
         return np.array([float(match[2]) for match in matches])
-    for names in (MONTHS.split(), WEEKDAYS[:5], WEEKDAYS):
+    for names in (MONTHS, WEEKDAYS[:5], WEEKDAYS):
         numbers = {spelling: k for k, name in enumerate(names) for spelling in (name, name[:3])}
         if set(words) <= set(numbers):
             return _round_the_cycle(np.array([numbers[word] for word in words], float), len(names))

@@ -112,6 +112,11 @@ class Cones:
     def entries(self) -> int:
         return int(self.sizes.sum())
 
+    @property
+    def starts(self) -> Indices:
+        """Where each cone begins among the entries."""
+        return self.sizes.cumsum() - self.sizes
+
     def counts(self) -> Counter[str]:
         """By label."""
         return Counter(Cone(kind).label for kind in sorted(self.kinds.tolist()))

@@ -74,7 +74,7 @@ def cones(form: Form, columns: Origins | None) -> list[Section]:
     kinds, sizes, powers = form.cones.kinds, form.cones.sizes, form.cones.powers
     if not len(kinds):
         return []
-    starts = form.c.shape[0] - form.cones.entries + sizes.cumsum() - sizes
+    starts = form.c.shape[0] - form.cones.entries + form.cones.starts
     sources = columns.source[starts] if columns else np.zeros_like(kinds)
     rows = []
     for run in np.split(np.arange(len(kinds)), np.flatnonzero(np.diff([kinds, sizes, sources]).any(0)) + 1):

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from dslc.program import Curve, Form, Indices, varies
+from dslc.program.parts import slack_rows
 from dslc.runtime.active_set.layout import Plan, Work
 from dslc.runtime.active_set.method import propose
 from dslc.runtime.simd.batching import Runner
@@ -61,7 +62,8 @@ def make_plan(form: Form) -> Plan:
     A, Q, bounds = form.A, form.Q, form.bounds
     total, m = form.c.shape[0], form.b.shape[0]
     n, own = total - form.slacks, len(A.rows) - form.slacks
-    equalities = np.setdiff1d(np.arange(m), A.rows[own:])
+    row_of = slack_rows(form)
+    equalities = np.setdiff1d(np.arange(m), row_of)
     count, top = len(equalities) + len(bounds.columns), padded(n)
     size = n * (top + padded(count))
 
@@ -70,9 +72,9 @@ def make_plan(form: Form) -> Plan:
 
     # A row of C is a row of A, or minus one, unless it is the bound of a column of x.
     numbers, on_slack = len(equalities) + np.arange(len(bounds.columns)), bounds.columns >= n
-    slack_numbers, slack_rows = numbers[on_slack], A.rows[own + bounds.columns[on_slack] - n]
+    slack_numbers = numbers[on_slack]
     of_rows = _picking(np.arange(len(equalities)), equalities, 1.0, count, m)
-    of_rows += _picking(slack_numbers, slack_rows, bounds.signs[on_slack], count, m)
+    of_rows += _picking(slack_numbers, row_of[bounds.columns[on_slack]], bounds.signs[on_slack], count, m)
     spread = of_rows.tocsc()[:, A.rows[:own]].tocoo()
     units = place(top + numbers[~on_slack], bounds.columns[~on_slack])
     stack = (

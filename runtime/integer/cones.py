@@ -33,7 +33,7 @@ class ConeRows:
         self._on_integer = form.integer[self._A.columns]
         self.columns = np.isin(np.arange(size), self._A.columns)  # which ones the cones hold
 
-        self._starts = np.cumsum(cones.sizes) - cones.sizes
+        self._starts = cones.starts
         self._per_row = sparse.csr_array(
             (np.ones(len(own)), (self._A.rows, np.arange(len(own)))), (len(rows), len(own))
         )

@@ -18,9 +18,7 @@ from dslc.runtime.simd.vectors import copy_where, multiply, total
 FLOOR = 1e-9  # a cone's least s'z, as a share of the terms that cancel in it, unless the gap needs less
 GAP = 1e-7  # the relative gap that ends a solve. The floors take up half of it at most.
 LANDING = 1e-5  # from this gap on, steps aim no lower than the floors
-FINER = (
-    1e-3  # multiplies those in extended precision. A derivative starts from float64, which allows no less.
-)
+FINER = 1e-3  # times those in extended precision. A derivative starts from float64, which allows no less.
 CENTRED = 1e-8  # the eccentricity that ends a solve. The derivative's error is about its root.
 ECCENTRIC = 1e-6  # a solve that ends beyond this is repeated in extended precision
 STUCK = 3e-9  # so is one with larger residuals, which centring would remove unless the rows nearly cancel

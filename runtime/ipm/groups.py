@@ -35,7 +35,7 @@ def plan_groups(form: Form) -> Groups | None:
     from scipy.sparse.csgraph import connected_components  # other models start faster without
 
     legged = np.isin(cones.kinds, (Cone.ROTATED, Cone.POWER))
-    starts = n - cones.entries + cones.sizes.cumsum() - cones.sizes
+    starts = n - cones.entries + cones.starts
     alike = np.arange(n - cones.entries, n)[~legged.repeat(cones.sizes)]
     heads = starts[~legged].repeat(cones.sizes[~legged])
     links = np.hstack([[A.columns, n + A.rows], [form.Q.rows, form.Q.columns], [alike, heads]])
@@ -66,13 +66,13 @@ def size_groups(p: Plan, w: Work, groups: Groups | None) -> None:
         fill(found.sizes, 0.0)
         fill(found.counts, 0.0)
         _survey(p, w, groups)
-    total = count = real(w.state, 0.0)
     for g in range(groups.count):
         found.sizes[g] = where(found.counts[g] > 0.0, mean(found.sizes[g], found.counts[g]), found.far[g])
     for _ in range(PASSES):
         for number in range(len(groups.starts)):
             _pass_on(w, groups, groups.starts[number], groups.ends[number], groups.powers[number])
 
+    total = count = real(w.state, 0.0)
     for g in range(groups.count):
         total, count = tally(total, count, found.sizes[g])
     usual = mean(total, count)

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dslc.program import Flags, Form, Indices, is_linear, varies
+from dslc.program import Flags, Form, Indices, varies
 from dslc.runtime.active_set.planning import Proposer, suits
 from dslc.runtime.ipm import passes
 from dslc.runtime.ipm.conic import INEXACT
 from dslc.runtime.ipm.layout import Scalars
+from dslc.runtime.ipm.objective import is_polyhedral
 from dslc.runtime.ipm.planning import make_plan
 from dslc.runtime.ipm.rounding import Rounding, shares
 from dslc.runtime.ipm.surrogate import Guide
@@ -79,8 +80,7 @@ class Solver:
         workspace = partial(make_work, plan, inputs=self.inputs, outputs=max(most_outputs, n), shown=shown)
         self._runner = Runner(plan, workspace, instance_bytes)
         self._extended = Runner(plan, partial(workspace, extended=True), None)
-        self._stays_put = is_linear(form) and not form.cones.entries and not plan.varying_set  # on its vertex
-        self._proposer = Proposer(form) if suits(form) else None
+        self._stays_put = is_polyhedral(plan) and not plan.varying_set  # on its vertex
         self._reading = 30 * (len(plan.data.constant) + n + m)  # the effort of judging a point
 
     def __reduce__(self) -> tuple[type, tuple[Form, int, Flags | None]]:
@@ -88,6 +88,10 @@ class Solver:
 
     def __deepcopy__(self, memo: object) -> "Solver":
         return self  # no result depends on what it has cached
+
+    @cached_property
+    def _proposer(self) -> Proposer | None:
+        return Proposer(self.form) if suits(self.form) else None
 
     @cached_property
     def _has_dependent_rows(self) -> bool:
@@ -123,7 +127,7 @@ class Solver:
         )
         tables = thetas, new_table(thetas, batch, 0) if mus is None else mus, outputs, states
         effort, fixed = TYPICAL_ITERATIONS * self._effort, (recovery, centre, *stop)
-        if self._proposer and not (mode.smoothing or mode.cutoff) and isinstance(thetas, np.ndarray):
+        if not (mode.smoothing or mode.cutoff) and isinstance(thetas, np.ndarray) and self._proposer:
             proposals = self._proposer.propose(thetas)
             self._runner.run(
                 passes.accept, batch, self._reading, recovery, thetas, proposals, outputs, states

@@ -14,11 +14,14 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from dslc.data.history.predictors import Kind
 from dslc.data.matching import fold
 from dslc.data.moments import readings
+from dslc.data.ordering import WEEKDAYS
 from dslc.errors import InputError
 from dslc.mistakes import did_you_mean, plural
 from dslc.program import Flags, Floats
+from dslc.runtime.learning.tables import TIMES
 
 MOST_CATEGORIES = 100  # of one column; the rarer ones count as unseen
 FEWEST_ROWS = 2  # a category that occurs once, as an id does, says nothing about other rows
@@ -27,9 +30,7 @@ MONTH = pd.Timedelta(days=28)
 FAR = 2  # widths of the training range, beyond which a value is more likely a mistake than an extreme
 SMALLER = 10  # times the least of values that were all positive, as in a larger unit
 BLANK = "(blank)"
-WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
-Kind = Literal["number", "category", "time"]
 Part = Literal["value", "missing", "category", "time of day", "hour", "weekday", "season"]
 
 
@@ -209,7 +210,7 @@ def _kind_of(column: pd.Series) -> Kind:
     inferred = pd.api.types.infer_dtype(column, skipna=True)
     if inferred in ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"):
         return "number"
-    if inferred in ("datetime64", "datetime", "date", "period"):
+    if inferred in TIMES:
         return "time"
     dates = readings(column.dropna().unique()) if inferred == "string" else []
     return "time" if dates and dates[0].dated else "category"
@@ -240,7 +241,7 @@ def _categories(column: pd.Series, part: Part) -> pd.Series:
     if part == "category":
         return column
     if part == "weekday":
-        return column.dt.day_of_week.map(dict(enumerate(WEEKDAYS)))
+        return column.dt.day_of_week.map(dict(enumerate(map(str.title, WEEKDAYS))))
     minutes = 60 * column.dt.hour + (column.dt.minute if part == "time of day" else 0)
     return minutes.map({m: f"{m // 60:02.0f}:{m % 60:02.0f}" for m in minutes.dropna().unique()})
 

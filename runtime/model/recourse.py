@@ -111,7 +111,7 @@ def _needed(
 
     # The nodes are the columns and then the rows. A fixed column joins nothing.
     in_cones = np.arange(n - form.cones.entries, n)
-    heads = in_cones[form.cones.sizes.cumsum() - form.cones.sizes].repeat(form.cones.sizes)
+    heads = in_cones[form.cones.starts].repeat(form.cones.sizes)
     ends = np.array([np.r_[A.columns, Q.columns, in_cones], np.r_[n + A.rows, Q.rows, heads]])
     ends = ends[:, ~np.append(is_fixed, np.zeros(m, bool))[ends].any(0)]
     edges = sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (n + m, n + m))

@@ -121,7 +121,7 @@ class Members:
         form = self._stated.form
         owners = self._stated.owners.copy()
         in_cones, sizes = cone_rows(form), form.cones.sizes
-        heads = owners[in_cones[sizes.cumsum() - sizes]]
+        heads = owners[in_cones[form.cones.starts]]
         firsts = self._starts[self._starts.searchsorted(heads, "right") - 1]
         owners[in_cones] = np.where(heads < self._starts[-1], firsts, heads).repeat(sizes)
 

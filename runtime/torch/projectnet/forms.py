@@ -16,7 +16,7 @@ def unrotated(form: Form) -> Form:
     turned = cones.kinds == Cone.ROTATED
     if not turned.any():
         return form
-    firsts = (cones.sizes.cumsum() - cones.sizes)[turned]
+    firsts = cones.starts[turned]
     u, v = cone_rows(form)[firsts], cone_rows(form)[firsts + 1]
     m, own = form.b.shape[0], len(A.rows) - cones.entries
     turn = sparse.eye_array(m, format="lil")

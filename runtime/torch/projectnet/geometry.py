@@ -34,10 +34,9 @@ def auxiliary_columns(program: Program) -> Flags:
 
 def _row_groups(form: Form) -> Indices:
     """For each row itself, or the first row of its cone. The slacks of a cone must share one metric."""
-    sizes = form.cones.sizes
     rows = cone_rows(form)
     groups = np.arange(form.b.shape[0])
-    groups[rows] = np.repeat(rows[np.cumsum(sizes) - sizes], sizes)
+    groups[rows] = np.repeat(rows[form.cones.starts], form.cones.sizes)
     return groups
 
 

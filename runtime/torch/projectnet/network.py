@@ -24,7 +24,7 @@ from dslc.runtime.torch.projectnet.geometry import Geometry, balanced_units
 from dslc.runtime.torch.projectnet.kernels.layout import COEFFICIENTS, ERROR, ITERATIONS, RENEWAL, STEP
 from dslc.runtime.torch.projectnet.linear import indices
 from dslc.runtime.torch.projectnet.objective import Objective
-from dslc.runtime.torch.projectnet.projector import Projector, Settings
+from dslc.runtime.torch.projectnet.projector import Projector
 from dslc.runtime.torch.projectnet.rules import Gradient
 from dslc.runtime.torch.projectnet.scales import Scales, Scaling
 from dslc.runtime.torch.tensors import is_plain
@@ -53,12 +53,10 @@ class Network(Constants):
     """If `plain`, every projection is Dykstra's as published: from cold, and with all columns alike."""
 
     def __init__(self, key: str, solver: Solver, plain: bool, auxiliary: Flags) -> None:
-        form = unrotated(
-            solver.form
-        )  # for the iterations. Exact solves keep their digits with the model's own.
+        form = unrotated(solver.form)  # for the iterations; exact solves keep the model's own
         self.plain = plain
         cones = solver.form.cones
-        starts = form.c.shape[0] - cones.entries + cones.sizes.cumsum() - cones.sizes
+        starts = form.c.shape[0] - cones.entries + cones.starts
         self._turned = indices(starts[cones.kinds == Cone.ROTATED])  # the first column of each such cone
         self._linear = is_linear(form)
         self._varying_set = set_varies(form)
@@ -242,7 +240,7 @@ class Network(Constants):
         noted = iterations if tolerances is None and iterations <= MOST_NOTED else 0
         ends, reports = run(
             self._projector if projector is None else projector,
-            Settings(float(noted)),
+            [float(noted)],
             theta if self._varying_set else none,
             torch.cat([w, e, a], 1),
             none if h is None else h.expand_as(w),

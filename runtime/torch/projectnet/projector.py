@@ -54,10 +54,6 @@ class Inputs(NamedTuple):
         return inputs._replace(schedule=inputs.schedule.reshape(-1, COEFFICIENTS))
 
 
-class Settings(NamedTuple):
-    noted: float  # the number of iterations if their sides are to be kept, or else 0
-
-
 class Projector(Routine):
     """Its outputs are the last w, e and a.
 
@@ -82,7 +78,8 @@ class Projector(Routine):
         return Projector, (self.key, self._form)
 
     def outline(self, settings: Sequence[float]) -> Outline:
-        return Outline(3 * self._columns, REPORTED + int(Settings(*settings).noted) * self._words, False)
+        (noted,) = settings  # the number of iterations if their sides are to be kept, or else 0
+        return Outline(3 * self._columns, REPORTED + int(noted) * self._words, False)
 
     def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
         inputs, kept = Inputs.of(call), self.outline(call.settings).kept if keep else REPORTED
