@@ -1,18 +1,36 @@
 """Linking kernels once.
 
 numba copies each callee into its caller, optimises the whole again and makes machine code of it, so its time
-grows with the depth of the calls. Here a kernel is optimised alone, and an entry point takes them all in.
+grows with the depth of the calls. Here a kernel is only translated. An entry point takes them all in, and is
+optimised once.
 """
 
 from typing import Any
 
-from llvmlite.binding import Linkage
+import llvmlite.binding as llvm
+from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_machinery import PassManager
 
 from dslc.runtime.simd.interrupts import checkpoint
 
 _EXTERNAL = ("llvm.", "Py", "sqrt", "exp", "log", "pow")  # LLVM, Python and the C library have these
+# numba's other passes serve arrays, closures and exceptions, which kernels do not have.
+_PASSES = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    untyped_passes.IRProcessing,
+    untyped_passes.DeadBranchPrune,
+    untyped_passes.GenericRewrites,
+    untyped_passes.ReconstructSSA,
+    typed_passes.NopythonTypeInference,
+    typed_passes.PreLowerStripPhis,
+    typed_passes.IRLegalization,
+    typed_passes.AnnotateTypes,
+    typed_passes.NativeLowering,
+    typed_passes.NoPythonBackend,
+)
 
 
 class _KernelLibrary(JITCodeLibrary):
@@ -25,6 +43,12 @@ class _KernelLibrary(JITCodeLibrary):
             self.callees = _with_callees(self.callees, library)
         else:
             super().add_linking_library(library)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self.codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        """The entry point does that."""
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
@@ -45,14 +69,31 @@ class EntryLibrary(_KernelLibrary):
         self.finalize()
         checkpoint()
         for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal
+            if function.linkage == llvm.Linkage.linkonce_odr:
+                function.linkage = llvm.Linkage.internal
+        _optimise(self._final_module, self.codegen._tm)
+        for function in self._final_module.functions:
             # A process that loads the code may not have numba, and would crash on a symbol of it.
             assert not function.is_declaration or function.name.startswith(_EXTERNAL), function.name
         return bytes(self.codegen._tm.emit_object(self._final_module))
 
 
+def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+    """Higher levels and unrolling take twice as long, and the kernels run no faster."""
+    options = llvm.create_pipeline_tuning_options(speed_level=1)
+    options.loop_vectorization, options.loop_unrolling = True, False
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+
+
 class KernelCompiler(Compiler):
+    def define_pipelines(self) -> list[PassManager]:
+        manager = PassManager("kernel")
+        for step in _PASSES:
+            manager.add_pass(step)
+        manager.finalize()
+        return [manager]
+
     def compile_extra(self, function: Any) -> Any:
         checkpoint()
         state = self.state
