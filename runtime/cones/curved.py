@@ -21,6 +21,7 @@ SEARCH_START, SEARCH_GROWTH = 0.004, 0.3
 HOPELESS = 1e12
 ASTRAY = 0.3  # beyond this eccentricity, the second-order term would make a centring step overshoot
 VANISHED = 1e-6  # a cone has no curvature that counts if s or z of each entry is below this share of its size
+RELEASED = 1e-13  # a square curves even at its tip, so a rotated cone counts until all its z is below this
 TOUCHING = 1e-3  # where s'z is below this share of its terms, both s and z are near the boundary
 
 
@@ -275,14 +276,15 @@ def judge(
         return undecided, eccentricity
     for number in range(len(cones.kinds)):
         cone = _place(cones, number)
-        entries = real(point.s, 0.0)
+        entries = pull = real(point.s, 0.0)
         for k in range(cone.first, cone.first + cone.size):
             unit = units[_column(cones, k)]
             s = abs(point.s[k]) / smaller(primal_scale * unit, 1.0)
             z = abs(point.z[k]) / smaller(dual_scale / unit, 1.0)
-            entries = larger(entries, smaller(s, z))
+            entries, pull = larger(entries, smaller(s, z)), larger(pull, z)
         left = _gap(cone, point) / scaling.terms[number]
         undecided = larger(undecided, smaller(0.1 * entries, left))
-        touching = (left < TOUCHING) & ((entries > VANISHED) | (cones.kinds[number] == ROTATED))
+        bends = pull > RELEASED if cones.kinds[number] == ROTATED else entries > VANISHED
+        touching = (left < TOUCHING) & bends
         eccentricity = larger(eccentricity, where(touching, scaling.eccentricities[number], 0.0))
     return undecided, eccentricity

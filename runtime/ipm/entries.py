@@ -20,7 +20,7 @@ from dslc.runtime.ipm.termination import ACCEPTABLE, CANCELLING
 from dslc.runtime.linalg import kkt
 from dslc.runtime.simd.kernels import inline, kernel
 from dslc.runtime.simd.lanes import Mask, Real, larger, smaller, some, where
-from dslc.runtime.simd.memory import real
+from dslc.runtime.simd.memory import Vector, real
 from dslc.runtime.simd.vectors import copy, fill
 
 LENIENCE = 0.02  # an undecided pair counts this much towards the error that a stalled solve may keep
@@ -93,11 +93,10 @@ def measure_softness(p: Plan, w: Work, wanted: Mask) -> Real:
     if not len(w.soft_columns):
         return softness
     moved, size, dual_scale = w.scratch, w.scalars.primal_scale[0], w.scalars.dual_scale[0]
-    for j in range(len(w.soft_columns)):
-        w.system.right.x[j] = w.soft_columns[j] * dual_scale / w.units.columns[j]
-    fill(w.system.right.y, 0.0)
-    for _ in range(2):  # the first solve finds the softest direction, if there is a soft one
-        kkt.solve_regularised(p.kkt, w.system, w.system.right, moved.x, moved.y)
+    probe_softness(p, w, moved.x)
+    for again in range(2):  # the first solve finds the softest direction, if there is a soft one
+        if again:
+            kkt.solve_regularised(p.kkt, w.system, w.system.right, moved.x, moved.y)
         furthest = 0.0 * size
         for j in range(len(w.soft_columns)):
             measured = abs(w.soft_columns[j]) > UNMEASURED
@@ -110,6 +109,15 @@ def measure_softness(p: Plan, w: Work, wanted: Mask) -> Real:
         for j in range(len(w.soft_columns)):
             w.system.right.x[j] = moved.x[j] / furthest * dual_scale / w.units.columns[j]
     return softness
+
+
+@kernel
+def probe_softness(p: Plan, w: Work, moved: Vector) -> None:
+    """How x moves when the gradient of each soft column changes at random, by about its typical size."""
+    for j in range(len(w.soft_columns)):
+        w.system.right.x[j] = w.soft_columns[j] * w.scalars.dual_scale[0] / w.units.columns[j]
+    fill(w.system.right.y, 0.0)
+    kkt.solve_regularised(p.kkt, w.system, w.system.right, moved, w.scratch.y)
 
 
 @kernel

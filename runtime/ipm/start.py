@@ -33,7 +33,10 @@ def start_near_rows(p: Plan, w: Work, costed: bool) -> None:
     fill(point.y, 0.0)
     cones.move_inside(p.cones, point, limits, units, size, pins)
     linearise(p, w)
+    # Rows that are dependent only to float64 would give y a huge part in extended precision, which stays.
+    w.system.row_regularisation[0] = 1.0 / kkt.fineness(w.system)
     kkt.factor(p.kkt, w.system, WITHOUT_COST)
+    w.system.row_regularisation[0] = 1.0
     fill(right.x, 0.0)
     copy(w.local.primal, right.y)
     kkt.solve_regularised(p.kkt, w.system, right, step.x, step.y)

@@ -24,6 +24,7 @@ from dslc.runtime.simd.vectors import copy, copy_where, fill
 # Less would lose the neighbouring entries to rounding, and more would take long to refine away.
 REGULARISATION = 1e-10
 EXPOSED = 100.0  # such a row may be eliminated before its columns, and then needs this many times more
+FINE_EXPOSED = 1e6  # in extended precision, or it would chase the float64 rounding of rows without an interior
 ROUNDING = 1e-15  # a pivot that has cancelled to this share of its diagonal is noise
 # A dense block of G has small eigenvalues that only its large entries' last digits hold. To keep those, the
 # first and the last of these shares are so many times larger where there is a G.
@@ -179,11 +180,11 @@ def _assemble_rows(structure: Structure, system: System) -> None:
         * _primal_size(sizes)
         / _dual_size(sizes)
     )
-    per_dual = 1.0 / _dual_size(sizes)
+    per_dual, exposed = 1.0 / _dual_size(sizes), FINE_EXPOSED if system.extended else EXPOSED
     for i in range(len(units)):
         # The floor falls as y grows, so that y can come back after a cost of 1e38 has made it huge.
         growth = 1.0 + least * abs(sizes.y[i]) * units[i] * per_dual
-        share = real(system.inverse, EXPOSED) if structure.exposed_rows[i] else ROUNDING / growth
+        share = real(system.inverse, exposed) if structure.exposed_rows[i] else ROUNDING / growth
         system.factor.diagonal[i] = system.row_damping[i]
         system.factor.floor[i] = share * units[i] * units[i] * least_pivot
 
