@@ -6,7 +6,7 @@ v = L'x, it asks for the v nearest to -L^-1 g that meets the constraints, whose 
 
 from dataclasses import dataclass
 
-from dslc.runtime.simd.memory import Block, Index, Numbers, Vector
+from dslc.runtime.simd.memory import Block, Index, Numbers
 from dslc.runtime.simd.vectors import Map
 
 
@@ -15,7 +15,8 @@ class Plan(Block):
     columns: int
     constraints: int
     equalities: int
-    top: int  # where C begins in the stack, which is a whole number of slabs
+    top: int  # the columns, padded to whole strips. C begins at this row of the stack.
+    record: int  # the length of each in `Work.records`
     coupled: int  # whether H has entries off its diagonal
     data: Map  # theta to `Work.data`
     targets: Index  # the row of each of its entries
@@ -25,29 +26,31 @@ class Plan(Block):
 
 @dataclass(frozen=True)
 class Work(Block):
-    """The stack is H over C. It is cut into slabs of WIDTH rows, each stored by columns as SIMD lanes."""
+    """The stack is H over C. It is cut into slabs of WIDTH rows, in which each column is a strip.
+
+    With N for the active normals, NS = U has orthonormal columns, and S is upper triangular.
+    A record is a column of U and then one of S. Vectors are padded with zeros to whole strips.
+    """
 
     stop: Index
-    data: Numbers  # the next five in a row
+    data: Numbers  # the next four in a row
     stack: Numbers
     g: Numbers
     limits: Numbers
-    weights: Numbers
-    shifts: Numbers
-    slabs: Vector  # the stack again, as lanes
+    terms: Numbers  # the weights, and then the shifts
 
     found: Numbers  # the next three in a row
     values: Numbers  # Cx
     x: Numbers
     multipliers: Numbers
-    value_slabs: Vector
 
-    row: Numbers  # of L
     diagonal: Numbers  # one over L's
     v: Numbers  # L'x
     active: Index  # the constraints that hold with equality
-    normals: Numbers  # theirs in turn, and then that of the one which is being added
-    triangle: Numbers  # R by columns, with R'R the products of those normals
+    records: Numbers
     lengths: Numbers  # one over each normal's
-    shares: Numbers  # of the active normals in the new one
+    unmet: Numbers  # the limits, but -inf for an equality, an active constraint and the padding
+    normal: Numbers  # the one that is being added
+    along: Numbers  # U' times that
+    shares: Numbers  # of the active normals in it
     rest: Numbers  # and what they leave of it

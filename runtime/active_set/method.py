@@ -6,10 +6,13 @@ multiplier falls to 0 on the way.
 
 import math
 
+from dslc.runtime.active_set.adjoint import remember
+from dslc.runtime.active_set.basis import extend, inner, shrink, split
 from dslc.runtime.active_set.layout import Plan, Work
-from dslc.runtime.active_set.stack import evaluate, factor, measure_normals, place, product, recover
-from dslc.runtime.simd.kernels import inline, kernel
-from dslc.runtime.simd.memory import Numbers, Table, rows
+from dslc.runtime.active_set.stack import factor, measure_normals, place, slab_product, solve_lower, solve_upper
+from dslc.runtime.simd.kernels import kernel
+from dslc.runtime.simd.lanes import WIDTH, larger, largest_of_lanes, some
+from dslc.runtime.simd.memory import Table, rows, set_strip, strip
 from dslc.runtime.simd.vectors import apply, copy, fill
 
 FIRM = 1e-6  # a pivot below this share of its diagonal entry leaves the instance to the interior-point method
@@ -21,8 +24,11 @@ PATIENCE = 6  # additions for each constraint that can be active at once
 FAILED = -1
 
 
-def propose(p: Plan, w: Work, first: int, last: int, thetas: Table, points: Table) -> None:
-    """A row of `points` gets x, y and z, and then the number of additions, which is negative on failure."""
+def propose(p: Plan, w: Work, first: int, last: int, kept: int, thetas: Table, points: Table, states: Table) -> None:
+    """A row of `points` gets x, y and z, and then the number of additions, which is negative on failure.
+
+    A row of `states` gets what the adjoint needs from the column `kept` on, if it is longer than that.
+    """
     for row in range(first, last):
         theta = rows(thetas, row, w.x)
         copy(p.data.constant, w.data)
@@ -30,54 +36,71 @@ def propose(p: Plan, w: Work, first: int, last: int, thetas: Table, points: Tabl
             w.data[p.targets[e]] += p.data.values[e] * theta[p.data.columns[e]]
         for k in range(len(p.squared)):
             j = p.squared[k]
-            w.stack[place(p, j, j)] += 2.0 * w.weights[k]
-            w.g[j] += 2.0 * w.weights[k] * w.shifts[k]
-        additions, point = _solve(p, w) if factor(p, w, FIRM) else FAILED, rows(points, row, w.x)
+            w.stack[place(p, j, j)] += 2.0 * w.terms[k]
+            w.g[j] += 2.0 * w.terms[k] * w.terms[len(p.squared) + k]
+        additions, count = _solve(p, w) if factor(p, w, FIRM) else (FAILED, 0)
+        point = rows(points, row, w.x)
         apply(p.point, w.found, point)
         point[len(point) - 1] = additions
+        if additions != FAILED and kept < states.shape[1]:
+            remember(p, w, count, rows(states, row, w.x), kept)
 
 
 @kernel
-def _solve(p: Plan, w: Work) -> int:
+def _solve(p: Plan, w: Work) -> tuple[int, int]:
+    """Returns how many constraints it took in, and how many of them are active."""
     fill(w.multipliers, 0.0)
+    fill(w.normal, 0.0)
+    for j in range(p.top):
+        w.v[j] = -w.g[j] if j < p.columns else 0.0
+    for k in range(len(w.unmet)):
+        w.unmet[k] = w.limits[k] if p.equalities <= k < p.constraints else -math.inf
+    solve_lower(p, w, w.v)
     measure_normals(p, w)
-    count, first = 0, product(w.v, 0, w.v, 0, p.columns)
+    count, first = 0, inner(p, w.v, 0, w.v)
     for additions in range(PATIENCE * len(w.active)):
         chosen = additions
         if additions >= p.equalities:
             chosen, distance = _most_violated(p, w)
-            rounding = TIED * math.sqrt(first + product(w.v, 0, w.v, 0, p.columns))
+            rounding = TIED * math.sqrt(first + inner(p, w.v, 0, w.v))
             if not distance > rounding:
-                recover(p, w)
-                return additions if distance < -rounding else FAILED
+                for j in range(p.columns):
+                    w.x[j] = w.v[j]
+                solve_upper(p, w, w.x)
+                return additions if distance < -rounding else FAILED, count
         count = _add(p, w, count, chosen)
         if count == FAILED or w.stop[0]:
             break
-    return FAILED
+    return FAILED, 0
 
 
 @kernel
 def _most_violated(p: Plan, w: Work) -> tuple[int, float]:
-    """Of the constraints that have no multiplier, with how far outside it v is."""
-    evaluate(p, w)
-    chosen, worst = -1, -math.inf
-    for k in range(p.equalities, p.constraints):
-        distance = (w.limits[k] - w.values[k]) * w.lengths[k]
-        if distance > worst and w.multipliers[k] == 0.0:
-            chosen, worst = k, distance
-    return chosen, worst
+    """Of the constraints that are not active, with how far outside it v is. It sets `w.values`."""
+    furthest = -math.inf
+    for i in range(0, len(w.values), WIDTH):
+        values = slab_product(w, (p.top + i) * p.columns, w.v, p.columns)
+        set_strip(w.values, i, values)
+        furthest = larger(furthest, (strip(w.unmet, i, w.v) - values) * strip(w.lengths, i, w.v))
+    worst = largest_of_lanes(furthest)
+    for i in range(0, len(w.values), WIDTH):
+        if some((strip(w.unmet, i, w.v) - strip(w.values, i, w.v)) * strip(w.lengths, i, w.v) == worst):
+            for k in range(i, i + WIDTH):
+                if (w.unmet[k] - w.values[k]) * w.lengths[k] == worst:
+                    return k, worst
+    return FAILED, -math.inf
 
 
 @kernel
 def _add(p: Plan, w: Work, count: int, chosen: int) -> int:
     """Move until the chosen constraint holds. Returns how many are active then."""
-    n = p.columns
-    for j in range(n):
-        w.normals[count * n + j] = w.stack[place(p, p.top + chosen, j)]
+    row = place(p, p.top + chosen, 0)
+    for j in range(p.columns):
+        w.normal[j] = w.stack[row + j * WIDTH]
     while True:
-        square = _split(p, w, count)
-        independent = count < n and square * w.lengths[chosen] * w.lengths[chosen] > DEPENDENT
-        missing = w.limits[chosen] - product(w.normals, count * n, w.v, 0, n)
+        square = split(p, w, count)
+        independent = count < p.columns and square * w.lengths[chosen] * w.lengths[chosen] > DEPENDENT
+        missing = w.limits[chosen] - inner(p, w.normal, 0, w.v)
         length, leaving = missing / square if independent else math.inf, -1
         for i in range(p.equalities, count):
             if w.shares[i] > 0.0 and w.multipliers[w.active[i]] < length * w.shares[i]:
@@ -85,57 +108,17 @@ def _add(p: Plan, w: Work, count: int, chosen: int) -> int:
         if not abs(length) < math.inf:
             return FAILED
 
-        _add_multiple(length, w.rest, 0, w.v, n)
+        for k in range(0, p.top, WIDTH):
+            set_strip(w.v, k, strip(w.v, k, w.v) + length * strip(w.rest, k, w.v))
         for i in range(count):
             w.multipliers[w.active[i]] -= length * w.shares[i]
         w.multipliers[chosen] += length
         if leaving < 0:
-            w.active[count], w.triangle[count * len(w.active) + count] = chosen, math.sqrt(square)
+            extend(p, w, count, square)
+            w.active[count], w.unmet[chosen] = chosen, -math.inf
             return count + 1
-        _drop(p, w, count, leaving)
+        shrink(p, w, count, leaving)
+        w.multipliers[w.active[leaving]], w.unmet[w.active[leaving]] = 0.0, w.limits[w.active[leaving]]
         count -= 1
-
-
-@kernel
-def _split(p: Plan, w: Work, count: int) -> float:
-    """Write the new normal as `shares` of the active ones plus a `rest`, whose square is returned.
-
-    That gives R its next column, but for the diagonal.
-    """
-    n, R, stride = p.columns, w.triangle, len(w.active)
-    new = count * stride
-    for i in range(count):
-        left = product(w.normals, i * n, w.normals, count * n, n) - product(R, i * stride, R, new, i)
-        w.shares[i] = R[new + i] = left / R[i * stride + i]
-    for j in range(n):
-        w.rest[j] = w.normals[count * n + j]
-    for i in range(count - 1, -1, -1):
-        share = w.shares[i] = w.shares[i] / R[i * stride + i]
-        _add_multiple(-share, R, i * stride, w.shares, i)
-        _add_multiple(-share, w.normals, i * n, w.rest, n)
-    return product(w.rest, 0, w.rest, 0, n)
-
-
-@kernel
-def _drop(p: Plan, w: Work, count: int, leaving: int) -> None:
-    """Close the gap in the lists, and make R triangular again by Givens' rotations."""
-    n, R, stride = p.columns, w.triangle, len(w.active)
-    w.multipliers[w.active[leaving]] = 0.0
-    for k in range(leaving * n, count * n):
-        w.normals[k] = w.normals[k + n]
-    for i in range(leaving, count - 1):
-        w.active[i] = w.active[i + 1]
-        for k in range(i + 2):
-            R[i * stride + k] = R[(i + 1) * stride + k]
-    for i in range(leaving, count - 1):
-        a, b = R[i * stride + i], R[i * stride + i + 1]
-        inverse = 1.0 / math.sqrt(a * a + b * b)
-        cosine, sine = a * inverse, b * inverse
-        for k in range(i * stride + i, (count - 1) * stride, stride):
-            R[k], R[k + 1] = cosine * R[k] + sine * R[k + 1], cosine * R[k + 1] - sine * R[k]
-
-
-@inline
-def _add_multiple(factor: float, source: Numbers, first: int, target: Numbers, length: int) -> None:
-    for k in range(length):
-        target[k] += factor * source[first + k]
+        for i in range(leaving, count):
+            w.active[i] = w.active[i + 1]

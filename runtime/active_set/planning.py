@@ -7,11 +7,13 @@ from scipy import sparse
 
 from dslc.program import Curve, Form, Indices, varies
 from dslc.program.parts import slack_rows
+from dslc.runtime.active_set.adjoint import differentiate, memory_needed
 from dslc.runtime.active_set.layout import Plan, Work
 from dslc.runtime.active_set.method import propose
 from dslc.runtime.simd.batching import Runner
 from dslc.runtime.simd.lanes import WIDTH
 from dslc.runtime.simd.memory import Table, index, split, vector
+from dslc.runtime.simd.tables import rows_where
 from dslc.runtime.simd.vectors import Map
 
 SPARSEST = 8  # the dense matrices may have so many times the form's entries
@@ -35,17 +37,28 @@ def suits(form: Form) -> bool:
 
 
 class Proposer:
-    def __init__(self, form: Form) -> None:
-        plan = make_plan(form)
+    """It keeps what its backward pass needs in the columns `first` to `end` of a table of states."""
+
+    def __init__(self, form: Form, first: int) -> None:
+        plan = self._plan = make_plan(form)
         n, count = plan.columns, plan.constraints
         self._runner = Runner(plan, partial(make_work, plan), None)
         self._effort = 500 + n * (n + count) * (4 + min(n, count) // 3)
         self._length = len(plan.point.constant) + 1
+        self.first, self.end = first, first + memory_needed(plan, min(n, count))
 
-    def propose(self, thetas: Table) -> Table:
+    def propose(self, thetas: Table, states: Table) -> Table:
         points = np.empty((len(thetas), self._length))
-        self._runner.run(propose, len(thetas), self._effort, thetas, points)
+        self._runner.run(propose, len(thetas), self._effort, self.first, thetas, points, states)
         return points
+
+    def differentiate(self, recovery: Map, states: Table, cotangents: Table, gradients: Table) -> Indices:
+        """Fill the gradients of the instances that it solved. Returns the other rows."""
+        if recovery.columns.max(initial=0) >= self._plan.columns:
+            return np.arange(len(states))
+        effort = 500 + 4 * len(self._plan.data.constant)
+        self._runner.run(differentiate, len(states), effort, recovery, self.first, states, cotangents, gradients)
+        return rows_where(states[:, self.first] == 0)
 
 
 def padded(rows: int) -> int:
@@ -97,6 +110,7 @@ def make_plan(form: Form) -> Plan:
         constraints=count,
         equalities=len(equalities),
         top=top,
+        record=top + padded(min(n, count)),
         coupled=bool((Q.rows != Q.columns).any()),
         data=data,
         targets=index(np.arange(len(data.constant)).repeat(np.diff(data.starts))),
@@ -106,11 +120,11 @@ def make_plan(form: Form) -> Plan:
 
 
 def make_work(plan: Plan, width: int) -> Work:
-    """`width` is 1: the lanes hold rows here, and not instances."""
+    """`width` is 1: the lanes hold strips here, and not instances."""
     n, count, terms = plan.columns, plan.constraints, len(plan.squared)
     rows, most = padded(count), min(n, count) + 1
     data, found = vector(n * (plan.top + rows + 1) + count + 2 * terms, 1), vector(rows + n + count, 1)
-    _, stack, g, limits, weights, shifts = split(data, n * (plan.top + rows), n, count, terms)
+    _, stack, g, limits, weights_and_shifts = split(data, n * (plan.top + rows), n, count)
     _, values, x, multipliers = split(found, rows, n)
     return Work(
         stop=index([0]),
@@ -118,21 +132,19 @@ def make_work(plan: Plan, width: int) -> Work:
         stack=stack,
         g=g,
         limits=limits,
-        weights=weights,
-        shifts=shifts,
-        slabs=stack.reshape(-1, WIDTH),
+        terms=weights_and_shifts,
         found=found,
         values=values,
         x=x,
         multipliers=multipliers,
-        value_slabs=values.reshape(-1, WIDTH),
-        row=np.zeros(n),
         diagonal=np.zeros(n),
-        v=np.zeros(n),
+        v=vector(plan.top, 1),
         active=index(np.zeros(most)),
-        normals=np.zeros(most * n),
-        triangle=np.zeros(most * most),
-        lengths=np.zeros(rows),
-        shares=np.zeros(most),
-        rest=np.zeros(n),
+        records=vector(most * plan.record, 1),
+        lengths=vector(rows, 1),
+        unmet=vector(rows, 1),
+        normal=vector(plan.top, 1),
+        along=np.zeros(most),
+        shares=vector(padded(most), 1),
+        rest=vector(plan.top, 1),
     )

@@ -1,6 +1,7 @@
 """The passes of the HSD layer over the rows `first` to `last` of a batch.
 
 `states` takes as much of `Work.state` as it has columns for, which is how the backward pass finds its point.
+An exact solve leaves the columns after that point to the active-set method.
 A `smoothing` or `cutoff` that is None spares numba compiling the code for it.
 """
 
@@ -87,7 +88,7 @@ def forward(
             if smoothing is None:
                 finish_entries(p, w)
             clip(p, w)
-        _report(w, status, recovery, rows(outputs, row, w.theta), rows(states, row, w.theta))
+        _report(w, status, recovery, rows(outputs, row, w.theta), rows(states, row, w.theta), smoothing)
 
 
 def accept(
@@ -107,7 +108,7 @@ def accept(
         status = where(is_optimal(p, w, rows(proposals, row, w.theta)), OPTIMAL, NOT_CONVERGED)
         finish_entries(p, w)
         clip(p, w)
-        _report(w, status, recovery, rows(outputs, row, w.theta), rows(states, row, w.theta))
+        _report(w, status, recovery, rows(outputs, row, w.theta), rows(states, row, w.theta), None)
 
 
 def backward(
@@ -209,7 +210,8 @@ def surrogate(
 def _resume(p: Plan, w: Work, theta: Vector, state: Vector) -> Mask:
     """Return to where the forward pass ended. Tells whether it found an optimum."""
     load(p, w, theta)
-    copy(state, w.state)
+    for i in range(min(len(state), len(w.state))):
+        w.state[i] = state[i]
     w.scalars.unresolved[0] = 0.0
     copy(w.best.everything, w.point.everything)
     active = w.scalars.status[0] == OPTIMAL
@@ -250,10 +252,11 @@ def _store_derivative(w: Work, source: Vector, active: Mask, row: Vector) -> Non
 
 
 @kernel
-def _report(w: Work, status: Real, recovery: Map, outputs: Vector, state: Vector) -> None:
+def _report(w: Work, status: Real, recovery: Map, outputs: Vector, state: Vector, smoothing: float | None) -> None:
     w.scalars.status[0] = status
     w.scalars.extended[0] = w.system.extended
     apply(recovery, w.best.x, w.scratch.outputs)
     _store(w.scratch.outputs, status == OPTIMAL, real(w.state, math.nan), outputs)
-    for i in range(len(state)):
+    exact = len(w.scalars.everything) + len(w.best.everything)
+    for i in range(min(len(state), exact) if smoothing is None else len(state)):
         state[i] = w.state[i]

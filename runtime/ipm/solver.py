@@ -21,7 +21,7 @@ from dslc.runtime.ipm.workspace import make_work
 from dslc.runtime.linalg.nullspace import has_dependent_rows
 from dslc.runtime.simd.batching import Kernel, Runner
 from dslc.runtime.simd.memory import Numbers, Table
-from dslc.runtime.simd.tables import new_table, put_rows, rows_where, take_rows
+from dslc.runtime.simd.tables import new_table, put_rows, rows_where, take_rows, zero_table
 from dslc.runtime.simd.vectors import Map
 
 # The columns of a table of states, which begins with the fields of `Scalars`.
@@ -91,14 +91,19 @@ class Solver:
 
     @cached_property
     def _proposer(self) -> Proposer | None:
-        return Proposer(self.form) if suits(self.form) else None
+        return Proposer(self.form, self._exact_columns) if suits(self.form) else None
+
+    def _proposer_for(self, thetas: Table, mode: Mode) -> Proposer | None:
+        return None if mode.smoothing or mode.cutoff or not isinstance(thetas, np.ndarray) else self._proposer
 
     @cached_property
     def _has_dependent_rows(self) -> bool:
         return varies(self.form.b) and has_dependent_rows(self.form)
 
     def state_length(self, smoothed: bool) -> int:
-        return self._smoothed_columns if smoothed else self._exact_columns
+        if smoothed:
+            return self._smoothed_columns
+        return self._proposer.end if self._proposer else self._exact_columns
 
     def forward(
         self, recovery: Map, thetas: Table, mode: Mode, keep: bool, mus: Table | None = None
@@ -114,7 +119,7 @@ class Solver:
     ) -> tuple[Table, Table]:
         batch, centre = len(thetas), self._centre_for(recovery, thetas, mode)
         columns = self.state_length(mode.smoothing > 0) if keep else SCALARS
-        outputs, states = new_table(thetas, batch, len(recovery.constant)), new_table(thetas, batch, columns)
+        outputs, states = new_table(thetas, batch, len(recovery.constant)), zero_table(thetas, batch, columns)
         if mode.rounding not in self._shares:
             self._shares.setdefault(mode.rounding, shares(mode.rounding, self.inputs))
         dependent = bool(mode.rounding) and self._has_dependent_rows
@@ -127,12 +132,13 @@ class Solver:
         )
         tables = thetas, new_table(thetas, batch, 0) if mus is None else mus, outputs, states
         effort, fixed = TYPICAL_ITERATIONS * self._effort, (recovery, centre, *stop)
-        if not (mode.smoothing or mode.cutoff) and isinstance(thetas, np.ndarray) and self._proposer:
-            proposals = self._proposer.propose(thetas)
+        if proposer := self._proposer_for(thetas, mode):
+            proposals = proposer.propose(thetas, states)
             self._runner.run(
                 passes.accept, batch, self._reading, recovery, thetas, proposals, outputs, states
             )
             if len(rows := rows_where(states[:, STATUS] != OPTIMAL)):
+                states[rows, proposer.first :] = 0.0
                 rest = tuple(table[rows] for table in tables)
                 self._iterate(mode, effort, fixed, rest)
                 outputs[rows], states[rows] = rest[-2:]
@@ -205,7 +211,12 @@ class Solver:
             mode.damping,
         )
         tables = thetas, states, output_cotangents, multiplier_cotangents, gradients
-        return self._differentiate(passes.backward, fixed, tables)
+        proposer = self._proposer_for(thetas, mode)
+        if not proposer or data or multiplier_cotangents.shape[1]:
+            return self._differentiate(passes.backward, fixed, tables)
+        if len(rows := proposer.differentiate(recovery, states, output_cotangents, gradients)):
+            gradients[rows] = self._differentiate(passes.backward, fixed, tuple(t[rows] for t in tables))
+        return gradients
 
     def tangent(
         self,

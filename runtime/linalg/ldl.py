@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from dslc.runtime.simd.kernels import inline, kernel
-from dslc.runtime.simd.lanes import Mask, Real, larger
-from dslc.runtime.simd.memory import Block, Index, Vector
+from dslc.runtime.simd.lanes import WIDTH, Mask, Real, add_product, larger
+from dslc.runtime.simd.memory import Block, Index, Vector, set_strip, strip, strip_length
 
 # Columns with the same rows left update a later one as a bundle, and a panel of successive ones as a block.
 # Each saves loads and stores. The loops are written out for this size.
@@ -72,10 +72,10 @@ def factorise(pattern: Pattern, factor: Factor, P: Vector, W: Vector, rounding: 
             continue
         for i in range(BUNDLE):
             _start_column(pattern, factor, first + i, i * size, P, W)
-        _update_panel(pattern.product, first, P, W, factor.panel, size)
+        _update_panel(pattern, factor, pattern.product, first, P, W)
         for i in range(BUNDLE):
             _raise_floor(pattern, factor, first + i, i * size, rounding)
-        _update_panel(pattern.lower, first, factor.lower, factor.pivots, factor.panel, size)
+        _update_panel(pattern, factor, pattern.lower, first, factor.lower, factor.pivots)
         for i in range(BUNDLE):
             raised |= _finish_column(pattern, factor, first + i, i * size)
     return raised
@@ -83,10 +83,10 @@ def factorise(pattern: Pattern, factor: Factor, P: Vector, W: Vector, rounding: 
 
 @inline
 def _start_column(pattern: Pattern, factor: Factor, j: int, top: int, P: Vector, W: Vector) -> None:
-    """Spread column j out from `top` of the panel, by unknown."""
+    """The updates of column j are summed from `top` of the panel on, by unknown."""
     panel, lower, unknown = factor.panel, pattern.lower, pattern.order[j]
     for e in range(lower.starts[j], lower.starts[j + 1]):
-        panel[top + lower.unknowns[e]] = factor.lower[e]
+        panel[top + lower.unknowns[e]] = 0.0
     panel[top + unknown] = factor.diagonal[unknown]
     _update_column(pattern.product, j, P, W, panel, top)
 
@@ -107,7 +107,7 @@ def _finish_column(pattern: Pattern, factor: Factor, j: int, top: int) -> Mask:
     inverse = 1.0 / pivot
     factor.pivots[j], factor.inverses[unknown] = -pivot, inverse
     for e in range(lower.starts[j], lower.starts[j + 1]):
-        factor.lower[e] = panel[top + lower.unknowns[e]] * inverse
+        factor.lower[e] = (factor.lower[e] + panel[top + lower.unknowns[e]]) * inverse
     return sign * entry < factor.floor[unknown]
 
 
@@ -121,7 +121,8 @@ def _update_column(
         multiples = _multiples(sources, u, 0, values, weights)
         at = entries[u], entries[u + 1], entries[u + 2], entries[u + 3]
         for i in range(sources.starts[columns[u] + 1] - at[0]):
-            panel[top + unknowns[at[0] + i]] += _dot(multiples, _row(values, at, i))
+            r = top + unknowns[at[0] + i]
+            panel[r] = _add_dot(panel[r], multiples, _row(values, at, i))
     for u in range(updates[KINDS * j + SINGLES], updates[KINDS * (j + 1)]):
         multiple = values[entries[u]] * weights[columns[u]]
         for e in range(entries[u], sources.starts[columns[u] + 1]):
@@ -130,24 +131,44 @@ def _update_column(
 
 @kernel
 def _update_panel(
-    sources: Sources, j: int, values: Vector, weights: Vector, panel: Vector, size: int
+    pattern: Pattern, factor: Factor, sources: Sources, j: int, values: Vector, weights: Vector
 ) -> None:
-    """Likewise for the blocks of the panel that starts at j. What lands above a diagonal is never read."""
-    entries = sources.entries
+    """Likewise for the blocks of the panel that starts at j. What lands above a diagonal is never read.
+
+    A block with all the panel's rows needs no index, and its last strips go straight to the columns of L.
+    """
+    entries, panel, lower, size = sources.entries, factor.panel, factor.lower, len(pattern.order)
+    starts = pattern.lower.starts
+    ends = starts[j + 1], starts[j + 2], starts[j + 3], starts[j + 4]
+    height = 1 + ends[0] - starts[j]
     for u in range(sources.updates[KINDS * j + BLOCKS], sources.updates[KINDS * j + BUNDLES], BUNDLE):
         a, b = _multiples(sources, u, 0, values, weights), _multiples(sources, u, 1, values, weights)
         c, d = _multiples(sources, u, 2, values, weights), _multiples(sources, u, 3, values, weights)
         at = entries[u], entries[u + 1], entries[u + 2], entries[u + 3]
-        for i in range(sources.starts[sources.columns[u] + 1] - at[0]):
+        length = sources.starts[sources.columns[u] + 1] - at[0]
+        direct = (length - BUNDLE) // WIDTH * WIDTH if length == height else 0
+        for i in range(length - direct):
             row, r = _row(values, at, i), sources.unknowns[at[0] + i]
             pa, pb, pc, pd = _row(panel, (0, size, 2 * size, 3 * size), r)
-            panel[r], panel[size + r] = pa + _dot(a, row), pb + _dot(b, row)
-            panel[2 * size + r], panel[3 * size + r] = pc + _dot(c, row), pd + _dot(d, row)
+            panel[r], panel[size + r] = _add_dot(pa, a, row), _add_dot(pb, b, row)
+            panel[2 * size + r], panel[3 * size + r] = _add_dot(pc, c, row), _add_dot(pd, d, row)
+        for i in range(-direct, 0, strip_length(lower)):
+            below, held = _strips(values, at, length + i, lower), _strips(lower, ends, i, lower)
+            set_strip(lower, ends[0] + i, _add_dot(held[0], a, below))
+            set_strip(lower, ends[1] + i, _add_dot(held[1], b, below))
+            set_strip(lower, ends[2] + i, _add_dot(held[2], c, below))
+            set_strip(lower, ends[3] + i, _add_dot(held[3], d, below))
 
 
 @inline
 def _row(values: Vector, at: tuple[int, int, int, int], i: int) -> Four:
     return values[at[0] + i], values[at[1] + i], values[at[2] + i], values[at[3] + i]
+
+
+@inline
+def _strips(values: Vector, at: tuple[int, int, int, int], i: int, like: Vector) -> Four:
+    first, second = strip(values, at[0] + i, like), strip(values, at[1] + i, like)
+    return first, second, strip(values, at[2] + i, like), strip(values, at[3] + i, like)
 
 
 @inline
@@ -163,8 +184,9 @@ def _multiples(sources: Sources, u: int, i: int, values: Vector, weights: Vector
 
 
 @inline
-def _dot(a: Four, b: Four) -> Real:
-    return (a[0] * b[0] + a[1] * b[1]) + (a[2] * b[2] + a[3] * b[3])
+def _add_dot(total: Real, a: Four, b: Four) -> Real:
+    """The total comes last, so that the next update of it need not wait for the products."""
+    return total + add_product(add_product(add_product(a[0] * b[0], a[1], b[1]), a[2], b[2]), a[3], b[3])
 
 
 @kernel

@@ -1,7 +1,8 @@
 """The numbers of a kernel, which hold one float64 for each of WIDTH instances, and the functions on it.
 
 Kernels are scalar-looking code, with `where` and `some` in place of branches. Given plain floats they
-solve one instance, and given lanes a whole group. Nothing is reordered or fused, so both give the same bits.
+solve one instance, and given lanes a whole group. Nothing is reordered, or fused unasked, so both give the
+same bits.
 """
 
 from typing import Any, TypeAlias
@@ -28,6 +29,20 @@ def larger(a: Real, b: Real) -> Real:
 def smaller(a: Real, b: Real) -> Real:
     """The smaller of two numbers, and `a` if either is NaN."""
     return b if b < a else a
+
+
+def add_product(total: Real, a: Real, b: Real) -> Real:
+    """total + a * b, in one instruction if the processor has it."""
+    return total + a * b
+
+
+def sum_of_lanes(value: Real) -> float:
+    """For a strip of one instance's entries. See `memory.strip`."""
+    return value
+
+
+def largest_of_lanes(value: Real) -> float:
+    return value
 
 
 def some(condition: Mask) -> bool:

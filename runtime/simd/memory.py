@@ -97,6 +97,20 @@ def rows(table: Table, first: int, like: Vector) -> Vector:
     return table[first]
 
 
+def strip_length(like: Vector) -> int:
+    """How many successive entries are taken at once: WIDTH if `like` holds plain floats, and else 1."""
+    return 1
+
+
+def strip(vector: Vector, first: int, like: Vector) -> Real:
+    """So many entries from `first` on. That gives a single instance the speed of lanes in dense loops."""
+    return vector[first]
+
+
+def set_strip(vector: Vector, first: int, values: Real) -> None:
+    vector[first] = values
+
+
 def real(like: Vector, value: float) -> Real:
     """`value` for each instance of `like`. Passing it on saves compiling the callee for plain floats too."""
     return np.float64(value)

@@ -15,6 +15,10 @@ def new_table(like: Any, rows: int, columns: int) -> Any:
     return np.empty((rows, columns)) if isinstance(like, np.ndarray) else like.new_empty(rows, columns)
 
 
+def zero_table(like: Any, rows: int, columns: int) -> Any:
+    return np.zeros((rows, columns)) if isinstance(like, np.ndarray) else like.new_zeros(rows, columns)
+
+
 def rows_where(column: Any) -> Indices:
     return on_cpu(column).nonzero()[0]
 

@@ -15,7 +15,7 @@ from numba.core.typeconv import Conversion
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
 from dslc.runtime.simd.codegen import lanes
-from dslc.runtime.simd.lanes import larger, smaller, where
+from dslc.runtime.simd.lanes import add_product, larger, smaller, where
 
 _DOUBLE = ir.DoubleType()
 _PAIR = ir.ArrayType(_DOUBLE, 2)
@@ -205,6 +205,7 @@ for _name, _formula in {"add": _add, "sub": _subtract, "mul": _multiply, "truedi
     _define(getattr(operator, f"i{_name}"), "rr>r", _subroutine(_formula))
 for _name, _relation in lanes.RELATIONS.items():
     _define(getattr(operator, _name), "rr>m", _compare(_relation))
+_define(add_product, "rrr>r", lambda to, t, a, b: _subroutine(_add)(to, t, _subroutine(_multiply)(to, a, b)))
 _define(math.sqrt, "r>r", _subroutine(_root))
 _define(math.exp, "r>r", _subroutine(_exp))
 _define(math.log, "r>r", _subroutine(_log))

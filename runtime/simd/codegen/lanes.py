@@ -15,13 +15,16 @@ from dslc.runtime.simd.lanes import (
     DROPPED,
     ROUNDER,
     WIDTH,
+    add_product,
     larger,
+    largest_of_lanes,
     nearest_whole,
     nowhere,
     rough_exp,
     rough_log,
     smaller,
     some,
+    sum_of_lanes,
     where,
 )
 
@@ -70,10 +73,10 @@ def declare(function: Callable[..., Any], count: int, result: Callable[..., Any]
 
 
 def _define(function: Callable[..., Any], kinds: str, emit: Callable[..., ir.Value]) -> None:
-    """Teach numba `function`. In `kinds`, such as "rr>m", r is a real, m a mask and b one bool."""
+    """Teach numba `function`. In `kinds`, such as "rr>m", r is a real, m a mask, f one float and b one bool."""
     takes, gives = kinds.split(">")
-    narrow = {"r": types.float64, "m": types.boolean, "b": types.boolean}
-    wide = {"r": lanes, "m": masks, "b": types.boolean}
+    narrow = {"r": types.float64, "m": types.boolean, "f": types.float64, "b": types.boolean}
+    wide = {"r": lanes, "m": masks, "f": types.float64, "b": types.boolean}
     known = function.__module__ != where.__module__  # numba has its own version for plain numbers
 
     def result(*arguments: types.Type) -> Any:
@@ -107,6 +110,27 @@ def _bits(builder: Any, value: ir.Value) -> ir.Value:
 def _emit_some(builder: Any, condition: ir.Value) -> ir.Value:
     word = ir.IntType(getattr(condition.type, "count", 1))
     return builder.icmp_unsigned("!=", builder.bitcast(condition, word), word(0))
+
+
+def _emit_larger(builder: Any, a: ir.Value, b: ir.Value) -> ir.Value:
+    return builder.select(builder.fcmp_ordered(">", b, a), b, a)
+
+
+def _emit_add_product(builder: Any, total: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
+    return builder.fadd(total, builder.fmul(a, b, flags=["contract"]), flags=["contract"])
+
+
+def _reduction(combine: Callable[..., ir.Value]) -> Callable[..., ir.Value]:
+    """It folds the lanes in half until one is left."""
+
+    def emit(builder: Any, value: ir.Value) -> ir.Value:
+        while (count := getattr(value.type, "count", 1)) > 1:
+            picks = ir.VectorType(ir.IntType(32), count // 2)
+            halves = list(range(count // 2)), list(range(count // 2, count))
+            value = combine(builder, *(builder.shuffle_vector(value, value, picks(half)) for half in halves))
+        return builder.extract_element(value, _WORD(0)) if isinstance(value.type, ir.VectorType) else value
+
+    return emit
 
 
 def _emit_rough_log(builder: Any, value: ir.Value) -> ir.Value:
@@ -155,7 +179,10 @@ for _name in ("and", "or"):
 _define(operator.invert, "m>m", _instruction("not_"))
 _define(operator.neg, "r>r", _instruction("fneg"))
 _define(where, "mrr>r", _instruction("select"))
-_define(larger, "rr>r", lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
+_define(larger, "rr>r", _emit_larger)
+_define(add_product, "rrr>r", _emit_add_product)
+_define(sum_of_lanes, "r>f", _reduction(_instruction("fadd")))
+_define(largest_of_lanes, "r>f", _reduction(_emit_larger))
 _define(smaller, "rr>r", lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
 _define(nowhere, "m>m", lambda builder, mask: builder.xor(mask, mask))
 _define(some, "m>b", _emit_some)

@@ -21,7 +21,7 @@ from numba.extending import (
 from dslc.runtime.simd.codegen.extended import extended
 from dslc.runtime.simd.codegen.lanes import Wide, lanes
 from dslc.runtime.simd.lanes import WIDTH
-from dslc.runtime.simd.memory import Layout, real, rows
+from dslc.runtime.simd.memory import Layout, real, rows, set_strip, strip, strip_length
 
 _WORD = ir.IntType(64)
 
@@ -167,6 +167,44 @@ def _rows(context: Any, builder: Any, signature: Any, arguments: Any) -> ir.Valu
         row = builder.select(builder.icmp_signed("<", row, count), row, builder.sub(count, _WORD(1)))
         result = builder.insert_value(result, builder.gep(table.data, [builder.mul(row, length)]), [0, lane])
     return result
+
+
+def _is_plain(span: types.Type) -> bool:
+    """A GPU's spans hold floats too, but theirs are not adjacent."""
+    return type(span) is Span and span.item == types.float64
+
+
+def _strip_type(span: Any, like: types.Type) -> types.Type:
+    return lanes if _is_plain(like) else span.item
+
+
+def _strip_at(context: Any, builder: Any, signature: Any, arguments: Any) -> ir.Value:
+    start = _entry(context, builder, signature, arguments)
+    return builder.bitcast(start, context.get_value_type(lanes).as_pointer())
+
+
+type_callable(strip_length)(lambda context: lambda like: types.int64)
+type_callable(strip)(lambda context: lambda span, first, like: _strip_type(span, like))
+type_callable(set_strip)(lambda context: lambda span, first, values: types.none(span, first, _strip_type(span, span)))
+lower_builtin(strip_length, Span)(
+    lambda context, builder, signature, arguments: _WORD(WIDTH if _is_plain(signature.args[0]) else 1)
+)
+
+
+@lower_builtin(strip, Span, types.Integer, Span)
+def _read_strip(context: Any, builder: Any, signature: Any, arguments: Any) -> ir.Value:
+    if _is_plain(signature.args[2]):
+        return builder.load(_strip_at(context, builder, signature, arguments), align=8)
+    read = context.get_function(operator.getitem, signature.return_type(*signature.args[:2]))
+    return read(builder, arguments[:2])
+
+
+@lower_builtin(set_strip, Span, types.Integer, types.Any)
+def _write_strip(context: Any, builder: Any, signature: Any, arguments: Any) -> ir.Value:
+    if not _is_plain(signature.args[0]):
+        return context.get_function(operator.setitem, signature)(builder, arguments)
+    builder.store(arguments[2], _strip_at(context, builder, signature, arguments), align=8)
+    return context.get_dummy_value()
 
 
 type_callable(real)(lambda context: lambda like, value: like.item(like, like.item))
