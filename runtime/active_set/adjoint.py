@@ -55,12 +55,14 @@ def differentiate(
     states: Table,
     cotangents: Table,
     gradients: Table,
-) -> None:
-    """It skips the instances that the method did not solve. `recovery` must read no slack."""
+) -> int:
+    """It skips the instances that the method did not solve, and counts them. `recovery` must read no slack."""
+    skipped = 0
     for row in range(first, last):
         state, gradient = rows(states, row, w.x), rows(gradients, row, w.x)
         count = int(state[kept]) - 1
         if count < 0:
+            skipped += 1
             continue
         _exchange(p, w, count, state, kept + 1 + 2 * count, False)
         pull_back(recovery, rows(cotangents, row, w.x), w.normal)
@@ -71,6 +73,7 @@ def differentiate(
         fill(gradient, 0.0)
         for e in range(len(p.targets)):
             gradient[p.data.columns[e]] += p.data.values[e] * w.data[p.targets[e]]
+    return skipped
 
 
 @kernel

@@ -13,7 +13,6 @@ from dslc.runtime.active_set.method import propose
 from dslc.runtime.simd.batching import Runner
 from dslc.runtime.simd.lanes import WIDTH
 from dslc.runtime.simd.memory import Table, index, split, vector
-from dslc.runtime.simd.tables import rows_where
 from dslc.runtime.simd.vectors import Map
 
 SPARSEST = 8  # the dense matrices may have so many times the form's entries
@@ -40,11 +39,13 @@ class Proposer:
     """It keeps what its backward pass needs in the columns `first` to `end` of a table of states."""
 
     def __init__(self, form: Form, first: int) -> None:
-        plan = self._plan = make_plan(form)
+        plan = make_plan(form)
         n, count = plan.columns, plan.constraints
         self._runner = Runner(plan, partial(make_work, plan), None)
-        self._effort = 500 + n * (n + count) * (4 + min(n, count) // 3)
+        self._effort = 200 + n * (n + count) * (4 + min(n, count) // 3)
+        self._reading = 100 + 3 * len(plan.data.constant)
         self._length = len(plan.point.constant) + 1
+        self.columns = n  # it cannot differentiate outputs that read a later one, which is a slack
         self.first, self.end = first, first + memory_needed(plan, min(n, count))
 
     def propose(self, thetas: Table, states: Table) -> Table:
@@ -52,13 +53,10 @@ class Proposer:
         self._runner.run(propose, len(thetas), self._effort, self.first, thetas, points, states)
         return points
 
-    def differentiate(self, recovery: Map, states: Table, cotangents: Table, gradients: Table) -> Indices:
-        """Fill the gradients of the instances that it solved. Returns the other rows."""
-        if recovery.columns.max(initial=0) >= self._plan.columns:
-            return np.arange(len(states))
-        effort = 500 + 4 * len(self._plan.data.constant)
-        self._runner.run(differentiate, len(states), effort, recovery, self.first, states, cotangents, gradients)
-        return rows_where(states[:, self.first] == 0)
+    def differentiate(self, recovery: Map, states: Table, cotangents: Table, gradients: Table) -> int:
+        """Fill the gradients of the instances that it solved. Returns how many others there are."""
+        tables = states, cotangents, gradients
+        return self._runner.run(differentiate, len(states), self._reading, recovery, self.first, *tables)
 
 
 def padded(rows: int) -> int:

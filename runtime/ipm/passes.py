@@ -57,13 +57,16 @@ def forward(
     mus: Table,
     outputs: Table,
     states: Table,
-) -> None:
-    """`centre` is the feasible set's, if all instances share it and it is known. Otherwise it is empty.
+) -> int:
+    """Returns 0 if every instance has an optimum that is resolved.
+
+    `centre` is the feasible set's, if all instances share it and it is known. Otherwise it is empty.
 
     `shares` is the rounding of each entry of theta, or empty if none that matters was rounded.
     `dependent` says that there is some, and that the rows are dependent.
     If `mus` has a column, a smoothed solve stops there. With `centre_only`, it stays at the centre.
     """
+    doubts = 0
     for row in range(first, last, w.width):
         load(p, w, rows(thetas, row, w.theta))
         fill(w.best.y, 0.0)
@@ -89,6 +92,8 @@ def forward(
                 finish_entries(p, w)
             clip(p, w)
         _report(w, status, recovery, rows(outputs, row, w.theta), rows(states, row, w.theta), smoothing)
+        doubts += some(~(status == OPTIMAL) | (w.scalars.unresolved[0] > 0.0))
+    return doubts
 
 
 def accept(
@@ -101,14 +106,17 @@ def accept(
     proposals: Table,
     outputs: Table,
     states: Table,
-) -> None:
+) -> int:
     """Like an exact `forward`, but it only judges the points that it is given."""
+    doubts = 0
     for row in range(first, last, w.width):
         load(p, w, rows(thetas, row, w.theta))
         status = where(is_optimal(p, w, rows(proposals, row, w.theta)), OPTIMAL, NOT_CONVERGED)
         finish_entries(p, w)
         clip(p, w)
         _report(w, status, recovery, rows(outputs, row, w.theta), rows(states, row, w.theta), None)
+        doubts += some(status == NOT_CONVERGED)
+    return doubts
 
 
 def backward(

@@ -134,10 +134,9 @@ class Solver:
         effort, fixed = TYPICAL_ITERATIONS * self._effort, (recovery, centre, *stop)
         if proposer := self._proposer_for(thetas, mode):
             proposals = proposer.propose(thetas, states)
-            self._runner.run(
-                passes.accept, batch, self._reading, recovery, thetas, proposals, outputs, states
-            )
-            if len(rows := rows_where(states[:, STATUS] != OPTIMAL)):
+            judged = recovery, thetas, proposals, outputs, states
+            if self._runner.run(passes.accept, batch, self._reading, *judged):
+                rows = rows_where(states[:, STATUS] != OPTIMAL)
                 states[rows, proposer.first :] = 0.0
                 rest = tuple(table[rows] for table in tables)
                 self._iterate(mode, effort, fixed, rest)
@@ -148,10 +147,10 @@ class Solver:
 
     def _iterate(self, mode: Mode, effort: int, fixed: tuple[Any, ...], tables: tuple[Table, ...]) -> None:
         thetas, _, outputs, states = tables
-        self._runner.run(passes.forward, len(thetas), effort, *fixed, *tables)
-        if not mode.smoothing:  # along a ray that rounding bends, there would be a path
+        doubts = self._runner.run(passes.forward, len(thetas), effort, *fixed, *tables)
+        if doubts and not mode.smoothing:  # along a ray that rounding bends, there would be a path
             self._retry_doubtful(effort, fixed, tables)
-        elif len(self.plan.q_rows) > len(self.plan.q_diagonal):
+        elif mode.smoothing and len(self.plan.q_rows) > len(self.plan.q_diagonal):
             self._reject_rays(fixed[0], thetas, mode, outputs, states)
 
     def typical_mus(self, thetas: Table, rounding: Rounding) -> Table:
@@ -212,9 +211,10 @@ class Solver:
         )
         tables = thetas, states, output_cotangents, multiplier_cotangents, gradients
         proposer = self._proposer_for(thetas, mode)
-        if not proposer or data or multiplier_cotangents.shape[1]:
+        if not proposer or data or multiplier_cotangents.shape[1] or recovery.inputs > proposer.columns:
             return self._differentiate(passes.backward, fixed, tables)
-        if len(rows := proposer.differentiate(recovery, states, output_cotangents, gradients)):
+        if proposer.differentiate(recovery, states, output_cotangents, gradients):
+            rows = rows_where(states[:, proposer.first] == 0)
             gradients[rows] = self._differentiate(passes.backward, fixed, tuple(t[rows] for t in tables))
         return gradients
 

@@ -4,7 +4,7 @@ import ctypes
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -13,23 +13,25 @@ from dslc.runtime.simd import cache as disk
 from dslc.runtime.simd.interrupts import checkpoint, interruptibly
 from dslc.runtime.simd.memory import Block
 
+Entry: TypeAlias = Callable[[tuple[Any, ...]], int]
+
 SYMBOL = "dslc_entry"
-_ENTRY = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object)  # it takes a tuple of the arguments
+_ENTRY = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object)
 _ENGINES: list[llvm.ExecutionEngine] = []  # they own the machine code
 
 
-def bind(function: Callable[..., Any], *examples: Any) -> Callable[..., int]:
-    """A kernel for arguments like `examples`. It takes each block as its `address`, and may return an int.
+def bind(function: Callable[..., Any], *examples: Any, batched: bool = False) -> Entry:
+    """A kernel that takes a tuple of arguments like `examples`, and may return an int.
 
-    It releases the GIL and does not check its arguments' types.
+    It releases the GIL and does not check their types. If `batched`, the tuple ends in the three numbers of
+    a team and a list of workspaces, as in `codegen/team.py`.
     """
-    return _load(function, tuple(map(_kind, examples)))
+    return _load(function, tuple(map(_kind, examples)), batched)
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> int:
     checkpoint()
-    addresses = (value.address if isinstance(value, Block) else value for value in arguments)
-    return bind(function, *arguments)(*addresses)
+    return bind(function, *arguments)(arguments)
 
 
 def kernels_loaded() -> int:
@@ -56,22 +58,21 @@ def _announce() -> None:
 
 
 @cache
-def _load(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Callable[..., int]:
+def _load(function: Callable[..., Any], kinds: tuple[Any, ...], batched: bool) -> Entry:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    name = disk.name_of(function, kinds)
+    name = disk.name_of(function, (*kinds, batched))
     code = disk.read(name)
     if code is None:
         from dslc.runtime.simd.codegen.entry import compile_entry
 
         _announce()
         # On the main thread, an interrupt would wait for LLVM, or leave numba half set up.
-        code = interruptibly(lambda: compile_entry(function, kinds, SYMBOL))
+        code = interruptibly(lambda: compile_entry(function, kinds, SYMBOL, batched))
         disk.write(name, code)
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     _ENGINES.append(engine)
-    entry = _ENTRY(engine.get_function_address(SYMBOL))
-    return lambda *arguments: entry(arguments)
+    return _ENTRY(engine.get_function_address(SYMBOL))

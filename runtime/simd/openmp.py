@@ -8,42 +8,25 @@ import ctypes
 import os
 import sys
 import threading
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-_JOB = ctypes.CFUNCTYPE(None, ctypes.py_object)
 _FORKED = 0x40  # among a process's flags: it was forked, and has not started a program since
 
 
-class Team:
-    def __init__(self, library: ctypes.CDLL) -> None:
-        self._start, self._end = library.GOMP_parallel_start, library.GOMP_parallel_end
-        self._start.argtypes = _JOB, ctypes.py_object, ctypes.c_uint
-        self._call = _JOB(lambda job: job())
-
-    def run(self, job: Callable[[], None], threads: int) -> None:
-        """In so many threads, this one among them. A smaller team than torch's would end the others."""
-        try:
-            self._start(self._call, job, threads)
-            job()
-        finally:
-            self._end()
-
-
-def torch_team() -> Team | None:
-    """Each thread has a team of its own, so only the main one's is likely to be awake."""
+def torch_team() -> int:
+    """The address of GOMP_parallel, or 0. Each thread has a team, and only the main one's is likely awake."""
     borrows = "torch" in sys.modules and threading.current_thread() is threading.main_thread()
-    return _team(os.getpid()) if borrows else None
+    return _team(os.getpid()) if borrows else 0
 
 
 @cache
-def _team(process: int) -> Team | None:
-    """None after a fork, where the team would wait for ever for its parent's threads."""
+def _team(process: int) -> int:
+    """0 after a fork, where the team would wait for ever for its parent's threads."""
     try:
         if int(Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[6]) & _FORKED:
-            return None
+            return 0
         library = ctypes.CDLL(str(Path(sys.modules["torch"].__path__[0], "lib", "libtorch_cpu.so")))
-        return Team(library) if hasattr(library, "GOMP_parallel_start") else None
-    except OSError:
-        return None
+        return ctypes.cast(library.GOMP_parallel, ctypes.c_void_p).value or 0
+    except (OSError, AttributeError):
+        return 0

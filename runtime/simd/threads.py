@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from queue import SimpleQueue
 
-from dslc.runtime.simd.openmp import torch_team
-
 
 def thread_count() -> int:
     """As many as torch may use. Without torch, OMP_NUM_THREADS or else one for each processor."""
@@ -63,11 +61,8 @@ def in_threads(task: Callable[[int], None], items: Iterable[int], most_threads: 
         with unclaimed.pop():
             work()
 
-    if turns and (team := torch_team()) and 2 * (len(turns) + 1) > thread_count():
-        team.run(work, thread_count())
-    else:
-        _crew().offer(help_out, len(turns))
-        work()
+    _crew().offer(help_out, len(turns))
+    work()
     for turn in turns:
         with turn:  # a thread that gets it later finds no item left
             pass

@@ -1,6 +1,7 @@
 """Loops over whole vectors, and sparse maps between them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -33,6 +34,11 @@ class Map(Block):
     def linear(cls, matrix: sparray) -> Self:
         rows = csr_array(matrix, dtype=float)
         return cls(index(rows.indptr), index(rows.indices), rows.data, np.zeros(rows.shape[0]))
+
+    @cached_property
+    def inputs(self) -> int:
+        """It reads no more than the first so many entries of v."""
+        return int(self.columns.max(initial=-1)) + 1
 
     def linear_part(self) -> Self:
         return replace(self, constant=np.zeros_like(self.constant))

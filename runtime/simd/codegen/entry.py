@@ -3,7 +3,7 @@
 import atexit
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
@@ -16,6 +16,7 @@ from numba.extending import overload
 
 from dslc.runtime.simd.codegen.linking import EntryLibrary, KernelCompiler
 from dslc.runtime.simd.codegen.memory import BlockType, member_type
+from dslc.runtime.simd.codegen.team import WORD, share
 from dslc.runtime.simd.kernels import UNREGISTERED
 from dslc.runtime.simd.memory import Layout
 
@@ -28,7 +29,6 @@ _OPTIONS = {
     "pipeline_class": KernelCompiler,
 }
 _SCALARS = {"NoneType": types.none, "bool": types.boolean, "float": types.float64, "float64": types.float64}
-_WORD = ir.IntType(64)
 _DATA, _SHAPE, _STRIDES = 0, 2, 3  # the words of NumPy's PyArrayObject, after the header of every object
 
 
@@ -47,30 +47,50 @@ def _register(function: Callable[..., Any], inlined: bool) -> None:
 
 
 @global_compiler_lock
-def compile_entry(function: Callable[..., Any], kinds: tuple[Any, ...], symbol: str) -> bytes:
-    """An object file in which `symbol` takes a Python tuple, and runs the kernel on it without the GIL."""
+def compile_entry(function: Callable[..., Any], kinds: tuple[Any, ...], symbol: str, batched: bool) -> bytes:
+    """An object file in which `symbol` takes a Python tuple, and runs the kernel on it without the GIL.
+
+    `jit.bind` says what the tuple holds.
+    """
     register_kernels()
     signature = tuple(map(_argument_type, kinds))
     dispatcher = numba.njit(**_OPTIONS)(function)
     dispatcher.compile(signature)
     kernel = dispatcher.overloads[signature]
+    context, returned = kernel.target_context, kernel.signature.return_type
 
-    context = kernel.target_context
+    def call(builder: Any, arguments: Sequence[ir.Value]) -> ir.Value:
+        _, result = context.call_internal_no_propagate(builder, kernel.fndesc, kernel.signature, arguments)
+        return WORD(0) if returned == types.none else context.cast(builder, result, returned, types.int64)
+
     library = EntryLibrary(context.codegen(), symbol)
     module = library.create_ir_module(symbol)
-    entry = ir.Function(module, ir.FunctionType(_WORD, [cgutils.voidptr_t]), symbol)
+    entry = ir.Function(module, ir.FunctionType(WORD, [cgutils.voidptr_t]), symbol)
     builder = ir.IRBuilder(entry.append_basic_block())
     python = context.get_python_api(builder)
-    items = [python.tuple_getitem(entry.args[0], position) for position in range(len(signature))]
-    arguments = [_unbox(context, builder, kind, item) for kind, item in zip(signature, items)]
+    given = (*signature, *[types.int64] * 3) if batched else signature
+    values = [_unbox(context, builder, kind, python.tuple_getitem(entry.args[0], i)) for i, kind in enumerate(given)]
+    arguments, team = values[: len(signature)], values[len(signature) :]
+    if batched:
+        works = _unbox_each(context, builder, signature[1], python.tuple_getitem(entry.args[0], len(given)))
     thread = python.save_thread()
-    _, result = context.call_internal_no_propagate(builder, kernel.fndesc, kernel.signature, arguments)
+    result = share(builder, call, team, *works, arguments) if batched else call(builder, arguments)
     python.restore_thread(thread)
-    returned = kernel.signature.return_type
-    builder.ret(_WORD(0) if returned == types.none else context.cast(builder, result, returned, types.int64))
+    builder.ret(result)
     library.add_ir_module(module)
     library.add_linking_library(kernel.library)
     return library.object_code()
+
+
+def _unbox_each(context: Any, builder: Any, kind: types.Type, items: ir.Value) -> tuple[ir.Value, ir.Value]:
+    """A list's values on the stack, and their number."""
+    python = context.get_python_api(builder)
+    count = python.list_size(items)
+    values = builder.alloca(context.get_value_type(kind), count)
+    with cgutils.for_range(builder, count) as loop:
+        value = _unbox(context, builder, kind, python.list_getitem(items, loop.index))
+        builder.store(value, builder.gep(values, [loop.index]))
+    return values, count
 
 
 def _argument_type(kind: Any) -> types.Type:
@@ -88,18 +108,23 @@ def _unbox(context: Any, builder: Any, kind: types.Type, item: ir.Value) -> ir.V
     if kind == types.float64:
         return python.float_as_double(item)
     if isinstance(kind, BlockType):
-        return builder.bitcast(python.long_as_voidptr(item), context.get_value_type(kind))
+        address = python.object_getattr_string(item, "address")
+        with builder.if_then(cgutils.is_null(builder, address), likely=False):
+            builder.ret(WORD(0))  # ctypes then raises the error, which is likely Ctrl-C
+        pointer = python.long_as_voidptr(address)
+        builder.call(python._get_function(ir.FunctionType(ir.VoidType(), [python.pyobj]), "Py_DecRef"), [address])
+        return builder.bitcast(pointer, context.get_value_type(kind))
     if not isinstance(kind, types.Array):
         return builder.trunc(python.long_as_longlong(item), context.get_value_type(kind))
 
-    words = builder.bitcast(builder.gep(item, [_WORD(object.__basicsize__)]), _WORD.as_pointer().as_pointer())
-    data, shape, strides = (builder.load(builder.gep(words, [_WORD(k)])) for k in (_DATA, _SHAPE, _STRIDES))
+    words = builder.bitcast(builder.gep(item, [WORD(object.__basicsize__)]), WORD.as_pointer().as_pointer())
+    data, shape, strides = (builder.load(builder.gep(words, [WORD(k)])) for k in (_DATA, _SHAPE, _STRIDES))
     array = context.make_array(kind)(context, builder)
     context.populate_array(
         array,
         data=builder.bitcast(data, array.data.type),
-        shape=[builder.load(builder.gep(shape, [_WORD(axis)])) for axis in range(kind.ndim)],
-        strides=[builder.load(builder.gep(strides, [_WORD(axis)])) for axis in range(kind.ndim)],
+        shape=[builder.load(builder.gep(shape, [WORD(axis)])) for axis in range(kind.ndim)],
+        strides=[builder.load(builder.gep(strides, [WORD(axis)])) for axis in range(kind.ndim)],
         itemsize=kind.dtype.bitwidth // 8,
         meminfo=None,
     )
