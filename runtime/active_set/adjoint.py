@@ -5,7 +5,7 @@ are then -u for g, m for d, -ux' for H, and (the multipliers)u' - mx' for C.
 """
 
 from dslc.runtime.active_set.basis import split
-from dslc.runtime.active_set.layout import Plan, Work
+from dslc.runtime.active_set.layout import Plan, Work, padded, record_length
 from dslc.runtime.active_set.stack import place, solve_lower, solve_upper
 from dslc.runtime.simd.kernels import kernel
 from dslc.runtime.simd.lanes import WIDTH
@@ -13,9 +13,9 @@ from dslc.runtime.simd.memory import Numbers, Table, rows, set_strip, strip
 from dslc.runtime.simd.vectors import Map, copy, fill, pull_back
 
 
-def memory_needed(p: Plan, most: int) -> int:
-    """For at most so many active constraints."""
-    return 1 + 2 * (p.columns + len(p.squared)) + p.coupled * p.top * p.columns + most * (2 + p.record)
+def memory_needed(columns: int, constraints: int, terms: int, coupled: bool) -> int:
+    records = min(columns, constraints) * (2 + record_length(columns, constraints))
+    return 1 + 2 * (columns + terms) + coupled * padded(columns) * columns + records
 
 
 @kernel
@@ -56,7 +56,7 @@ def differentiate(
     cotangents: Table,
     gradients: Table,
 ) -> int:
-    """It skips the instances that the method did not solve, and counts them. `recovery` must read no slack."""
+    """It skips and counts the instances that the method did not solve. `recovery` must read no slack."""
     skipped = 0
     for row in range(first, last):
         state, gradient = rows(states, row, w.x), rows(gradients, row, w.x)

@@ -8,8 +8,8 @@ from functools import lru_cache, partial
 import numpy as np
 
 from dslc.program import Floats
-from dslc.runtime.active_set.layout import Plan, Work
-from dslc.runtime.active_set.planning import make_work, padded
+from dslc.runtime.active_set.layout import Plan, Work, padded
+from dslc.runtime.active_set.planning import make_work
 from dslc.runtime.active_set.stack import factor, place
 from dslc.runtime.simd.batching import Runner
 from dslc.runtime.simd.memory import Table, index, rows

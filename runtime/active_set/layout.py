@@ -6,8 +6,17 @@ v = L'x, it asks for the v nearest to -L^-1 g that meets the constraints, whose 
 
 from dataclasses import dataclass
 
+from dslc.runtime.simd.lanes import WIDTH
 from dslc.runtime.simd.memory import Block, Index, Numbers
 from dslc.runtime.simd.vectors import Map
+
+
+def padded(length: int) -> int:
+    return -(-length // WIDTH) * WIDTH
+
+
+def record_length(columns: int, constraints: int) -> int:
+    return padded(columns) + padded(min(columns, constraints))
 
 
 @dataclass(frozen=True)

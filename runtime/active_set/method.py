@@ -9,7 +9,14 @@ import math
 from dslc.runtime.active_set.adjoint import remember
 from dslc.runtime.active_set.basis import extend, inner, shrink, split
 from dslc.runtime.active_set.layout import Plan, Work
-from dslc.runtime.active_set.stack import factor, measure_normals, place, slab_product, solve_lower, solve_upper
+from dslc.runtime.active_set.stack import (
+    factor,
+    measure_normals,
+    place,
+    slab_product,
+    solve_lower,
+    solve_upper,
+)
 from dslc.runtime.simd.kernels import kernel
 from dslc.runtime.simd.lanes import WIDTH, larger, largest_of_lanes, some
 from dslc.runtime.simd.memory import Table, rows, set_strip, strip
@@ -24,7 +31,9 @@ PATIENCE = 6  # additions for each constraint that can be active at once
 FAILED = -1
 
 
-def propose(p: Plan, w: Work, first: int, last: int, kept: int, thetas: Table, points: Table, states: Table) -> None:
+def propose(
+    p: Plan, w: Work, first: int, last: int, kept: int, thetas: Table, points: Table, states: Table
+) -> None:
     """A row of `points` gets x, y and z, and then the number of additions, which is negative on failure.
 
     A row of `states` gets what the adjoint needs from the column `kept` on, if it is longer than that.

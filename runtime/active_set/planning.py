@@ -1,6 +1,6 @@
 """Which forms the active-set method suits, and how their numbers reach it."""
 
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -8,7 +8,7 @@ from scipy import sparse
 from dslc.program import Curve, Form, Indices, varies
 from dslc.program.parts import slack_rows
 from dslc.runtime.active_set.adjoint import differentiate, memory_needed
-from dslc.runtime.active_set.layout import Plan, Work
+from dslc.runtime.active_set.layout import Plan, Work, padded, record_length
 from dslc.runtime.active_set.method import propose
 from dslc.runtime.simd.batching import Runner
 from dslc.runtime.simd.lanes import WIDTH
@@ -25,7 +25,7 @@ def suits(form: Form) -> bool:
     if form.cones.entries or (terms.curves != Curve.SQUARE).any() or not 0 < n <= MOST_COLUMNS:
         return False
     curved = np.union1d(terms.columns, Q.rows[Q.rows == Q.columns])
-    stack = n * (n + form.b.shape[0] - form.slacks + len(form.bounds.columns))
+    stack = n * (n + _constraints(form))
     return (
         (varies(A.values) or varies(Q.values))
         and np.array_equal(curved, np.arange(n))
@@ -39,14 +39,18 @@ class Proposer:
     """It keeps what its backward pass needs in the columns `first` to `end` of a table of states."""
 
     def __init__(self, form: Form, first: int) -> None:
-        plan = make_plan(form)
-        n, count = plan.columns, plan.constraints
-        self._runner = Runner(plan, partial(make_work, plan), None)
+        self._form = form
+        n = self.columns = form.c.shape[0] - form.slacks  # it cannot differentiate a later one, a slack
+        count = _constraints(form)
         self._effort = 200 + n * (n + count) * (4 + min(n, count) // 3)
-        self._reading = 100 + 3 * len(plan.data.constant)
-        self._length = len(plan.point.constant) + 1
-        self.columns = n  # it cannot differentiate outputs that read a later one, which is a slack
-        self.first, self.end = first, first + memory_needed(plan, min(n, count))
+        self._reading = 100 + 3 * n * (n + count)
+        self._length = form.c.shape[0] + form.b.shape[0] + len(form.bounds.columns) + 1
+        self.first, self.end = first, first + memory_needed(n, count, len(form.terms.columns), _coupled(form))
+
+    @cached_property
+    def _runner(self) -> Runner:
+        plan = make_plan(self._form)
+        return Runner(plan, partial(make_work, plan), None)
 
     def propose(self, thetas: Table, states: Table) -> Table:
         points = np.empty((len(thetas), self._length))
@@ -59,8 +63,12 @@ class Proposer:
         return self._runner.run(differentiate, len(states), self._reading, recovery, self.first, *tables)
 
 
-def padded(rows: int) -> int:
-    return -(-rows // WIDTH) * WIDTH
+def _constraints(form: Form) -> int:
+    return form.b.shape[0] - form.slacks + len(form.bounds.columns)
+
+
+def _coupled(form: Form) -> bool:
+    return bool((form.Q.rows != form.Q.columns).any())
 
 
 def _picking(
@@ -75,7 +83,7 @@ def make_plan(form: Form) -> Plan:
     n, own = total - form.slacks, len(A.rows) - form.slacks
     row_of = slack_rows(form)
     equalities = np.setdiff1d(np.arange(m), row_of)
-    count, top = len(equalities) + len(bounds.columns), padded(n)
+    count, top = _constraints(form), padded(n)
     size = n * (top + padded(count))
 
     def place(rows: Indices, columns: Indices) -> Indices:
@@ -108,8 +116,8 @@ def make_plan(form: Form) -> Plan:
         constraints=count,
         equalities=len(equalities),
         top=top,
-        record=top + padded(min(n, count)),
-        coupled=bool((Q.rows != Q.columns).any()),
+        record=record_length(n, count),
+        coupled=_coupled(form),
         data=data,
         targets=index(np.arange(len(data.constant)).repeat(np.diff(data.starts))),
         squared=index(form.terms.columns),

@@ -260,7 +260,9 @@ def _store_derivative(w: Work, source: Vector, active: Mask, row: Vector) -> Non
 
 
 @kernel
-def _report(w: Work, status: Real, recovery: Map, outputs: Vector, state: Vector, smoothing: float | None) -> None:
+def _report(
+    w: Work, status: Real, recovery: Map, outputs: Vector, state: Vector, smoothing: float | None
+) -> None:
     w.scalars.status[0] = status
     w.scalars.extended[0] = w.system.extended
     apply(recovery, w.best.x, w.scratch.outputs)

@@ -165,7 +165,7 @@ def _note_fall_of_mu(p: Plan, w: Work, close: Mask, feasible: Mask) -> None:
     progress, scalars = w.progress, w.scalars
     true_mu = progress.mu[0] * progress.tau[0] * progress.tau[0]
     floor = EXHAUSTED * smaller(progress.first_mu[0], scalars.dual_scale[0] * scalars.primal_scale[0] / LATE)
-    wanted = 0.1 * TOLERANCE * conic.fineness(w) if has_cones(p) else ACCEPTABLE
+    wanted = 0.1 * TOLERANCE * conic.fineness(w) if has_cones(p) or w.system.extended else ACCEPTABLE
     counts = ((progress.least_true_mu[0] > floor) & ~close) | (feasible & (progress.best_error[0] > wanted))
     progress.idle[0] = where(counts & (true_mu < 0.9 * progress.least_true_mu[0]), 0.0, progress.idle[0])
     progress.least_mu[0] = smaller(progress.least_mu[0], progress.mu[0])

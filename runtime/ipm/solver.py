@@ -80,6 +80,7 @@ class Solver:
         workspace = partial(make_work, plan, inputs=self.inputs, outputs=max(most_outputs, n), shown=shown)
         self._runner = Runner(plan, workspace, instance_bytes)
         self._extended = Runner(plan, partial(workspace, extended=True), None)
+        self._proposer = Proposer(form, self._exact_columns) if suits(form) else None
         self._stays_put = is_polyhedral(plan) and not plan.varying_set  # on its vertex
         self._reading = 30 * (len(plan.data.constant) + n + m)  # the effort of judging a point
 
@@ -88,10 +89,6 @@ class Solver:
 
     def __deepcopy__(self, memo: object) -> "Solver":
         return self  # no result depends on what it has cached
-
-    @cached_property
-    def _proposer(self) -> Proposer | None:
-        return Proposer(self.form, self._exact_columns) if suits(self.form) else None
 
     def _proposer_for(self, thetas: Table, mode: Mode) -> Proposer | None:
         return None if mode.smoothing or mode.cutoff or not isinstance(thetas, np.ndarray) else self._proposer

@@ -5,7 +5,7 @@ import math
 from dslc.runtime.cones import product as cones
 from dslc.runtime.ipm.layout import WITHOUT_COST, Plan, Work
 from dslc.runtime.ipm.newton import linearise
-from dslc.runtime.ipm.objective import evaluate
+from dslc.runtime.ipm.objective import evaluate, has_cones
 from dslc.runtime.ipm.scaling import measure_dual_scale, measure_primal_scale
 from dslc.runtime.linalg import kkt
 from dslc.runtime.simd.kernels import kernel
@@ -13,7 +13,8 @@ from dslc.runtime.simd.lanes import larger, smaller, where
 from dslc.runtime.simd.memory import real
 from dslc.runtime.simd.vectors import copy, fill, multiply
 
-OVERSHOOT = 10.0  # multipliers that start too large cost fewer iterations than ones that start too small
+OVERSHOOT = 5.0  # multipliers that start too large cost fewer iterations than ones that start too small
+ROOM, LEAST_ROOM = 1.5, 0.1  # times the mean distance from the bounds, and times the size of x
 
 
 @kernel
@@ -45,12 +46,16 @@ def start_near_rows(p: Plan, w: Work, costed: bool) -> None:
     for j in range(len(point.x)):
         point.x[j] += step.x[j]
 
-    # The further that solution is outside the bounds, the more room the start needs.
-    margin = size
+    # The further that solution is outside the bounds, the more room the start needs. It needs less than the
+    # size if most entries are small, as the shares of a whole are.
+    outside = distances = real(w.state, 0.0)
     for k in range(p.cones.bounds):
         j = p.cones.columns[k]
-        margin = larger(margin, (limits[k] - p.cones.signs[k] * point.x[j]) / units[j])
-    cones.move_inside(p.cones, point, limits, units, margin, pins)
+        beyond = (limits[k] - p.cones.signs[k] * point.x[j]) / units[j]
+        outside, distances = larger(outside, beyond), distances + smaller(abs(beyond), size)
+    if costed and not has_cones(p):
+        size = smaller(larger(LEAST_ROOM * size, ROOM * distances / max(p.cones.bounds, 1)), size)
+    cones.move_inside(p.cones, point, limits, units, larger(size, outside), pins)
 
 
 @kernel

@@ -33,7 +33,7 @@ def verdict(judge: Judge, history: History, baseline: Candidate, trained: Candid
     )
     relaxed = "relaxed " * judge.layer.model.has_integers
     found = f"on the validation samples by {share:.1%}, with a standard error of {error:.1%}"
-    if share <= CLEARLY * error:
+    if share <= CLEARLY * error + rounding / baseline.regrets.mean():  # one sample's saving equals its error
         return False, f"{KEPT} training lowered its {relaxed}regret {found}, which may be chance."
     if judge.relaxation_differs and not _holds_for_decisions(judge, history, baseline, trained, rounding):
         return False, (

@@ -69,7 +69,9 @@ def compile_entry(function: Callable[..., Any], kinds: tuple[Any, ...], symbol: 
     builder = ir.IRBuilder(entry.append_basic_block())
     python = context.get_python_api(builder)
     given = (*signature, *[types.int64] * 3) if batched else signature
-    values = [_unbox(context, builder, kind, python.tuple_getitem(entry.args[0], i)) for i, kind in enumerate(given)]
+    values = [
+        _unbox(context, builder, kind, python.tuple_getitem(entry.args[0], i)) for i, kind in enumerate(given)
+    ]
     arguments, team = values[: len(signature)], values[len(signature) :]
     if batched:
         works = _unbox_each(context, builder, signature[1], python.tuple_getitem(entry.args[0], len(given)))
@@ -112,7 +114,9 @@ def _unbox(context: Any, builder: Any, kind: types.Type, item: ir.Value) -> ir.V
         with builder.if_then(cgutils.is_null(builder, address), likely=False):
             builder.ret(WORD(0))  # ctypes then raises the error, which is likely Ctrl-C
         pointer = python.long_as_voidptr(address)
-        builder.call(python._get_function(ir.FunctionType(ir.VoidType(), [python.pyobj]), "Py_DecRef"), [address])
+        builder.call(
+            python._get_function(ir.FunctionType(ir.VoidType(), [python.pyobj]), "Py_DecRef"), [address]
+        )
         return builder.bitcast(pointer, context.get_value_type(kind))
     if not isinstance(kind, types.Array):
         return builder.trunc(python.long_as_longlong(item), context.get_value_type(kind))

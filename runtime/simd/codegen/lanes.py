@@ -73,7 +73,7 @@ def declare(function: Callable[..., Any], count: int, result: Callable[..., Any]
 
 
 def _define(function: Callable[..., Any], kinds: str, emit: Callable[..., ir.Value]) -> None:
-    """Teach numba `function`. In `kinds`, such as "rr>m", r is a real, m a mask, f one float and b one bool."""
+    """Teach numba `function`. In `kinds`, such as "rr>m", r is a real, m a mask, f a float and b a bool."""
     takes, gives = kinds.split(">")
     narrow = {"r": types.float64, "m": types.boolean, "f": types.float64, "b": types.boolean}
     wide = {"r": lanes, "m": masks, "f": types.float64, "b": types.boolean}

@@ -185,7 +185,9 @@ def _strip_at(context: Any, builder: Any, signature: Any, arguments: Any) -> ir.
 
 type_callable(strip_length)(lambda context: lambda like: types.int64)
 type_callable(strip)(lambda context: lambda span, first, like: _strip_type(span, like))
-type_callable(set_strip)(lambda context: lambda span, first, values: types.none(span, first, _strip_type(span, span)))
+type_callable(set_strip)(
+    lambda context: lambda span, first, values: types.none(span, first, _strip_type(span, span))
+)
 lower_builtin(strip_length, Span)(
     lambda context, builder, signature, arguments: _WORD(WIDTH if _is_plain(signature.args[0]) else 1)
 )

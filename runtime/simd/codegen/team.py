@@ -17,7 +17,12 @@ Call = Callable[[Any, Sequence[ir.Value]], ir.Value]  # emits a call of the kern
 
 
 def share(
-    builder: Any, call: Call, team: Sequence[ir.Value], works: ir.Value, workers: ir.Value, arguments: list[ir.Value]
+    builder: Any,
+    call: Call,
+    team: Sequence[ir.Value],
+    works: ir.Value,
+    workers: ir.Value,
+    arguments: list[ir.Value],
 ) -> ir.Value:
     """Emit the calls of a kernel `(plan, work, first, last, ...)` on each piece, and sum their results.
 
@@ -25,7 +30,9 @@ def share(
     `works` points to a workspace for each of so many `workers`.
     """
     parallel, size, piece = team
-    values = cgutils.make_anonymous_struct(builder, [WORD(0), arguments[2], WORD(0), workers, piece, works, *arguments])
+    values = cgutils.make_anonymous_struct(
+        builder, [WORD(0), arguments[2], WORD(0), workers, piece, works, *arguments]
+    )
     frame = cgutils.alloca_once_value(builder, values)
     serve, shared = _define_serve(builder.module, call, frame.type), builder.bitcast(frame, cgutils.voidptr_t)
     with builder.if_else(builder.icmp_unsigned("==", parallel, WORD(0))) as (alone, together):

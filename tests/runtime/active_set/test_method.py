@@ -64,6 +64,46 @@ def test_the_gradient_in_every_input_matches_finite_differences():
     assert torch.autograd.gradcheck(lambda Q, *rest: layer(Q + Q.mT, *rest), inputs, check_forward_ad=True)
 
 
+def gradients(layer, values, seed=1):
+    inputs = [torch.tensor(value, requires_grad=True) for value in values]
+    x = layer(*inputs)
+    return torch.autograd.grad(x, inputs, torch.tensor(np.random.default_rng(seed).normal(size=x.shape)))
+
+
+@pytest.mark.parametrize(("n", "m"), [(3, 2), (8, 8), (9, 60), (21, 17), (38, 50)])
+def test_the_adjoint_is_the_interior_point_methods_and_needs_no_factor_of_it(n, m, monkeypatch):
+    layer, values = dslc.compile(*model(n, m)), draw(n, m)
+    with monkeypatch.context() as patch:
+        patch.delattr(Solver, "_differentiate")
+        own = gradients(layer, values)
+    monkeypatch.setattr(Solver, "_proposer_for", lambda *given: None)
+    torch.testing.assert_close(own, gradients(layer, values), rtol=1e-5, atol=1e-5)
+
+
+def test_the_adjoint_reaches_the_weights_and_centres_of_squares(iterated):
+    x, weight, centre, G = cp.Variable(5), cp.Parameter(5, pos=True), cp.Parameter(5), cp.Parameter((7, 5))
+    problem = cp.Problem(cp.Minimize(weight @ cp.square(x - centre)), [G @ x <= 0.5])
+    layer, rng = dslc.compile(problem, [weight, centre, G], x), np.random.default_rng(0)
+    values = rng.uniform(1, 2, (3, 5)), rng.normal(size=(3, 5)), rng.normal(size=(3, 7, 5))
+    assert torch.autograd.gradcheck(layer, [torch.tensor(value, requires_grad=True) for value in values])
+    assert not iterated
+
+
+def test_a_batch_that_both_methods_solve_has_each_instances_own_gradient(iterated):
+    layer, values = dslc.compile(*model(8, 8), on_failure="nan"), draw(8, 8)
+    G, h = values[2:4]
+    G[4, 1:], h[4], G[5, 1], h[5, :2] = G[4, 0], -0.1, -G[5, 0], -1.0  # tied, and infeasible
+
+    def of_sum(*values):
+        inputs = [torch.tensor(value, requires_grad=True) for value in values]
+        return torch.autograd.grad(layer(*inputs)[..., :4].nansum(), inputs)
+
+    together = of_sum(*values)
+    assert iterated[0] == 2 and not together[1][5].any()
+    for k in (3, 4, 6):
+        torch.testing.assert_close([part[k] for part in together], of_sum(*(value[k] for value in values)))
+
+
 def test_an_instance_has_the_same_bits_alone():
     layer, values = dslc.compile(*model(8, 8), framework="numpy"), draw(8, 8)
     values[2][3, 0] = 0.0

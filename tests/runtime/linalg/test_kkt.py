@@ -21,6 +21,7 @@ SHAPES = {
     "dense Q": (23, 5, 0.5, 23),
     "some coupled": (50, 20, 0.15, 9),
     "tall": (6, 150, 0.8, 0),
+    "dense in strips": (50, 37, 1.0, 50),
     "no rows": (9, 0, 1.0, 9),
 }
 

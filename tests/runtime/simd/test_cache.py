@@ -85,7 +85,7 @@ def load_afresh(monkeypatch, tmp_path):
     def load_afresh():
         compilations.clear()
         values = np.array([2.0])
-        jit._load.__wrapped__(scale, (jit._kind(values),))(values)
+        jit._load.__wrapped__(scale, (jit._kind(values),), False)((values,))
         assert values[0] == 2469
         return not compilations
 

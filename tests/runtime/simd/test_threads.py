@@ -23,6 +23,8 @@ PATIENCE = 300  # seconds, after which a test fails rather than hangs
 
 
 def before_each_piece(monkeypatch, action) -> None:
+    """In dslc's own threads, since torch's never enter Python."""
+    monkeypatch.setattr(batching, "torch_team", lambda: 0)
     take = Runner._take
     monkeypatch.setattr(Runner, "_take", lambda runner, width: (action(), take(runner, width))[1])
 
@@ -140,12 +142,13 @@ def test_ctrl_c_does_not_wait_for_a_long_solve_and_tells_it_to_stop(monkeypatch,
     versions = layer.model.solver._runner._compiled
     ((version, kernel),) = versions.items()
 
-    def slow_to_start(*arguments):
+    def slow_to_start(arguments):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         heard.wait(PATIENCE)
-        kernel(*arguments)
-        statuses.extend(arguments[-1][:, 0])
+        doubts = kernel(arguments)
+        statuses.extend(arguments[-5][:, 0])
         ended.set()
+        return doubts
 
     monkeypatch.setattr(batching, "LONG", 1)
     monkeypatch.setitem(versions, version, slow_to_start)
@@ -175,7 +178,6 @@ def test_a_thread_that_has_yet_to_wake_holds_nothing_of_the_task(monkeypatch):
         pass
 
     offered, held = [], weakref.ref(task)
-    monkeypatch.setattr("dslc.runtime.simd.threads.torch_team", lambda: None)
     monkeypatch.setattr(_Crew, "offer", lambda crew, job, takers: offered.append(job))
     with threads(2):
         in_threads(task, range(2), 2)

@@ -29,11 +29,11 @@ def on_stand_in(function, *arguments):
         return function(*arguments), start.call_args_list
 
 
-def agree(function, *inputs):
+def agree(function, *inputs, tolerance=AGREEMENT):
     actual, launches = on_stand_in(step, function, *inputs)
     assert len(launches) >= 2
     torch.testing.assert_close(
-        actual, step(function, *inputs), rtol=AGREEMENT, atol=AGREEMENT, equal_nan=True
+        actual, step(function, *inputs), rtol=tolerance, atol=tolerance, equal_nan=True
     )
     return launches
 
@@ -64,7 +64,9 @@ def test_every_kind_of_cone_agrees():
     x, top, cost, need = cp.Variable(ITEMS), cp.Variable(), cp.Parameter(ITEMS), cp.Parameter()
     limits = [cp.norm(x) <= need, cp.log_sum_exp(x) <= 2, cp.lambda_max(cp.diag(x[:3]) + x[3]) <= top]
     problem = cp.Problem(cp.Minimize(cost @ x + top), limits)
-    agree(dslc.compile(problem, [cost, need], [x, top]), *sample(3))
+    agree(
+        dslc.compile(problem, [cost, need], [x, top]), *sample(3), tolerance=1e-5
+    )  # a cone's gradient has no more
 
 
 @pytest.mark.parametrize("training", [True, False])
