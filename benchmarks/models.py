@@ -8,6 +8,7 @@ from pathlib import Path
 import cvxpy as cp
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from examples.energy import Load, generated_load, read_load, scheduling_problem
 from examples.grids import EIGHT_NEIGHBOURS, RIGHT_AND_DOWN, corner_to_corner
@@ -18,9 +19,11 @@ class Workload:
     """Each parameter is drawn uniformly from its range, unless there is a function to `draw` them all."""
 
     problem: cp.Problem
-    ranges: dict[cp.Parameter, tuple[float, float]]
+    ranges: dict[cp.Parameter, tuple[ArrayLike, ArrayLike]]
     variables: list[cp.Variable]
     draw: Callable[[np.random.Generator, int], list[np.ndarray]] | None = None
+    batch: int = 64  # the usual one
+    geometric: bool = False
 
     @property
     def parameters(self) -> list[cp.Parameter]:

@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks import models
 from benchmarks.conic_models import CONIC
 from benchmarks.dense_models import DENSE
+from benchmarks.layer_models import LAYERS
 from benchmarks.models import Workload
 
 
@@ -72,5 +73,6 @@ def suites(data: Path | None = None) -> dict[str, dict[str, Callable[[], Workloa
         "large": _families(15, 95, 37, 1000, 158, 1000, 100, 960, 500, 200),
         "conic": CONIC,
         "dense": DENSE,
+        "layers": LAYERS,
         "new": {build.__name__: build for build in (production, covariance, transport, denoising, staffing)},
     }

@@ -1,11 +1,12 @@
 """The ProjectNet target: its regret, and its speed beside plain torch and beside HSD.
 
-    python -m benchmarks.projectnet regret|speed|memory|targets [--only grid30 ...]
+    python -m benchmarks.projectnet regret|speed|memory|targets|project [--only grid30 ...]
 
 regret   The fitted layer against tuned projected gradient descent, at the same number of iterations.
 speed    Forward plus backward, against the same iterations in plain batched torch.
 memory   Likewise for the peak memory.
 targets  Regret against time, for both targets.
+project  Forward plus backward of `project`, against the same QP as an HSD layer.
 
 Regret is relative, on unseen parameters, and only of outputs that CVXPY finds feasible to 1e-6.
 """
@@ -19,6 +20,7 @@ from math import ceil
 from pathlib import Path
 from statistics import geometric_mean
 
+import cvxpy as cp
 import numpy as np
 import torch
 from rich.console import Console
@@ -167,11 +169,27 @@ def targets(workload: Workload) -> Iterator[Row]:
         )
 
 
+def project(workload: Workload) -> Iterator[Row]:
+    layer, values, variables = build(workload), Instances(workload, 1).values, workload.problem.variables()
+    wishes = [cp.Parameter(variable.shape) for variable in variables]
+    distance = sum(cp.sum_squares(variable - wish) for variable, wish in zip(variables, wishes))
+    problem = cp.Problem(cp.Minimize(distance), workload.problem.constraints)
+    in_set = {leaf.id for leaf in problem.parameters()}
+    known = {leaf: value for leaf, value in zip(workload.parameters, values) if leaf.id in in_set}
+    qp = dslc.compile(problem, [*wishes, *known], variables)
+    ways = lambda *point: layer.project(point, *values), lambda *point: qp(*point, *known.values())
+    points = [torch.rand(BATCH, *variable.shape, dtype=torch.float64) for variable in variables]
+    torch.testing.assert_close(*(tuple(way(*points)) for way in ways), atol=FEASIBLE, rtol=FEASIBLE)
+    ours, theirs = (median_seconds(training_step(way, points), 0.3) for way in ways)
+    yield f"{1e3 * theirs:.2f}", f"{1e3 * ours:.2f}", f"{ours / theirs:.2f}"
+
+
 EXPERIMENTS: dict[str, tuple[Callable[[Workload], Iterator[Row]], Row]] = {
     "regret": (regret, ("method", "steps x projections", "iterations", "regret", "times the fitted")),
     "speed": (speed, ("torch, ms", "dslc, ms", "times faster")),
     "memory": (memory, ("torch, MB", "dslc, MB", "times less")),
     "targets": (targets, ("layer", "regret", "eval() call, ms", "training step, ms")),
+    "project": (project, ("HSD layer, ms", "project, ms", "times as long")),
 }
 
 
@@ -186,7 +204,7 @@ def main() -> None:
         Console(),
     )
     table, rows = Table("model", *headings, title=f"Batch {BATCH}, {torch.get_num_threads()} threads"), []
-    for name in options.only or (models if experiment is speed else JUDGED):
+    for name in options.only or (models if experiment in (speed, project) else JUDGED):
         console.log(name)
         rows += [(name, *row) for row in experiment(models[name]())]
     if experiment is speed:

@@ -6,7 +6,6 @@ An answer is right if its status is, and its objective is within 1e-6 max(1, |ob
 or within the reference's last digit. Any other claim is wrong. Integrality is dropped.
 """
 
-import csv
 import gzip
 import time
 from collections import Counter, defaultdict
@@ -17,7 +16,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.public_sets import TOLERANCE, by_clarabel, by_dslc
+from benchmarks.public_sets import TOLERANCE, by_clarabel, by_dslc, expected_in
 from benchmarks.timing import parser, progress, show
 
 VERDICTS = ("right", "wrong", "gave up")
@@ -88,6 +87,19 @@ def read_sdpa(text: str) -> cp.Problem:
     return cp.Problem(cp.Minimize(c @ x), constraints)
 
 
+def read(path: Path) -> cp.Problem:
+    return (read_cbf if ".cbf" in path.name else read_sdpa)(gzip.decompress(path.read_bytes()).decode())
+
+
+def listed(data: Path) -> list[tuple[str, Path, dict[str, str]]]:
+    """Each problem's set, its file, and what is expected of it."""
+    return [
+        (name, data / name / row["file"], row)
+        for name in ("cblib", "sdplib")
+        for row in expected_in(data / name)
+    ]
+
+
 def judge(problem: cp.Problem, status: str | None, x: np.ndarray, expected: dict[str, str]) -> str:
     if status is None:
         return "gave up"
@@ -104,17 +116,10 @@ def main() -> None:
     arguments = parser(__doc__)
     data: Path = arguments.parse_args().data or arguments.error("give --data or set DSLC_DATA")
     solvers, counts, seconds = {"dslc": by_dslc, "Clarabel": by_clarabel}, Counter(), Counter()
-    listed = [
-        (data / name / row["file"], row)
-        for name in ("cblib", "sdplib")
-        for row in csv.DictReader((data / name / "expected.csv").read_text().splitlines())
-    ]
     by_dslc(cp.Problem(cp.Minimize(cp.norm(cp.Variable(2) - 1))))  # loads the kernels
-    for path, row in progress(listed):
+    for _, path, row in progress(listed(data)):
         for solver, solve in solvers.items():
-            problem = (read_cbf if ".cbf" in path.name else read_sdpa)(
-                gzip.decompress(path.read_bytes()).decode()
-            )
+            problem = read(path)
             started = time.perf_counter()
             answer = solve(problem)
             seconds[row["cone"], solver] += (elapsed := time.perf_counter() - started)

@@ -11,6 +11,7 @@ import csv
 import time
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,6 +90,22 @@ def read_mat(path: Path) -> Problem:
     )
 
 
+def expected_in(folder: Path) -> Iterator[dict[str, str]]:
+    return csv.DictReader((folder / "expected.csv").read_text().splitlines())
+
+
+def listed(data: Path) -> Iterator[tuple[str, dict[str, str], Problem]]:
+    """Each problem, after its set and what is expected of it."""
+    for name in SETS:
+        for row in expected_in(data / name):
+            stem = data / name / row["name"]
+            yield (
+                name,
+                row,
+                read_mat(Path(f"{stem}.mat")) if name == "maros" else read_mps(Path(f"{stem}.mps.gz")),
+            )
+
+
 def by_dslc(problem: cp.Problem) -> tuple[str | None, np.ndarray]:
     solution = dslc.compile(problem).solve()
     status = dslc.Status(int(solution.status))
@@ -115,15 +132,8 @@ def main() -> None:
         Counter(),
         Counter(),
     )
-    listed = [
-        (name, row)
-        for name in SETS
-        for row in csv.DictReader((data / name / "expected.csv").read_text().splitlines())
-    ]
     by_dslc(cp.Problem(cp.Minimize(cp.square(cp.Variable()))))  # loads the kernels
-    for name, row in track(listed, console=console):
-        stem = data / name / row["name"]
-        problem = read_mat(Path(f"{stem}.mat")) if name == "maros" else read_mps(Path(f"{stem}.mps.gz"))
+    for name, row, problem in track(list(listed(data)), console=console):
         for solver, solve in solvers.items():
             model, started = problem.as_cvxpy(), time.perf_counter()
             verdict = problem.judge(*solve(model), row)

@@ -2,13 +2,15 @@
 
     python -m benchmarks.speed [--data FOLDER] [--batch 1 64] [--suite standard] [--only grid5 ...]
 
-It needs the `peers` extra.
+Without `--batch`, each model has its usual one. The layer's share of a step is what it takes beyond the same
+loop with a stand-in that computes nothing. It needs the `peers` extra.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import geometric_mean
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,19 +28,39 @@ PATIENCE = 5.0  # seconds: a longer run of the peer is timed once
 def check_agreement(workload: Workload, inputs: list[torch.Tensor]) -> None:
     """Optima can tie, so compare the objective, on layers that return every variable."""
     problem, parameters, variables = workload.problem, workload.parameters, workload.problem.variables()
-    layer = dslc.compile(problem, parameters, variables).eval()
-    theirs = layer.objective(CvxpyLayer(problem, parameters, variables)(*inputs), *inputs)
+    layer = dslc.compile(problem, parameters, variables, gp=workload.geometric).eval()
+    theirs = layer.objective(
+        CvxpyLayer(problem, parameters, variables, gp=workload.geometric)(*inputs), *inputs
+    )
     ours = layer.objective(layer(*inputs), *inputs)
     torch.testing.assert_close(ours, theirs, rtol=AGREEMENT, atol=AGREEMENT)
 
 
+def stand_in(outputs: Sequence[torch.Tensor]) -> Callable[..., Sequence[torch.Tensor]]:
+    """It returns these, and a gradient for each input that is ready in advance."""
+    gradients: list[torch.Tensor] = []
+
+    class Ready(torch.autograd.Function):
+        @staticmethod
+        def forward(context: Any, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+            gradients.extend(map(torch.ones_like, inputs[len(gradients) :]))
+            return tuple(output.detach() for output in outputs)
+
+        @staticmethod
+        def backward(context: Any, *cotangents: torch.Tensor) -> tuple[torch.Tensor, ...]:
+            return tuple(gradients)
+
+    return Ready.apply
+
+
 def measure(workload: Workload, batch: int) -> list[float]:
-    """The seconds that the peer takes, then dslc in training mode, then dslc when exact."""
+    """The seconds of a step with the peer, with dslc in training mode, with dslc exact, and with no layer."""
     batches = [workload.inputs(batch, seed) for seed in range(1, 4)]
     check_agreement(workload, [value[:2] for value in batches[0]])
-    model = workload.problem, workload.parameters, workload.variables
-    peer = median_seconds(training_loop(CvxpyLayer(*model), batches), patience=PATIENCE)
-    layers = dslc.compile(*model), dslc.compile(*model, smoothing=0)
+    model, gp = (workload.problem, workload.parameters, workload.variables), workload.geometric
+    peer = median_seconds(training_loop(CvxpyLayer(*model, gp=gp), batches), patience=PATIENCE)
+    layers = [dslc.compile(*model, gp=gp), dslc.compile(*model, gp=gp, smoothing=0)]
+    layers.append(stand_in(layers[1](*batches[0])))
     return [peer, *(median_seconds(training_loop(layer, batches)) for layer in layers)]
 
 
@@ -47,7 +69,9 @@ def compile_ratio(build: Callable[[], Workload]) -> float:
 
     def seconds(compiler: Callable[..., object]) -> float:
         fresh = [build() for _ in range(4)]
-        return median_seconds(lambda: compiler((w := fresh.pop()).problem, w.parameters, w.variables), 0)
+        return median_seconds(
+            lambda: compiler((w := fresh.pop()).problem, w.parameters, w.variables, gp=w.geometric), 0
+        )
 
     return seconds(dslc.compile) / seconds(CvxpyLayer)
 
@@ -56,7 +80,7 @@ def plot(rows: list[list], title: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7, 3.8), layout="constrained")
-    axes, (names, *_, training, exact) = figure.subplots(), zip(*rows)
+    axes, (names, *_, training, exact, _, _) = figure.subplots(), zip(*rows)
     for offset, ratios, label in ((-0.2, training, "training mode"), (0.2, exact, "exact")):
         axes.bar_label(
             axes.barh(np.arange(len(rows)) + offset, ratios, 0.4, label=label), fmt="%.0f", fontsize=7
@@ -70,7 +94,7 @@ def plot(rows: list[list], title: str, path: Path) -> None:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--batch", type=int, nargs="+", default=[1, 64])
+    arguments.add_argument("--batch", type=int, nargs="+", default=[None])
     arguments.add_argument("--suite", choices=suites(), default="standard")
     arguments.add_argument("--only", nargs="+", help="the names of some models")
     arguments.add_argument("--plot", type=Path, help="where to draw the last batch size")
@@ -81,12 +105,17 @@ def main() -> None:
     for batch in options.batch:
         rows = []
         for name, build in progress(models.items()):
-            peer, training, exact = measure(build(), batch)
-            rows.append([name, 1e3 * peer, 1e3 * training, 1e3 * exact, peer / training, peer / exact])
-        rows.append(["geometric mean", "", "", "", *(geometric_mean(row[i] for row in rows) for i in (4, 5))])
-        headings = ["model", "cvxpylayers, ms", "training, ms", "exact, ms", "training, times faster"]
-        title = f"Batch {batch}, {torch.get_num_threads()} threads"
-        show(title, [*headings, "exact, times faster"], rows)
+            workload = build()
+            size = batch or workload.batch
+            peer, *ours, rest = (1e3 * seconds for seconds in measure(workload, size))
+            ratios = [(peer - shared) / (own - shared) for shared in (0.0, rest) for own in ours]
+            rows.append([name, size, peer, *ours, rest, *ratios])
+        means = [geometric_mean(row[i] for row in rows) for i in range(-4, 0)]
+        rows.append(["geometric mean", *[""] * 5, *means])
+        times = ["cvxpylayers, ms", "training, ms", "exact, ms", "no layer, ms"]
+        faster = ["training, times faster", "exact", "the layer's share: training", "exact"]
+        title = f"Batch {batch or 'as usual'}, {torch.get_num_threads()} threads"
+        show(title, ["model", "batch", *times, *faster], rows)
         if options.plot:
             plot(rows, title, options.plot)
     show(
