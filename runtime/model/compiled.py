@@ -68,7 +68,7 @@ class CompiledModel:
         to_variables = Map.of(variables)
         self._surrogate = Surrogate(program, solver, outputs)
         self._regret = Regret(program, solver, variables)
-        self._maps: dict[Task, SolutionMap] = {
+        self.maps: dict[Task, SolutionMap] = {
             Task.DECISION: Continuous(solver, Map.of(outputs)),
             Task.SURROGATE: self._surrogate,
             Task.VARIABLES: Continuous(solver, to_variables),
@@ -80,17 +80,17 @@ class CompiledModel:
         every, returned = np.arange(variables.shape[0]), program.output_entries()
 
         def nearest(task: Task, entries: Indices, **kind: bool) -> Nearest:
-            return Nearest(self._maps[task], self._least_violation, entries, **kind)
+            return Nearest(self.maps[task], self._least_violation, entries, **kind)
 
-        self._maps[Task.NEAREST_DECISION] = nearest(Task.DECISION, returned)
-        self._maps[Task.NEAREST_SURROGATE] = nearest(Task.SURROGATE, returned, smoothed=True)
-        self._maps[Task.NEAREST_MULTIPLIERS] = nearest(Task.MULTIPLIERS, every, with_violation=True)
+        self.maps[Task.NEAREST_DECISION] = nearest(Task.DECISION, returned)
+        self.maps[Task.NEAREST_SURROGATE] = nearest(Task.SURROGATE, returned, smoothed=True)
+        self.maps[Task.NEAREST_MULTIPLIERS] = nearest(Task.MULTIPLIERS, every, with_violation=True)
         if self.has_integers:
             from dslc.runtime.model.integer_optimum import IntegerOptimum  # other models start faster without
 
-            self._maps[Task.INTEGER] = IntegerOptimum(program, solver)
-            self._maps[Task.NEAREST_INTEGER] = nearest(Task.INTEGER, every, integer=True, with_violation=True)
-        self.tasks = tuple(self._maps)
+            self.maps[Task.INTEGER] = IntegerOptimum(program, solver)
+            self.maps[Task.NEAREST_INTEGER] = nearest(Task.INTEGER, every, integer=True, with_violation=True)
+        self.tasks = tuple(self.maps)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -109,22 +109,22 @@ class CompiledModel:
 
         Unless `keep`, the states may lack what only a derivative needs.
         """
-        return self._maps[task].solve(settings, tables, keep)
+        return self.maps[task].solve(settings, tables, keep)
 
     def vjp(
         self, task: Task, settings: Settings, tables: Sequence[Table], states: Table, cotangents: Table
     ) -> Table:
         """Each instance's cotangents of the outputs times its Jacobian in theta. It is 0 for a failure."""
-        return self._maps[task].vjp(settings, tables, states, cotangents)
+        return self.maps[task].vjp(settings, tables, states, cotangents)
 
     def jvp(
         self, task: Task, settings: Settings, tables: Sequence[Table], states: Table, tangents: Table
     ) -> Table:
         """Each instance's Jacobian times its tangents of theta."""
-        return self._maps[task].jvp(settings, tables, states, tangents)
+        return self.maps[task].jvp(settings, tables, states, tangents)
 
     def outline(self, task: Task, settings: Settings) -> Outline:
-        return self._maps[task].outline(settings)
+        return self.maps[task].outline(settings)
 
     def jumping_parameters(self) -> list[int]:
         """The positions of the parameters in which SURROGATE smooths the derivative."""

@@ -1,5 +1,6 @@
 """From a batch of parameters to theta, checking them on the way."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 from math import prod
 
@@ -69,20 +70,23 @@ class Theta:
             values.append(value)
         results = self._graph.evaluate(values)
 
-        parts = []
-        for guard, value in zip(self._finiteness, results):
-            if may_be_infinite:
-                value = guard(value, value, batch.shape)[0]
-            value = rows(value)
-            if value.shape[0] != batch.size:
-                value = xp.broadcast_to(value, (batch.size, value.shape[1]))
-            parts.append(value)
-        if not parts:
-            parts = [xp.zeros((batch.size, 0), dtype=xp.float64, device=xp.cpu)]
-        theta = parts[0] if len(parts) == 1 else xp.concat(parts, axis=1)
+        parts = results[: len(self._finiteness)]
+        if may_be_infinite:
+            parts = [guard(value, value, batch.shape)[0] for guard, value in zip(self._finiteness, parts)]
+        theta = self.join(parts, batch.size)
         for guard, value in zip(self._convexity, results[len(self._finiteness) :]):
             theta = guard(theta, value, batch.shape)[0]
         return theta
+
+    def join(self, values: Sequence[Array], size: int) -> Array:
+        """Their entries side by side, in a row for each of so many instances."""
+        xp, parts = self._xp, []
+        for value in values:
+            value = rows(value)
+            parts.append(value if value.shape[0] == size else xp.broadcast_to(value, (size, value.shape[1])))
+        if not parts:
+            return xp.zeros((size, 0), dtype=xp.float64, device=xp.cpu)
+        return parts[0] if len(parts) == 1 else xp.concat(parts, axis=1)
 
 
 def _limit_inputs(program: Program, starts: list[int]) -> list[tuple[int, int, list[int]]]:

@@ -12,10 +12,10 @@ from torch import Tensor
 from dslc.errors import InputError
 from dslc.program import Shape
 from dslc.runtime.model.checks import Check
-from dslc.runtime.model.compiled import NEED_TRUE_THETA, CompiledModel, Task
+from dslc.runtime.model.solution_maps import SolutionMap
 from dslc.runtime.torch.autograd import define, run
 from dslc.runtime.torch.external import Call, Inspector, Outline, Routine
-from dslc.runtime.torch.operators import check
+from dslc.runtime.torch.operators import Operators, check
 from dslc.runtime.torch.tensors import as_table, as_tensor, is_plain
 
 SOLVE = define("solve", 1)
@@ -23,33 +23,36 @@ SOLVE_FOR_LOSS = define("solve_for", 2)
 
 
 class TensorSolve(Routine):
-    """One task of a model. A second table, the true theta, must be detached."""
+    """A solution map. If it is `for_loss` it has a second table, the true theta, which must be detached."""
 
-    def __init__(self, model: CompiledModel, task: Task) -> None:
-        super().__init__(f"{model.key}/{task}")
-        self.operators = SOLVE_FOR_LOSS if task in NEED_TRUE_THETA else SOLVE
-        self._model = model
-        self._task = task
+    def __init__(self, key: str, solution_map: SolutionMap, for_loss: bool = False) -> None:
+        super().__init__(key)
+        self._map = solution_map
+        self._for_loss = for_loss
+
+    @property
+    def operators(self) -> Operators:  # type: ignore[override]
+        return SOLVE_FOR_LOSS if self._for_loss else SOLVE
 
     __call__ = run
 
     def outline(self, settings: Sequence[float]) -> Outline:
-        return self._model.outline(self._task, settings)
+        return self._map.outline(settings)
 
     def forward(self, call: Call, keep: bool) -> tuple[Tensor, Tensor]:
         tables, settings = call
-        outputs, states = self._model.solve(self._task, settings, [*map(as_table, tables)], keep)
+        outputs, states = self._map.solve(settings, [*map(as_table, tables)], keep)
         return as_tensor(outputs, tables[0]), as_tensor(states, tables[0])
 
     def backward(self, call: Call, states: Tensor, cotangents: Tensor, wanted: Sequence[int]) -> list[Tensor]:
         tables, settings = call
         point = [*map(as_table, tables)], as_table(states)
-        return [as_tensor(self._model.vjp(self._task, settings, *point, as_table(cotangents)), states)]
+        return [as_tensor(self._map.vjp(settings, *point, as_table(cotangents)), states)]
 
     def tangent(self, call: Call, states: Tensor, tangents: Tensor, wanted: Sequence[int]) -> Tensor:
         tables, settings = call
         point = [*map(as_table, tables)], as_table(states)
-        return as_tensor(self._model.jvp(self._task, settings, *point, as_table(tangents)), states)
+        return as_tensor(self._map.jvp(settings, *point, as_table(tangents)), states)
 
 
 class TensorGuard(Inspector):

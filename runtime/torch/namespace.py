@@ -13,7 +13,7 @@ from dslc.errors import InputError
 from dslc.program import Parameter, Variable
 from dslc.runtime.ipm.rounding import share_of
 from dslc.runtime.model.checks import Check
-from dslc.runtime.model.compiled import CompiledModel, Task
+from dslc.runtime.model.compiled import NEED_TRUE_THETA, CompiledModel, Task
 from dslc.runtime.model.namespace import Namespace, Result
 from dslc.runtime.torch.adapters import TensorGuard, TensorSolve
 from dslc.runtime.torch.constants import Constants
@@ -101,7 +101,7 @@ class TorchNamespace(Namespace):
         return TensorGuard(key, check)
 
     def solver(self, model: CompiledModel, task: Task) -> TensorSolve:
-        return TensorSolve(model, task)
+        return TensorSolve(f"{model.key}/{task}", model.maps[task], task in NEED_TRUE_THETA)
 
     def if_differentiated(
         self, then: Callable[[Tensor], Result], otherwise: Callable[[Tensor], Result], array: Tensor

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from dslc.program import Affine, Cone, Curve, Form, Matrix, Terms, constant_part
-from dslc.program.parts import cone_rows, constraints_of
+from dslc.program import Affine, Cone, Curve, Flags, Floats, Form, Matrix, Terms, constant_part
+from dslc.program.parts import cone_rows, constraints_of, restricted, slack_rows
 from dslc.runtime.ipm.relaxation import with_more_inputs
 
 
@@ -43,6 +43,43 @@ def nearest_point(form: Form) -> Form:
     powers = np.zeros(count)
     squares = Terms(np.arange(count), curves, powers, weights=added[:count], shifts=added[count:])
     return replace(constraints_of(wide), terms=squares)
+
+
+def nearest_decision(form: Form, weights: Floats, centres: Affine, recovery: Affine) -> tuple[Form, Affine]:
+    """min sum of weights (x - centres)^2, and `recovery` for the columns that this form still has.
+
+    `centres` maps a point to them, and that point follows theta.
+    """
+    size, columns = centres.shape[1] - 1, np.flatnonzero(weights)
+    wide, point = with_more_inputs(form, size)
+    one = sparse.eye_array(1, point.shape[1], k=point.shape[1] - 1)
+    squares = Terms(
+        columns,
+        np.full(len(columns), Curve.SQUARE),
+        np.zeros(len(columns)),
+        weights=sparse.csr_array(sparse.csr_array(weights[columns, None]) @ one),
+        shifts=sparse.csr_array(-centres[columns] @ sparse.vstack([point, one])),
+    )
+    rows, kept = _without_epigraphs(form, weights == 0)
+    part = restricted(replace(constraints_of(wide), terms=squares), rows, kept[form.bounds.columns], kept)
+    return part, recovery[:, np.flatnonzero(np.append(kept, True))]
+
+
+def _without_epigraphs(form: Form, costless: Flags) -> tuple[Flags, Flags]:
+    """The rows and columns that are left without those columns that can run off, and so meet their rows."""
+    A, n, own = form.A, form.c.shape[0], form.c.shape[0] - form.slacks
+    stopped = np.zeros((2, n), bool)  # on the way down, and on the way up
+    stopped[(form.bounds.signs < 0).astype(int), form.bounds.columns] = True
+    stopped[:, n - form.cones.entries :] = True
+    row_stopped, row_of = np.ones((2, form.b.shape[0]), bool), slack_rows(form)
+    row_stopped[:, row_of[own:]] = stopped[:, own:]
+    falling = (constant_part(A.values) < 0).astype(int)
+    unsigned = np.diff(A.values[:, :-1].indptr) > 0
+    for way in range(2):
+        stopped[way, A.columns[unsigned | row_stopped[way ^ falling, A.rows]]] = True
+    gone = costless & ~stopped.all(0) & (np.arange(n) < own)
+    rows = ~np.isin(np.arange(form.b.shape[0]), A.rows[gone[A.columns]])
+    return rows, np.append(~gone[:own], rows[row_of[own:]])
 
 
 def recession_cone(form: Form) -> Form:

@@ -12,12 +12,17 @@ from torch import Tensor, nn
 from dslc.errors import InputError, ModelError
 from dslc.program import Cone, Program, is_linear, set_varies, varies
 from dslc.runtime.ipm.rounding import Rounding
+from dslc.runtime.ipm.solver import STATUS, Mode, Solver
 from dslc.runtime.ipm.termination import NOT_CONVERGED
 from dslc.runtime.model.checks import Finiteness
 from dslc.runtime.model.inputs import flatten, match
 from dslc.runtime.model.settings import Choice, Count, Number
+from dslc.runtime.model.solution_maps import Continuous
+from dslc.runtime.simd.vectors import Map
+from dslc.runtime.torch.adapters import TensorSolve
 from dslc.runtime.torch.layer import Layer
 from dslc.runtime.torch.projectnet import fitting
+from dslc.runtime.torch.projectnet.forms import nearest_decision
 from dslc.runtime.torch.projectnet.geometry import auxiliary_columns
 from dslc.runtime.torch.projectnet.linear import Linear
 from dslc.runtime.torch.projectnet.network import Finished, Network
@@ -82,8 +87,11 @@ class ProjectNetLayer(Layer):
         constant = recovery[:, [-1]]
         weights = np.asarray(matrix.power(2).sum(0), dtype=float)
         inverse = sparse.diags_array(1 / np.where(weights > 0, weights, 1.0)) @ matrix.T
-        self._distance_weights = torch.from_numpy(weights)[None]
-        self._from_decision = Linear(sparse.hstack([inverse, -inverse @ constant], "csr"))
+        centres = sparse.hstack([inverse, -inverse @ constant], "csr")
+        self._from_decision = Linear(centres)
+        nearest, outputs = nearest_decision(form, weights, centres, recovery)
+        projection = Continuous(Solver(nearest, recovery.shape[0]), Map.of(outputs))
+        self._project = TensorSolve(f"{self.model.key}/project", projection)
         self._to_decision = Linear(recovery)
         self._to_variables = Linear(program.primal)
         self._set_varies = set_varies(program.form)
@@ -107,20 +115,19 @@ class ProjectNetLayer(Layer):
         batch = flatten(self.xp, [*needed, *results.outputs], given)
         values = batch.values[len(needed) :]
         batch = batch._replace(values=batch.values[: len(needed)])
-        joined = torch.cat([value[..., None].flatten(1).expand(batch.size, -1) for value in values], 1).cpu()
+        joined = self.pipeline.theta.join(values, batch.size).cpu()
         joined = self._require_finite(joined, joined, batch.shape)[0]
         inputs = self.model.solver.inputs
         theta = pipeline.theta(batch).cpu() if needed else joined.new_zeros(batch.size, inputs)
-        target = self._from_decision(joined).expand(batch.size, -1)
         rounding = pipeline.theta.rounding(batch) if needed else ()
         if self.training and self.network.plain:
             status = self.network.status(theta, costed=False, rounding=rounding)
-            nearest = self.network.dykstra(theta, target, self.projections)
+            target = self._from_decision(joined).expand(batch.size, -1)
+            outputs = self._recover(self.network.dykstra(theta, target, self.projections), status)
         else:
-            every = target.new_ones(batch.size, dtype=torch.bool)
-            nearest, status = self.network.project(theta, self._distance_weights, target, every, rounding)
-        outputs = pipeline.require_optima(self._recover(nearest, status), status, batch, self.on_failure)
-        return results.decision(outputs, batch)
+            outputs, states = self._project(Mode(rounding=rounding).settings(), torch.cat([theta, joined], 1))
+            status = states[:, STATUS]
+        return results.decision(pipeline.require_optima(outputs, status, batch, self.on_failure), batch)
 
     @torch.inference_mode(False)
     def fit(

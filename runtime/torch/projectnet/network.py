@@ -137,17 +137,6 @@ class Network(Constants):
         w = self._geometry.settle_slacks(theta, point)
         return self.iterate(theta, metric, _steady(iterations, True), w, torch.zeros_like(w), w)[0]
 
-    def project(
-        self, theta: Tensor, weights: Tensor, point: Tensor, chosen: Tensor, rounding: Rounding
-    ) -> tuple[Tensor, Tensor]:
-        """The HSD solver's feasible point at the least weighted distance, and its status, where `chosen`."""
-        own = self._geometry.own
-        wide = torch.cat([theta, weights.expand_as(point)[:, :own], -point[:, :own]], 1)
-        nearest, states = run(
-            self._nearest, Mode(rounding=rounding).settings(), wide, chosen[:, None].double()
-        )
-        return nearest, states[:, STATUS]
-
     def restore(
         self, theta: Tensor, scales: Scales, w: Tensor, status: Tensor, rounding: Rounding, gently: Tensor
     ) -> Finished:
@@ -212,7 +201,10 @@ class Network(Constants):
     ) -> tuple[Tensor, Tensor]:
         """The HSD solver's projection of the chosen instances, and their statuses."""
         metric = self._geometry.units(theta)[0].square()
-        w, status = self.project(theta, weights, w, chosen, rounding)
+        own = self._geometry.own
+        wide = torch.cat([theta, weights.expand_as(w)[:, :own], -w[:, :own]], 1)
+        w, states = run(self._nearest, Mode(rounding=rounding).settings(), wide, chosen[:, None].double())
+        status = states[:, STATUS]
         # Its tolerance is relative, so more iterations may be needed to keep the promise.
         schedule = _steady(MOST_ITERATIONS, False)
         solved = chosen & (status == 0)

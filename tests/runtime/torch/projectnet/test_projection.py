@@ -73,6 +73,20 @@ def test_a_variable_that_is_not_returned_has_no_weight():
     assert_close(layer.project([[3.0, 3.5], [1.0, 2.0]]), torch.tensor([[3.0, 3.5], [2.0, 3.0]]).double())
 
 
+def test_only_epigraphs_that_no_constraint_limits_are_left_out():
+    x, free, demand, slope = cp.Variable(4), cp.Variable(), cp.Parameter(4), cp.Parameter()
+    rules = [cp.norm1(x) <= 2, cp.maximum(x[0], x[1]) <= 0.3, x[2] <= 0.1 + slope * free, free >= 0]
+    cost = cp.sum(cp.pos(demand - x)) + cp.max(x) + cp.sum(cp.minimum(x, 1)) * -1
+    layer = dslc.compile(cp.Problem(cp.Minimize(cost), rules), [demand, slope], x, target="projectnet")
+    point = torch.tensor([1.0, 0.2, 1.5, -0.9], dtype=torch.float64)
+    for slope.value in (1.0, -1.0):
+        cp.Problem(cp.Minimize(cp.sum_squares(x - point.numpy())), rules).solve(cp.CLARABEL)
+        found = layer.project(point, torch.ones(4), slope.value)
+        assert_close(found, torch.tensor(x.value), atol=1e-5, rtol=0)
+    bare = dslc.compile(cp.Problem(cp.Minimize(0), rules), [slope], x)
+    assert layer._project._map._solver.form.b.shape[0] == bare.program.form.b.shape[0]
+
+
 def test_the_solver_takes_over_from_iterations_that_do_not_finish(monkeypatch):
     model = Model(SETS["parameter in A"]())
     layer, values = model.layer().eval(), model.sample(3)
