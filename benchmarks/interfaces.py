@@ -1,20 +1,21 @@
-"""Every feature, through Python, an emitted module and the command, on every model and at four batch sizes.
+"""Every feature, through PyTorch, NumPy, JAX, an emitted module and the command, at four batch sizes.
 
-    python -m benchmarks.interfaces [--data FOLDER] [--suite standard small large new] [--only grid5 ...]
+    python -m benchmarks.interfaces [--data FOLDER] [--suite standard small ...] [--only grid5 ...]
 
 A cell is empty where the feature does not take the model, fails, or would take more than a few seconds.
 """
 
-import os
 import runpy
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
 import cvxpy as cp
+import jax
 import numpy as np
 import torch
 
@@ -26,6 +27,7 @@ from dslc import losses
 
 BATCHES = (1, 7, 64, 1024)
 PATIENCE = 2.0  # seconds
+SUITES = ("standard", "small", "large", "new", "conic", "dense")
 COMMAND = "`dslc solve`"
 FIRST_CALL = """
 import time, torch
@@ -38,10 +40,9 @@ print(time.perf_counter() - started)
 Feature = Callable[[list[torch.Tensor]], Callable[[], object]]  # makes a task of a batch
 
 
-def run(folder: Path, *arguments: str, **environment: str) -> str:
-    command = [sys.executable, *arguments]
+def run(folder: Path, *arguments: str) -> str:
     return subprocess.check_output(
-        command, cwd=folder, env=os.environ | environment, text=True, stderr=subprocess.DEVNULL
+        [sys.executable, *arguments], cwd=folder, text=True, stderr=subprocess.DEVNULL
     )
 
 
@@ -49,12 +50,7 @@ def features(workload: Workload, folder: Path) -> dict[str, Feature]:
     """The losses predict the model's first parameter, and the integers are its first variable."""
     model = workload.problem, workload.parameters, workload.variables
     default, exact = dslc.compile(*model), dslc.compile(*model, smoothing=0)
-    net = dslc.compile(*model, target="projectnet")
-    whole = cp.Variable(workload.variables[0].shape, integer=True)
-    tied = cp.Problem(
-        workload.problem.objective, [*workload.problem.constraints, whole == workload.variables[0]]
-    )
-    integer = dslc.compile(tied, workload.parameters, whole, time_limit=PATIENCE).eval()
+    net = cache(lambda: dslc.compile(*model, target="projectnet"))
     default.save(folder / "model.safetensors")
     run(folder, "-m", "dslc", "compile", "model.safetensors", "-o", "emitted.py")
     (emitted,) = (
@@ -72,9 +68,26 @@ def features(workload: Workload, folder: Path) -> dict[str, Feature]:
 
         return task
 
+    def integer(inputs: list[torch.Tensor]) -> Callable[[], object]:
+        whole, problem = cp.Variable(workload.variables[0].shape, integer=True), workload.problem
+        tied = cp.Problem(problem.objective, [*problem.constraints, whole == workload.variables[0]])
+        return partial(dslc.compile(tied, workload.parameters, whole, time_limit=PATIENCE).eval(), *inputs)
+
+    def by_numpy(inputs: list[torch.Tensor]) -> Callable[[], object]:
+        return partial(dslc.load(folder / "model.safetensors", framework="numpy"), *map(np.asarray, inputs))
+
+    def by_jax(inputs: list[torch.Tensor]) -> Callable[[], object]:
+        layer = dslc.load(folder / "model.safetensors", framework="jax")
+        both = jax.jit(
+            jax.grad(lambda given: sum((part**2).sum() for part in jax.tree.leaves(layer(*given))))
+        )
+        arrays = [jax.numpy.asarray(value.numpy()) for value in inputs]
+        both(arrays)
+        return lambda: jax.block_until_ready(both(arrays))
+
     def project(inputs: list[torch.Tensor]) -> Callable[[], object]:
         points = [torch.rand(len(inputs[0]), *v.shape, dtype=torch.float64) for v in workload.variables]
-        return training_step(lambda *point: net.project(point, *inputs), points)
+        return training_step(lambda *point: net().project(point, *inputs), points)
 
     def command(inputs: list[torch.Tensor]) -> Callable[[], object]:
         options = []
@@ -87,10 +100,13 @@ def features(workload: Workload, folder: Path) -> dict[str, Feature]:
         "training": lambda inputs: training_step(default, inputs),
         "emitted": lambda inputs: training_step(emitted, inputs),
         "exact": lambda inputs: training_step(exact, inputs),
+        "`smoothing=0.3`": lambda inputs: training_step(dslc.compile(*model, smoothing=0.3), inputs),
+        "JAX": by_jax,
+        "NumPy": by_numpy,
         "`solve`": lambda inputs: lambda: exact.solve(*inputs),
         COMMAND: command,
-        "integer": lambda inputs: lambda: integer(*inputs),
-        "ProjectNet": lambda inputs: training_step(net, inputs),
+        "integer": integer,
+        "ProjectNet": lambda inputs: training_step(net(), inputs),
         "`project`": project,
         "`regret`": loss(losses.regret),
         "`spo_plus`": loss(losses.spo_plus),
@@ -128,9 +144,10 @@ def once(workload: Workload, folder: Path) -> dict[str, float]:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--suite", nargs="+", choices=suites(), default=list(suites()))
+    arguments.add_argument("--suite", nargs="+", choices=SUITES, default=SUITES)
     arguments.add_argument("--only", nargs="+", help="the names of some models")
     options = arguments.parse_args()
+    jax.config.update("jax_enable_x64", True)
     chosen = [pair for suite in options.suite for pair in suites(options.data)[suite].items()]
     repeated, single = [], []
     with tempfile.TemporaryDirectory() as path:
@@ -139,12 +156,10 @@ def main() -> None:
             tasks = features(workload := build(), folder)
             repeated.append((name, [by_batch(workload, task, key == COMMAND) for key, task in tasks.items()]))
             single.append((name, once(workload, folder)))
-        cold = float(run(folder, "-c", FIRST_CALL, NUMBA_CACHE_DIR=str(folder / "cache")))
     for i, batch in enumerate(BATCHES):
         rows = [[name, *(times[i] for times in row)] for name, row in repeated]
         show(f"## Batch {batch:,}", ["model", *tasks], rows)
     show("## Once", ["model", *single[0][1]], [[name, *times.values()] for name, times in single])
-    print(f"\nWith an empty kernel cache, the first call of {name} takes {cold:.1f} s.")
 
 
 if __name__ == "__main__":
