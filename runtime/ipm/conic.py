@@ -22,6 +22,7 @@ FINER = 1e-3  # times those in extended precision. A derivative starts from floa
 CENTRED = 1e-8  # the eccentricity that ends a solve. The derivative's error is about its root.
 ECCENTRIC = 1e-6  # a solve that ends beyond this is repeated in extended precision
 STUCK = 3e-9  # so is one with larger residuals, which centring would remove unless the rows nearly cancel
+ROUNDED = 4e-15  # a residual of a cone's row that is this share of its entry is float64's rounding
 INEXACT = 2.0  # is added to `unresolved` in that case, where extended precision can only do better
 OFF_PATH = 1e-7  # times the root of the eccentricity, it counts towards a point's error
 CENTRING_PATIENCE = 6.0  # iterations without progress after an acceptable point
@@ -72,6 +73,17 @@ def hold_residuals(w: Work, curved: Curved | None, small: Mask) -> None:
         multiply(kept, w.local.primal, w.local.primal)
         multiply(kept, w.local.slack, w.local.slack)
         multiply(kept, w.local.dual, w.local.dual)
+
+
+@kernel
+def drop_rounding(w: Work, curved: Curved | None) -> None:
+    """The cones' constants are float64, so extended precision cannot meet their rows to more digits."""
+    if curved is None:
+        return
+    for i in range(len(curved.coupling.rows) if w.system.extended else 0):
+        row = curved.coupling.rows[i]
+        rounding = ROUNDED * abs(w.point.s[curved.first + i])
+        w.local.primal[row] = where(abs(w.local.primal[row]) < rounding, 0.0, w.local.primal[row])
 
 
 @kernel

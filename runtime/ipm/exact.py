@@ -4,10 +4,10 @@ from dslc.runtime.ipm.foot import add_ridges, remove_ridges
 from dslc.runtime.ipm.groups import resize_groups
 from dslc.runtime.ipm.hsd import iterate
 from dslc.runtime.ipm.layout import WITH_COST, WITHOUT_COST, Plan, Work
-from dslc.runtime.ipm.objective import has_cones
+from dslc.runtime.ipm.objective import has_cones, is_curved
 from dslc.runtime.ipm.start import start_embedding
 from dslc.runtime.ipm.termination import NOT_CONVERGED, OPTIMAL, UNBOUNDED
-from dslc.runtime.ipm.ties import is_tied
+from dslc.runtime.ipm.ties import review_ties
 from dslc.runtime.simd.kernels import kernel
 from dslc.runtime.simd.lanes import Mask, Real, some, where
 from dslc.runtime.simd.memory import real
@@ -24,10 +24,8 @@ def solve_exactly(p: Plan, w: Work, costed: bool, active: Mask) -> Real:
     """Solve into `w.best` and return the status."""
     status = _solve_with_retries(p, w, costed, active)
     footed = active & ((status == NOT_CONVERGED) | ((status == OPTIMAL) & (w.scalars.unresolved[0] > 0.0)))
-    soft = footed & (status == OPTIMAL)
-    if costed and not (has_cones(p) or w.system.extended) and some(soft):
-        copy_where(soft, w.best.everything, w.point.everything)
-        w.scalars.unresolved[0] = where(is_tied(p, w, soft), 0.0, w.scalars.unresolved[0])
+    if costed and is_curved(p) and not (has_cones(p) or w.system.extended):
+        review_ties(p, w, active & (status == OPTIMAL))
     if costed and len(p.term_columns) and some(footed):
         copy_where(status == OPTIMAL, w.best.everything, w.point.everything)
         footed = add_ridges(p, w, footed)

@@ -65,4 +65,4 @@ def iterate(p: Plan, w: Work, costed: bool, active: Mask, cautious: bool) -> Rea
         direction = improve_centrality(p, w, direction, active, refined)  # Gondzio's, if the step is short
 
         take_step(p, w, costed, direction, active, step_fraction(p, w, predictor.reach, cautious))
-    return verdict(p, w)
+    return verdict(p, w, costed)

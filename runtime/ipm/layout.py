@@ -173,6 +173,7 @@ class Progress(Block):
     first_mu: Vector
     least_mu: Vector
     least_true_mu: Vector  # of mu tau^2, which is the embedding's own
+    finished: Vector  # 1 if it ended by meeting every aim, and not by stalling
     idle: Vector  # iterations since the last that made progress
     length: Vector  # of the last step
     floor: Vector  # see conic.py

@@ -54,6 +54,7 @@ def measure(p: Plan, w: Work, costed: bool, iteration: int) -> None:
     if iteration == 0 or (costed and is_curved(p)):  # a linear objective has one gradient
         progress.nonlinear[0] = evaluate(p, w, costed)
     progress.gap[0] = measure_residuals(p, w)
+    conic.drop_rounding(w, p.cones.curved)
     progress.mu[0] = (progress.gap[0] + w.scalars.kappa[0]) / (p.cones.degree + 1)
     if costed:
         progress.objective[0] = dot(w.data.c, w.point.x) + progress.nonlinear[0]
@@ -82,6 +83,7 @@ def judge(p: Plan, w: Work, costed: bool, active: Mask, iteration: int) -> Mask:
     if some(close):
         feasible, optimal = _judge_as_optimum(p, w, costed, close)
         active &= ~optimal
+        progress.finished[0] = where(optimal, 1.0, progress.finished[0])
     diverging = active & ((mu > progress.least_mu[0]) | close) & (progress.best_error[0] > ACCEPTABLE)
     if some(diverging):
         _judge_as_certificate(p, w, costed, diverging)
@@ -166,6 +168,7 @@ def _note_fall_of_mu(p: Plan, w: Work, close: Mask, feasible: Mask) -> None:
     true_mu = progress.mu[0] * progress.tau[0] * progress.tau[0]
     floor = EXHAUSTED * smaller(progress.first_mu[0], scalars.dual_scale[0] * scalars.primal_scale[0] / LATE)
     wanted = 0.1 * TOLERANCE * conic.fineness(w) if has_cones(p) or w.system.extended else ACCEPTABLE
+    wanted = where(progress.least_true_mu[0] > EXHAUSTED * floor, wanted, ACCEPTABLE)  # or z would underflow
     counts = ((progress.least_true_mu[0] > floor) & ~close) | (feasible & (progress.best_error[0] > wanted))
     progress.idle[0] = where(counts & (true_mu < 0.9 * progress.least_true_mu[0]), 0.0, progress.idle[0])
     progress.least_mu[0] = smaller(progress.least_mu[0], progress.mu[0])
@@ -197,12 +200,15 @@ def step_fraction(p: Plan, w: Work, reach: Real, cautious: bool) -> Real:
 
 
 @kernel
-def verdict(p: Plan, w: Work) -> Real:
+def verdict(p: Plan, w: Work, costed: bool) -> Real:
     """The status: OPTIMAL if some point was acceptable, or else what the strongest certificate says."""
     progress, unresolved = w.progress, w.scalars.unresolved
     status = conic.proven_status(w, p.cones.curved)
     bent_ray = (status == UNBOUNDED) & (unresolved[0] > 0.0)  # only the data's rounding ends it
     status = where((progress.best_error[0] < ACCEPTABLE) & ~bent_ray, OPTIMAL, status)
     doubtful = (status == UNBOUNDED) & (progress.best_proof[0] < CONVINCING) & (len(w.soft_columns) > 0)
+    if len(w.soft_columns) and not (has_cones(p) or w.system.extended):
+        # It may have stalled by sliding along a soft direction, which the barrier hid from its best point.
+        doubtful |= (status == OPTIMAL) & (progress.finished[0] == 0.0) & costed
     unresolved[0] = where(doubtful, 1.0, unresolved[0])
     return status

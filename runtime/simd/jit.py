@@ -47,14 +47,13 @@ def _kind(value: Any) -> Any:
     return value.layout if isinstance(value, Block) else type(value).__name__
 
 
-@cache
-def _announce() -> None:
-    """Once, and only to a person."""
+def _announce(what: str) -> None:
+    """Only to a person."""
     if sys.stderr and sys.stderr.isatty():
-        print(
-            "dslc: compiling kernels for this machine, which pauses the first calls. They are kept.",
-            file=sys.stderr,
-        )
+        print(f"dslc: compiling {what} for this machine, to keep for later runs", file=sys.stderr)
+
+
+_announce_once = cache(_announce)
 
 
 @cache
@@ -66,7 +65,10 @@ def _load(function: Callable[..., Any], kinds: tuple[Any, ...], batched: bool) -
     if code is None:
         from dslc.runtime.simd.codegen.entry import compile_entry
 
-        _announce()
+        if batched:
+            _announce(f"the kernel `{function.__name__}`")
+        else:  # each of these is quick
+            _announce_once("the planning kernels")
         # On the main thread, an interrupt would wait for LLVM, or leave numba half set up.
         code = interruptibly(lambda: compile_entry(function, kinds, SYMBOL, batched))
         disk.write(name, code)

@@ -56,3 +56,27 @@ def test_a_square_that_nearly_meets_its_limit_has_no_say(extended):
     assert not extended
     gradients = (torch.autograd.grad(point[:, 1].sum(), wishes)[0] for point in (found, expected))
     torch.testing.assert_close(*gradients, atol=1e-5, rtol=0)
+
+
+def ridged(price, weight, goal, *limits):
+    """The point and the gradient of its first entry, when three tied prices leave the ridge to decide."""
+    x, wish = cp.Variable(4, nonneg=True), cp.Parameter(4)
+    cost = np.asarray(price) @ x + weight * cp.sum_squares(x - wish)
+    problem = cp.Problem(cp.Minimize(cost), [cp.sum(x) == 1, *(limit(x) for limit in limits)])
+    given = torch.tensor([goal] * 2, dtype=torch.float64, requires_grad=True)
+    found = dslc.compile(problem, [wish], x)(given)[0]
+    return found.detach(), torch.autograd.grad(found[0], given)[0][0]
+
+
+@pytest.mark.parametrize("limits", [(), [lambda x: cp.sum_squares(x) <= 4]])
+@pytest.mark.parametrize(("price", "weight"), [(50, 1e-6), (50, 1e-8), (50, 1e-9), (53, 1e-10), (1e4, 1e-7)])
+def test_a_faint_square_breaks_a_tie(price, weight, limits):
+    point, gradient = ridged(price * np.array([1, 1, 1, 2]), weight, [0.8, 0.2, 0.5, 0], *limits)
+    np.testing.assert_allclose(point, np.array([19, 1, 10, 0]) / 30, atol=1e-4)
+    np.testing.assert_allclose(gradient, np.array([2, -1, -1, 0]) / 3, atol=1e-3)
+
+
+def test_a_faint_square_at_a_vertex_stays_in_float64(extended):
+    point, gradient = ridged([50, 51, 52, 53], 1e-9, [0.8, 0.2, 0.5, 0])
+    np.testing.assert_allclose([point, gradient], [[1, 0, 0, 0], [0, 0, 0, 0]], atol=1e-9)
+    assert not extended

@@ -116,3 +116,13 @@ def test_a_kernel_that_can_be_neither_read_nor_saved_still_runs(load_afresh, tmp
     path.mkdir()
     assert not load_afresh()
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_only_a_terminal_hears_of_a_compilation(load_afresh, monkeypatch, capsys, terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    monkeypatch.setattr(jit, "_announce_once", jit._announce)
+    load_afresh()
+    assert ("compiling" in capsys.readouterr().err) == terminal
+    load_afresh()
+    assert not capsys.readouterr().err
