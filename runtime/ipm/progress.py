@@ -31,6 +31,7 @@ PATIENCE, FINAL_PATIENCE = 12.0, 3.0  # iterations without progress, before and 
 EXHAUSTED = 1e-26  # once mu has fallen to this share of its first value, falling further is no progress
 LATE = 1e-6  # by this share of a typical product x * g, mu has shown which bounds the large costs hold
 CONVINCING = 1e12  # a weaker ray could be a gentle curve, so extended precision looks at it again
+HUGE_MULTIPLIER = 1e11  # times the typical cost
 RUNAWAY = 1e3  # once mu has grown by this much, solves are refined so that a certificate comes out clean
 # Shares of the way to the boundary: as a rule, at the very end, and in a cautious run after a blocked step.
 STEP_FRACTION, LAST_STEP_FRACTION, CAUTIOUS_STEP_FRACTION = 0.99, 0.99999, 0.9
@@ -204,7 +205,11 @@ def verdict(p: Plan, w: Work, costed: bool) -> Real:
     """The status: OPTIMAL if some point was acceptable, or else what the strongest certificate says."""
     progress, unresolved = w.progress, w.scalars.unresolved
     status = conic.proven_status(w, p.cones.curved)
-    bent_ray = (status == UNBOUNDED) & (unresolved[0] > 0.0)  # only the data's rounding ends it
+    # Only the data's rounding ends such a ray: that of Q far out, or that of the rows with huge multipliers.
+    bent_ray = unresolved[0] > 0.0
+    for i in range(len(w.best.y) if w.system.extended else 0):
+        bent_ray |= abs(w.best.y[i]) * w.units.rows[i] > HUGE_MULTIPLIER * w.scalars.dual_scale[0]
+    bent_ray &= status == UNBOUNDED
     status = where((progress.best_error[0] < ACCEPTABLE) & ~bent_ray, OPTIMAL, status)
     doubtful = (status == UNBOUNDED) & (progress.best_proof[0] < CONVINCING) & (len(w.soft_columns) > 0)
     if len(w.soft_columns) and not (has_cones(p) or w.system.extended):

@@ -35,6 +35,7 @@ EXTENDED_EFFORT = 20  # how many times longer an instance takes in extended prec
 AFFORDABLE = 2e6  # the effort of an iteration at which extended precision takes about a second
 DISTANT = 1e6  # times the size that the data suggest
 TIE = 1e-7  # an objective that extended precision lowers by less than this share was tied
+ROUNDING = 1e-15  # of an objective, as a share of its terms
 CONIC_TIE = 1e-6  # curved cones stop at a larger gap
 
 
@@ -286,7 +287,7 @@ def _reconcile(first: Table, second: Table, conic: bool) -> Flags:
     found = second[:, STATUS] == OPTIMAL
     before = first[:, OBJECTIVE]
     terms = abs(before) + first[:, SIZE] * first[:, COST_SIZE]
-    tie = CONIC_TIE * terms if conic else TIE * (abs(before) + TIE)
+    tie = CONIC_TIE * terms if conic else TIE * (abs(before) + TIE) + ROUNDING * terms
     lower = second[:, OBJECTIVE] < before - tie
     resolved = found & ((second[:, UNRESOLVED] == 0) | ((first[:, UNRESOLVED] >= INEXACT) & ~lower))
     tied = (first[:, STATUS] == OPTIMAL) & ~(found & lower)
