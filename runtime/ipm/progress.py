@@ -32,6 +32,7 @@ EXHAUSTED = 1e-26  # once mu has fallen to this share of its first value, fallin
 LATE = 1e-6  # by this share of a typical product x * g, mu has shown which bounds the large costs hold
 CONVINCING = 1e12  # a weaker ray could be a gentle curve, so extended precision looks at it again
 HUGE_MULTIPLIER = 1e11  # times the typical cost
+KEENER = 1e3  # a probe can underrate the softness, so extended precision asks this much more of each bound
 RUNAWAY = 1e3  # once mu has grown by this much, solves are refined so that a certificate comes out clean
 # Shares of the way to the boundary: as a rule, at the very end, and in a cautious run after a blocked step.
 STEP_FRACTION, LAST_STEP_FRACTION, CAUTIOUS_STEP_FRACTION = 0.99, 0.99999, 0.9
@@ -141,6 +142,7 @@ def _judge_as_optimum(p: Plan, w: Work, costed: bool, close: Mask) -> tuple[Mask
     sharp = (gap < (conic.fineness(w) * conic.GAP if has_cones(p) else SHARP)) & (
         eccentricity < conic.CENTRED
     )
+    undecided *= KEENER if w.system.extended and not has_cones(p) else 1.0
     met = close & steady & (larger(residuals, undecided) < TOLERANCE) & sharp
     if has_cones(p):  # refined solves may yet remove the residuals, and spare extended precision
         stuck = sharp & ~(residuals < conic.STUCK)

@@ -39,7 +39,7 @@ def test_status_objective_duals_and_gradients_are_right(seed):
     assert judge(seed) == RIGHT
 
 
-@pytest.mark.parametrize("seed", [*range(100), 142, 817, 1867, 4507, 103717, 604477])
+@pytest.mark.parametrize("seed", [*range(100), 142, 817, 1867, 4507, 103717, 604477, 808507])
 def test_each_entry_of_the_point_and_the_gradient_is_right_on_hard_numbers(seed):
     assert hard_problems.judge(seed) == RIGHT
 
