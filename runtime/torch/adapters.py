@@ -31,7 +31,7 @@ class TensorSolve(Routine):
         self._for_loss = for_loss
 
     @property
-    def operators(self) -> Operators:  # type: ignore[override]
+    def operators(self) -> Operators:
         return SOLVE_FOR_LOSS if self._for_loss else SOLVE
 
     __call__ = run

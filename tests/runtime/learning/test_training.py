@@ -14,6 +14,7 @@ import dslc
 from dslc.losses import regret
 from dslc.runtime.learning.descent import Run
 from dslc.runtime.learning.judge import Judge
+from dslc.runtime.torch.adapters import TensorSolve
 from tests.runtime.learning.histories import QUICK, choice, curved_costs, newsvendor, stock_history
 
 
@@ -248,13 +249,13 @@ def test_a_sample_that_has_no_optimum_is_named():
 
 def test_the_work_and_the_memory_grow_as_the_history_does(monkeypatch):
     layer, solved, peaks = choice(), [], []
-    solve = type(layer.model).solve
+    solve = TensorSolve.forward
 
-    def counting(model, task, settings, tables, keep=True):
-        solved[-1] += len(tables[0])
-        return solve(model, task, settings, tables, keep)
+    def counting(routine, call, keep):
+        solved[-1] += len(call.tables[0])
+        return solve(routine, call, keep)
 
-    monkeypatch.setattr(type(layer.model), "solve", counting)
+    monkeypatch.setattr(TensorSolve, "forward", counting)
     for samples in (1000, 10_000):
         data = curved_costs(samples)
         solved.append(0)
