@@ -27,6 +27,11 @@ def cone_rows(form: Form) -> Indices:
     return form.A.rows[len(form.A.rows) - form.cones.entries :]
 
 
+def cone_heads(form: Form) -> Indices:
+    """The first column of each cone."""
+    return form.c.shape[0] - form.cones.entries + form.cones.starts
+
+
 def slack_rows(form: Form) -> Indices:
     """For each column, the row whose slack it is, or -1."""
     others = np.full(form.c.shape[0] - form.slacks, -1)

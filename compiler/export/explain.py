@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dslc.program import Affine, Cone, Constraint, Curve, Form, Parameter, Program, Variable
+from dslc.program.parts import cone_heads
 
 if TYPE_CHECKING:
     from dslc.compiler.lower import Trace
@@ -74,7 +75,7 @@ def cones(form: Form, columns: Origins | None) -> list[Section]:
     kinds, sizes, powers = form.cones.kinds, form.cones.sizes, form.cones.powers
     if not len(kinds):
         return []
-    starts = form.c.shape[0] - form.cones.entries + form.cones.starts
+    starts = cone_heads(form)
     sources = columns.source[starts] if columns else np.zeros_like(kinds)
     rows = []
     for run in np.split(np.arange(len(kinds)), np.flatnonzero(np.diff([kinds, sizes, sources]).any(0)) + 1):

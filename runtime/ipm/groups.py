@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from dslc.program import Cone, Form
-from dslc.program.parts import cone_rows
+from dslc.program.parts import cone_heads, cone_rows
 from dslc.runtime.cones.curved import TOUCHING
 from dslc.runtime.ipm.layout import FAR, WITH_COST, Estimates, Groups, Plan, Work
 from dslc.runtime.ipm.objective import SQUARE, evaluate
@@ -35,7 +35,7 @@ def plan_groups(form: Form) -> Groups | None:
     from scipy.sparse.csgraph import connected_components  # other models start faster without
 
     legged = np.isin(cones.kinds, (Cone.ROTATED, Cone.POWER))
-    starts = n - cones.entries + cones.starts
+    starts = cone_heads(form)
     alike = np.arange(n - cones.entries, n)[~legged.repeat(cones.sizes)]
     heads = starts[~legged].repeat(cones.sizes[~legged])
     links = np.hstack([[A.columns, n + A.rows], [form.Q.rows, form.Q.columns], [alike, heads]])

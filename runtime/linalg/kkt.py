@@ -24,9 +24,7 @@ from dslc.runtime.simd.vectors import copy, copy_where, fill
 # Less would lose the neighbouring entries to rounding, and more would take long to refine away.
 REGULARISATION = 1e-10
 EXPOSED = 100.0  # such a row may be eliminated before its columns, and then needs this many times more
-FINE_EXPOSED = (
-    1e6  # in extended precision, or it would chase the float64 rounding of rows without an interior
-)
+FINE_EXPOSED = 1e6  # in extended precision, or it would chase the rounding of rows without an interior
 ROUNDING = 1e-15  # a pivot that has cancelled to this share of its diagonal is noise
 # A dense block of G has small eigenvalues that only its large entries' last digits hold. To keep those, the
 # first and the last of these shares are so many times larger where there is a G.

@@ -90,7 +90,6 @@ class CompiledModel:
 
             self.maps[Task.INTEGER] = IntegerOptimum(program, solver)
             self.maps[Task.NEAREST_INTEGER] = nearest(Task.INTEGER, every, integer=True, with_violation=True)
-        self.tasks = tuple(self.maps)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self

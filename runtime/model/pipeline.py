@@ -45,7 +45,7 @@ class Pipeline:
         self.xp = xp
         self.model = model
         self.theta = Theta(xp, model.program, model.key)
-        self.solvers = {task: xp.solver(model, task) for task in model.tasks}
+        self.solvers = {task: xp.solver(model, task) for task in model.maps}
         self.results = Results(xp, model.program)
         self._parameters = model.program.parameters
         self._entries = model.program.primal.shape[0]  # of all the variables

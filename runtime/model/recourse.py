@@ -15,7 +15,7 @@ from scipy import sparse
 from dslc.errors import InputError
 from dslc.program import Flags, Floats, Form, Indices, Matrix, Node, Program, Stated
 from dslc.program.names import starts_of
-from dslc.program.parts import restricted, some_terms
+from dslc.program.parts import cone_heads, restricted, some_terms
 from dslc.program.reachability import parameters_of
 from dslc.program.recovery import stated_of
 from dslc.runtime.ipm.relaxation import with_more_inputs
@@ -111,7 +111,7 @@ def _needed(
 
     # The nodes are the columns and then the rows. A fixed column joins nothing.
     in_cones = np.arange(n - form.cones.entries, n)
-    heads = in_cones[form.cones.starts].repeat(form.cones.sizes)
+    heads = cone_heads(form).repeat(form.cones.sizes)
     ends = np.array([np.r_[A.columns, Q.columns, in_cones], np.r_[n + A.rows, Q.rows, heads]])
     ends = ends[:, ~np.append(is_fixed, np.zeros(m, bool))[ends].any(0)]
     edges = sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (n + m, n + m))

@@ -14,9 +14,10 @@ from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload
 
+from dslc.runtime.simd.codegen.lanes import WORD
 from dslc.runtime.simd.codegen.linking import EntryLibrary, KernelCompiler
 from dslc.runtime.simd.codegen.memory import BlockType, member_type
-from dslc.runtime.simd.codegen.team import WORD, share
+from dslc.runtime.simd.codegen.team import share
 from dslc.runtime.simd.kernels import UNREGISTERED
 from dslc.runtime.simd.memory import Layout
 
@@ -114,9 +115,7 @@ def _unbox(context: Any, builder: Any, kind: types.Type, item: ir.Value) -> ir.V
         with builder.if_then(cgutils.is_null(builder, address), likely=False):
             builder.ret(WORD(0))  # ctypes then raises the error, which is likely Ctrl-C
         pointer = python.long_as_voidptr(address)
-        builder.call(
-            python._get_function(ir.FunctionType(ir.VoidType(), [python.pyobj]), "Py_DecRef"), [address]
-        )
+        python.decref(address)
         return builder.bitcast(pointer, context.get_value_type(kind))
     if not isinstance(kind, types.Array):
         return builder.trunc(python.long_as_longlong(item), context.get_value_type(kind))

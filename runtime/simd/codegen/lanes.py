@@ -28,7 +28,7 @@ from dslc.runtime.simd.lanes import (
     where,
 )
 
-_DOUBLE, _WORD = ir.DoubleType(), ir.IntType(64)
+_DOUBLE, WORD = ir.DoubleType(), ir.IntType(64)
 _POINT = 2.0**DROPPED  # the mantissa of this plus a logarithm holds that in fixed point
 
 
@@ -104,7 +104,7 @@ def _constant(like: ir.Value, number: float, item: ir.Type = _DOUBLE) -> ir.Valu
 
 
 def _bits(builder: Any, value: ir.Value) -> ir.Value:
-    return builder.bitcast(value, _like(value, _WORD))
+    return builder.bitcast(value, _like(value, WORD))
 
 
 def _emit_some(builder: Any, condition: ir.Value) -> ir.Value:
@@ -128,20 +128,20 @@ def _reduction(combine: Callable[..., ir.Value]) -> Callable[..., ir.Value]:
             picks = ir.VectorType(ir.IntType(32), count // 2)
             halves = list(range(count // 2)), list(range(count // 2, count))
             value = combine(builder, *(builder.shuffle_vector(value, value, picks(half)) for half in halves))
-        return builder.extract_element(value, _WORD(0)) if isinstance(value.type, ir.VectorType) else value
+        return builder.extract_element(value, WORD(0)) if isinstance(value.type, ir.VectorType) else value
 
     return emit
 
 
 def _emit_rough_log(builder: Any, value: ir.Value) -> ir.Value:
-    bits = builder.lshr(_bits(builder, value), _constant(value, DROPPED, _WORD))
+    bits = builder.lshr(_bits(builder, value), _constant(value, DROPPED, WORD))
     shifted = builder.bitcast(builder.or_(bits, _bits(builder, _constant(value, _POINT))), value.type)
     return builder.fsub(shifted, _constant(value, _POINT + 1023.0))
 
 
 def _emit_rough_exp(builder: Any, value: ir.Value) -> ir.Value:
     bits = _bits(builder, builder.fadd(value, _constant(value, _POINT + 1023.0)))
-    return builder.bitcast(builder.shl(bits, _constant(value, DROPPED, _WORD)), value.type)
+    return builder.bitcast(builder.shl(bits, _constant(value, DROPPED, WORD)), value.type)
 
 
 def _emit_nearest_whole(builder: Any, value: ir.Value) -> ir.Value:

@@ -19,11 +19,9 @@ from numba.extending import (
 )
 
 from dslc.runtime.simd.codegen.extended import extended
-from dslc.runtime.simd.codegen.lanes import Wide, lanes
+from dslc.runtime.simd.codegen.lanes import WORD, Wide, lanes
 from dslc.runtime.simd.lanes import WIDTH
 from dslc.runtime.simd.memory import Layout, real, rows, set_strip, strip, strip_length
-
-_WORD = ir.IntType(64)
 
 
 class BlockType(types.Type):
@@ -65,9 +63,9 @@ def _plain_model(kind: type, value_type: ir.Type) -> None:
     register_model(kind)(type(f"{kind.__name__}Model", (models.PrimitiveModel,), {"__init__": __init__}))
 
 
-_plain_model(BlockType, _WORD.as_pointer())
-_plain_model(Span, ir.LiteralStructType([cgutils.voidptr_t, _WORD]))
-_plain_model(Rows, ir.LiteralStructType([ir.ArrayType(ir.DoubleType().as_pointer(), WIDTH), _WORD]))
+_plain_model(BlockType, WORD.as_pointer())
+_plain_model(Span, ir.LiteralStructType([cgutils.voidptr_t, WORD]))
+_plain_model(Rows, ir.LiteralStructType([ir.ArrayType(ir.DoubleType().as_pointer(), WIDTH), WORD]))
 
 
 @infer_getattr
@@ -81,7 +79,7 @@ class _Members(AttributeTemplate):
 @lower_getattr_generic(BlockType)
 def _member(context: Any, builder: Any, block: BlockType, table: ir.Value, name: str) -> ir.Value:
     value_type = context.get_value_type(block.members[name])
-    slot = builder.gep(table, [_WORD(2 * list(block.members).index(name))])
+    slot = builder.gep(table, [WORD(2 * list(block.members).index(name))])
     value = builder.load(builder.bitcast(slot, value_type.as_pointer()))
     value.set_metadata("invariant.load", builder.module.add_metadata([]))  # lets LLVM hoist it out of loops
     return value
@@ -138,14 +136,14 @@ def _lane_entries(builder: Any, rows: ir.Value, position: ir.Value) -> list[ir.V
 def _gather(context: Any, builder: Any, signature: Any, arguments: Any) -> ir.Value:
     value = context.get_value_type(lanes)(None)
     for lane, entry in enumerate(_lane_entries(builder, *arguments)):
-        value = builder.insert_element(value, builder.load(entry), _WORD(lane))
+        value = builder.insert_element(value, builder.load(entry), WORD(lane))
     return value
 
 
 @lower_builtin(operator.setitem, Rows, types.Integer, Wide)
 def _scatter(context: Any, builder: Any, signature: Any, arguments: Any) -> ir.Value:
     for lane, entry in enumerate(_lane_entries(builder, *arguments[:2])):
-        builder.store(builder.extract_element(arguments[2], _WORD(lane)), entry)
+        builder.store(builder.extract_element(arguments[2], WORD(lane)), entry)
     return context.get_dummy_value()
 
 
@@ -163,8 +161,8 @@ def _rows(context: Any, builder: Any, signature: Any, arguments: Any) -> ir.Valu
         start = builder.gep(table.data, [builder.mul(arguments[1], length)])
         return builder.insert_value(result, builder.bitcast(start, cgutils.voidptr_t), 0)
     for lane in range(WIDTH):
-        row = builder.add(arguments[1], _WORD(lane))
-        row = builder.select(builder.icmp_signed("<", row, count), row, builder.sub(count, _WORD(1)))
+        row = builder.add(arguments[1], WORD(lane))
+        row = builder.select(builder.icmp_signed("<", row, count), row, builder.sub(count, WORD(1)))
         result = builder.insert_value(result, builder.gep(table.data, [builder.mul(row, length)]), [0, lane])
     return result
 
@@ -189,7 +187,7 @@ type_callable(set_strip)(
     lambda context: lambda span, first, values: types.none(span, first, _strip_type(span, span))
 )
 lower_builtin(strip_length, Span)(
-    lambda context, builder, signature, arguments: _WORD(WIDTH if _is_plain(signature.args[0]) else 1)
+    lambda context, builder, signature, arguments: WORD(WIDTH if _is_plain(signature.args[0]) else 1)
 )
 
 

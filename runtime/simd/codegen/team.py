@@ -6,7 +6,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-WORD = ir.IntType(64)
+from dslc.runtime.simd.codegen.lanes import WORD
+
 _SERVE = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
 _UNSIGNED = ir.IntType(32)
 _PARALLEL = ir.FunctionType(ir.VoidType(), [_SERVE.as_pointer(), cgutils.voidptr_t, _UNSIGNED, _UNSIGNED])

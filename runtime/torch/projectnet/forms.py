@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from dslc.program import Affine, Cone, Curve, Flags, Floats, Form, Matrix, Terms, constant_part
+from dslc.program import Affine, Cone, Curve, Flags, Floats, Form, Indices, Matrix, Terms, constant_part
 from dslc.program.parts import cone_rows, constraints_of, restricted, slack_rows
 from dslc.runtime.ipm.relaxation import with_more_inputs
 
@@ -39,10 +39,7 @@ def nearest_point(form: Form) -> Form:
     """min sum of weights (x + shifts)^2, less the slacks. The weights and shifts follow theta."""
     count = form.c.shape[0] - form.slacks
     wide, added = with_more_inputs(form, 2 * count)
-    curves = np.full(count, Curve.SQUARE)
-    powers = np.zeros(count)
-    squares = Terms(np.arange(count), curves, powers, weights=added[:count], shifts=added[count:])
-    return replace(constraints_of(wide), terms=squares)
+    return _with_squares(wide, np.arange(count), added[:count], added[count:])
 
 
 def nearest_decision(form: Form, weights: Floats, centres: Affine, recovery: Affine) -> tuple[Form, Affine]:
@@ -53,16 +50,21 @@ def nearest_decision(form: Form, weights: Floats, centres: Affine, recovery: Aff
     size, columns = centres.shape[1] - 1, np.flatnonzero(weights)
     wide, point = with_more_inputs(form, size)
     one = sparse.eye_array(1, point.shape[1], k=point.shape[1] - 1)
-    squares = Terms(
+    nearest = _with_squares(
+        wide,
         columns,
-        np.full(len(columns), Curve.SQUARE),
-        np.zeros(len(columns)),
         weights=sparse.csr_array(sparse.csr_array(weights[columns, None]) @ one),
         shifts=sparse.csr_array(-centres[columns] @ sparse.vstack([point, one])),
     )
     rows, kept = _without_epigraphs(form, weights == 0)
-    part = restricted(replace(constraints_of(wide), terms=squares), rows, kept[form.bounds.columns], kept)
+    part = restricted(nearest, rows, kept[form.bounds.columns], kept)
     return part, recovery[:, np.flatnonzero(np.append(kept, True))]
+
+
+def _with_squares(form: Form, columns: Indices, weights: Affine, shifts: Affine) -> Form:
+    """The objective becomes the sum of weights (x + shifts)^2 over these columns."""
+    curves, powers = np.full(len(columns), Curve.SQUARE), np.zeros(len(columns))
+    return replace(constraints_of(form), terms=Terms(columns, curves, powers, weights=weights, shifts=shifts))
 
 
 def _without_epigraphs(form: Form, costless: Flags) -> tuple[Flags, Flags]:

@@ -115,14 +115,14 @@ class ProjectNetLayer(Layer):
         batch = flatten(self.xp, [*needed, *results.outputs], given)
         values = batch.values[len(needed) :]
         batch = batch._replace(values=batch.values[: len(needed)])
-        joined = self.pipeline.theta.join(values, batch.size).cpu()
+        joined = pipeline.theta.join(values, batch.size).cpu()
         joined = self._require_finite(joined, joined, batch.shape)[0]
         inputs = self.model.solver.inputs
         theta = pipeline.theta(batch).cpu() if needed else joined.new_zeros(batch.size, inputs)
         rounding = pipeline.theta.rounding(batch) if needed else ()
         if self.training and self.network.plain:
             status = self.network.status(theta, costed=False, rounding=rounding)
-            target = self._from_decision(joined).expand(batch.size, -1)
+            target = self._from_decision(joined)
             outputs = self._recover(self.network.dykstra(theta, target, self.projections), status)
         else:
             outputs, states = self._project(Mode(rounding=rounding).settings(), torch.cat([theta, joined], 1))

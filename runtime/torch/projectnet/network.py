@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from dslc.errors import InputError
 from dslc.program import NO_LIMIT, Cone, Curve, Flags, is_linear, set_varies
-from dslc.program.parts import constraints_of
+from dslc.program.parts import cone_heads, constraints_of
 from dslc.runtime.ipm.rounding import Rounding, largest_share
 from dslc.runtime.ipm.solver import STATUS, Mode, Solver
 from dslc.runtime.ipm.termination import NOT_CONVERGED
@@ -55,9 +55,7 @@ class Network(Constants):
     def __init__(self, key: str, solver: Solver, plain: bool, auxiliary: Flags) -> None:
         form = unrotated(solver.form)  # for the iterations; exact solves keep the model's own
         self.plain = plain
-        cones = solver.form.cones
-        starts = form.c.shape[0] - cones.entries + cones.starts
-        self._turned = indices(starts[cones.kinds == Cone.ROTATED])  # the first column of each such cone
+        self._turned = indices(cone_heads(form)[solver.form.cones.kinds == Cone.ROTATED])
         self._linear = is_linear(form)
         self._varying_set = set_varies(form)
         self._projector = Projector(f"{key}/{'dykstra' if plain else 'admm'}", constraints_of(form))
