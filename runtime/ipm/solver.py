@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dslc.program import Flags, Form, Indices, varies
+from dslc.program import Affine, Flags, Form, Indices, varies
 from dslc.runtime.active_set.planning import Proposer, suits
 from dslc.runtime.ipm import passes
 from dslc.runtime.ipm.conic import INEXACT
@@ -59,9 +59,10 @@ class Mode(NamedTuple):
 
 
 class Solver:
-    def __init__(self, form: Form, most_outputs: int, shown: Flags | None = None) -> None:
-        """`shown` marks the columns that a user's variable reads, unless all are."""
-        self.form, self._arguments = form, (form, most_outputs, shown)
+    def __init__(self, form: Form, most_outputs: int, variables: Affine | None = None) -> None:
+        """If `variables` maps the columns to all that a user sees, the other columns may tie."""
+        self.form, self._arguments = form, (form, most_outputs, variables)
+        shown = None if variables is None else abs(variables).sum(0)[:-1] > 0
         plan = self.plan = make_plan(form)
         n, m, bounds = len(plan.column_units), len(plan.row_units), len(plan.cones.signs)
         self.inputs = form.c.shape[1] - 1
@@ -85,7 +86,7 @@ class Solver:
         self._stays_put = is_polyhedral(plan) and not plan.varying_set  # on its vertex
         self._reading = 30 * (len(plan.data.constant) + n + m)  # the effort of judging a point
 
-    def __reduce__(self) -> tuple[type, tuple[Form, int, Flags | None]]:
+    def __reduce__(self) -> tuple[type, tuple[Form, int, Affine | None]]:
         return Solver, self._arguments
 
     def __deepcopy__(self, memo: object) -> "Solver":

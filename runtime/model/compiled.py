@@ -62,8 +62,7 @@ class CompiledModel:
 
         variables = program.primal
         outputs = variables[program.output_entries()]
-        shown = abs(variables).sum(0)[:-1] > 0
-        solver = self.solver = Solver(program.form, max(variables.shape[0], outputs.shape[0]), shown)
+        solver = self.solver = Solver(program.form, max(variables.shape[0], outputs.shape[0]), variables)
 
         to_variables = Map.of(variables)
         self._surrogate = Surrogate(program, solver, outputs)

@@ -32,9 +32,7 @@ class LeastViolation:
     def __init__(self, program: Program) -> None:
         self._programs = elastic_programs(program)
         least, priced = self._programs
-        self._solvers = [
-            Solver(p.form, p.primal.shape[0], abs(p.primal).sum(0)[:-1] > 0) for p in self._programs
-        ]
+        self._solvers = [Solver(p.form, p.primal.shape[0], p.primal) for p in self._programs]
         self.least = Continuous(self._solvers[0], Map.of(least.primal))
         self.priced = Continuous(self._solvers[1], Map.of(priced.primal))
         self._program = program

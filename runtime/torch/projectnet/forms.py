@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from dslc.program import Affine, Cone, Curve, Flags, Floats, Form, Indices, Matrix, Terms, constant_part
-from dslc.program.parts import cone_rows, constraints_of, restricted, slack_rows
+from dslc.program.parts import cone_heads, cone_rows, constraints_of, restricted, slack_rows
 from dslc.runtime.ipm.relaxation import with_more_inputs
 
 
@@ -56,9 +56,12 @@ def nearest_decision(form: Form, weights: Floats, centres: Affine, recovery: Aff
         weights=sparse.csr_array(sparse.csr_array(weights[columns, None]) @ one),
         shifts=sparse.csr_array(-centres[columns] @ sparse.vstack([point, one])),
     )
-    rows, kept = _without_epigraphs(form, weights == 0)
-    part = restricted(nearest, rows, kept[form.bounds.columns], kept)
-    return part, recovery[:, np.flatnonzero(np.append(kept, True))]
+    while True:  # one epigraph may be all that holds another
+        rows, kept = _without_epigraphs(nearest, weights == 0)
+        if kept.all():
+            return nearest, recovery
+        nearest = restricted(nearest, rows, kept[nearest.bounds.columns], kept)
+        weights, recovery = weights[kept], recovery[:, np.flatnonzero(np.append(kept, True))]
 
 
 def _with_squares(form: Form, columns: Indices, weights: Affine, shifts: Affine) -> Form:
@@ -73,6 +76,7 @@ def _without_epigraphs(form: Form, costless: Flags) -> tuple[Flags, Flags]:
     stopped = np.zeros((2, n), bool)  # on the way down, and on the way up
     stopped[(form.bounds.signs < 0).astype(int), form.bounds.columns] = True
     stopped[:, n - form.cones.entries :] = True
+    stopped[1, cone_heads(form)[form.cones.kinds == Cone.SECOND_ORDER]] = False
     row_stopped, row_of = np.ones((2, form.b.shape[0]), bool), slack_rows(form)
     row_stopped[:, row_of[own:]] = stopped[:, own:]
     falling = (constant_part(A.values) < 0).astype(int)
@@ -81,6 +85,7 @@ def _without_epigraphs(form: Form, costless: Flags) -> tuple[Flags, Flags]:
         stopped[way, A.columns[unsigned | row_stopped[way ^ falling, A.rows]]] = True
     gone = costless & ~stopped.all(0) & (np.arange(n) < own)
     rows = ~np.isin(np.arange(form.b.shape[0]), A.rows[gone[A.columns]])
+    rows[cone_rows(form)] = rows[row_of[cone_heads(form)]].repeat(form.cones.sizes)
     return rows, np.append(~gone[:own], rows[row_of[own:]])
 
 

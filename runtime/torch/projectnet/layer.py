@@ -90,7 +90,7 @@ class ProjectNetLayer(Layer):
         centres = sparse.hstack([inverse, -inverse @ constant], "csr")
         self._from_decision = Linear(centres)
         nearest, outputs = nearest_decision(form, weights, centres, recovery)
-        projection = Continuous(Solver(nearest, recovery.shape[0]), Map.of(outputs))
+        projection = Continuous(Solver(nearest, recovery.shape[0], outputs), Map.of(outputs))
         self._project = TensorSolve(f"{self.model.key}/project", projection)
         self._to_decision = Linear(recovery)
         self._to_variables = Linear(program.primal)

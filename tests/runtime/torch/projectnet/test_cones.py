@@ -7,6 +7,7 @@ from torch.autograd import gradcheck
 from torch.testing import assert_close
 
 import dslc
+from dslc.runtime.ipm.solver import Solver
 from dslc.runtime.torch.projectnet import network
 from tests.runtime.torch.projectnet.models import CONES, Model, joined, risk, tracked
 
@@ -93,3 +94,22 @@ def test_a_limit_on_a_square_holds_at_any_size(radius):
     for found in (layer.solve(given, radius**2).values, layer.project(radius * given, given, radius**2)):
         assert_close(found / radius, given / 5, atol=1e-6, rtol=0)
     assert layer.eval()(given, radius**2).norm() <= radius * (1 + 1e-5)
+
+
+def test_project_leaves_out_the_cones_that_only_the_objective_needs():
+    x, wish = cp.Variable(4), cp.Parameter(4)
+    cost = cp.maximum(cp.norm(x - wish), cp.norm(cp.abs(x) + 1)) + cp.norm(x[:2])
+    layer = dslc.compile(cp.Problem(cp.Minimize(cost), [cp.norm(x) <= 1]), target="projectnet")
+    point = torch.tensor([3.0, 0.0, -4.0, 0.0], dtype=torch.float64)
+    assert_close(layer.project(point, torch.ones(4)), point / 5, atol=1e-6, rtol=0)
+    assert layer._project._map._solver.form.cones.sizes.tolist() == [5]
+
+
+def test_a_tie_in_an_epigraph_does_not_send_project_to_extended_precision(monkeypatch):
+    monkeypatch.setattr(Solver, "_run_extended", lambda *_: pytest.fail("it took extended precision"))
+    x, price = cp.Variable((2, 3)), cp.Parameter(2)
+    lengths = cp.norm(x, axis=1)
+    problem = cp.Problem(cp.Minimize(cp.sum(lengths) + price @ x[:, 0]), [lengths <= 1])
+    points = torch.tensor([[0.1, 0.2, 0.2], [0.0, 3.0, 4.0]], dtype=torch.float64)
+    found = dslc.compile(problem, variables=x, target="projectnet").project(points)
+    assert_close(found, points / torch.tensor([[1.0], [5.0]]), atol=1e-6, rtol=0)
