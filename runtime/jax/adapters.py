@@ -36,9 +36,15 @@ def guard(check: Check, result: Array, values: Array, batch: Shape) -> tuple[Arr
 
 
 def _define(
-    name: str, function: Callable[..., Sequence[Floats]], shapes: Callable[..., Sequence[Shape]]
+    name: str,
+    function: Callable[..., Sequence[Floats]],
+    shapes: Callable[..., Sequence[Shape]],
+    shortcut: Callable[..., list[Array]] | None = None,
 ) -> Primitive:
-    """For a function of NumPy tables. `shapes` takes the same arguments, without their numbers."""
+    """For a function of NumPy tables. `shapes` takes the same arguments, without their numbers.
+
+    `shortcut` takes the callback and then those arguments, and is compiled in its place.
+    """
     primitive = Primitive(name)
     primitive.multiple_results = True
 
@@ -60,7 +66,8 @@ def _define(
 
     primitive.def_impl(evaluate)
     primitive.def_abstract_eval(abstract)
-    mlir.register_lowering(primitive, mlir.lower_fun(call_back, multiple_results=True))
+    compiled = partial(shortcut, call_back) if shortcut else call_back
+    mlir.register_lowering(primitive, mlir.lower_fun(compiled, multiple_results=True))
     return primitive
 
 
@@ -96,9 +103,20 @@ def _check(values: Floats, *, check: Check, batch: Shape) -> list[Floats]:
     return [np.ones(())]
 
 
+def _unless_safe(
+    call_back: Callable[..., list[Array]], values: Array, check: Check, batch: Shape
+) -> list[Array]:
+    """A callback costs more than a small solve, so values that plainly pass do without."""
+    inspect = partial(call_back, values, check=check, batch=batch)
+    if check.safe is None:
+        return inspect()
+    lower, upper = check.safe
+    return jax.lax.cond(((values >= lower) & (values <= upper)).all(), lambda: [jnp.ones(())], inspect)
+
+
 _SOLVE = _define("dslc_solve", _solve, _solve_shapes)
 _DERIVATIVE = _define("dslc_derivative", _derivative, _derivative_shapes)
-_CHECK = _define("dslc_check", _check, lambda values, **params: [()])
+_CHECK = _define("dslc_check", _check, lambda values, **params: [()], _unless_safe)
 
 
 def _solve_jvp(primals: Sequence[Array], tangents: Sequence[Array], **call: Any) -> Any:

@@ -20,6 +20,7 @@ class Check:
     """A rule for a table of values, which has a row for each instance or one row for all."""
 
     entrywise = False  # it puts each entry in an interval, so a batch passes if its extremes do
+    safe: tuple[Floats | float, Floats | float] | None = None  # values between these need no inspection
 
     def inspect(self, values: Floats, batch: Shape) -> bool:
         """Raise if the values break the rule. Tells whether they are known to be finite."""
@@ -32,6 +33,9 @@ class Declaration(Check):
     def __init__(self, parameter: Parameter) -> None:
         self._parameter = parameter
         self.entrywise = parameter.integer is None and parameter.structure is None
+        if self.entrywise:
+            lower, upper = parameter.lower, parameter.upper
+            self.safe = -np.inf if lower is None else lower, np.inf if upper is None else upper
 
     def inspect(self, values: Floats, batch: Shape) -> bool:
         parameter = self._parameter
@@ -79,6 +83,7 @@ class Finiteness(Check):
     """A part of theta has no NaN, and is infinite only in the entries that are `allowed` to be."""
 
     entrywise = True
+    safe = -INFINITE / 2, INFINITE / 2
 
     def __init__(self, subject: str, allowed: Flags) -> None:
         self._subject = subject
@@ -101,6 +106,7 @@ class Convexity(Check):
     def __init__(self, condition: Condition) -> None:
         self._condition = condition
         self.entrywise = condition.requirement != "psd"
+        self.safe = (0.0, np.inf) if self.entrywise else None
 
     def inspect(self, values: Floats, batch: Shape) -> bool:
         start = f"the model is convex only where `{self._condition.text}` is"

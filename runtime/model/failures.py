@@ -33,6 +33,8 @@ _STOPPED = (
 class _Statuses(Check):
     """The values are status codes. A `refused` status raises, and FEASIBLE warns unless it is refused."""
 
+    safe = 0.0, 0.0
+
     def __init__(self, *refused: Status) -> None:
         self._refused = refused
 
