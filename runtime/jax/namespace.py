@@ -79,8 +79,11 @@ class JaxNamespace(Namespace):
     def split_columns(self, table: Array, widths: list[int]) -> list[Array]:
         return jnp.split(table, np.cumsum(widths[:-1]), axis=1)
 
-    def scatter_add(self, table: Array, columns: Array, width: int) -> Array:
-        return jnp.zeros((len(table), width), table.dtype).at[:, columns].add(table)
+    def sparse_product(
+        self, table: Array, targets: Array, sources: Array, values: Array, width: int
+    ) -> Array:
+        terms = jnp.take(table, sources, axis=1) * values
+        return jnp.zeros((len(table), width), terms.dtype).at[:, targets].add(terms)
 
     def cumulative_max(self, array: Array) -> Array:
         return jax.lax.cummax(array, array.ndim - 1)

@@ -128,8 +128,10 @@ class Namespace(ABC):
         """The parts share no memory, so each can be changed in place."""
 
     @abstractmethod
-    def scatter_add(self, table: Array, columns: Array, width: int) -> Array:
-        """A table of this width, with column k of the given one added into its column `columns[k]`."""
+    def sparse_product(
+        self, table: Array, targets: Array, sources: Array, values: Array, width: int
+    ) -> Array:
+        """A table of this width, with `values[k]` times column `sources[k]` added into `targets[k]`."""
 
     @abstractmethod
     def cumulative_max(self, array: Array) -> Array: ...

@@ -45,7 +45,7 @@ def _linear(xp: Namespace, x: Array, *matrix: Array) -> Array:
     if len(matrix) == 1:
         return rows(x) @ matrix[0]
     targets, sources, values, empty = matrix
-    return xp.scatter_add(xp.take(rows(x), sources, axis=1) * values, targets, empty.shape[1])
+    return xp.sparse_product(rows(x), targets, sources, values, empty.shape[1])
 
 
 def _quad_form(xp: Namespace, x: Array, *matrix: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from dslc.errors import InputError
 from dslc.program import Floats, Indices, Parameter, Program, Shape, Variable
@@ -68,10 +69,11 @@ class NumpyNamespace(Namespace):
     def split_columns(self, table: Floats, widths: list[int]) -> list[Floats]:
         return [part.copy() for part in np.split(table, np.cumsum(widths[:-1]), axis=1)]
 
-    def scatter_add(self, table: Floats, columns: Indices, width: int) -> Floats:
-        targets = columns + width * np.arange(len(table))[:, None]
-        sums = np.bincount(targets.ravel(), table.ravel(), len(table) * width)
-        return sums.astype(float, copy=False).reshape(len(table), width)
+    def sparse_product(
+        self, table: Floats, targets: Indices, sources: Indices, values: Floats, width: int
+    ) -> Floats:
+        matrix = sparse.coo_array((values, (targets, sources)), (width, table.shape[1]))
+        return np.ascontiguousarray((matrix @ table.T).reshape(width, len(table)).T)
 
     def cumulative_max(self, array: Floats) -> Floats:
         return np.maximum.accumulate(array, axis=-1)

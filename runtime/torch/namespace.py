@@ -15,11 +15,13 @@ from dslc.runtime.ipm.rounding import share_of
 from dslc.runtime.model.checks import Check
 from dslc.runtime.model.compiled import NEED_TRUE_THETA, CompiledModel, Task
 from dslc.runtime.model.namespace import Namespace, Result
+from dslc.runtime.numpy.namespace import NUMPY
 from dslc.runtime.torch.adapters import TensorGuard, TensorSolve
 from dslc.runtime.torch.constants import Constants
-from dslc.runtime.torch.tensors import as_array, needs_gradient
+from dslc.runtime.torch.tensors import as_array, is_plain, needs_gradient
 from dslc.runtime.torch.trees import exportable
 
+MANY_TERMS = 50_000  # SciPy sums so many faster, as it holds no table of them
 _ERRORS = {kind: share_of(torch.finfo(kind).eps) for kind in (torch.float32, torch.float16, torch.bfloat16)}
 
 
@@ -114,8 +116,19 @@ class TorchNamespace(Namespace):
     def split_columns(self, table: Tensor, widths: list[int]) -> Any:
         return torch.split_with_sizes_copy(table, widths, 1)
 
-    def scatter_add(self, table: Tensor, columns: Tensor, width: int) -> Tensor:
-        return table.new_zeros(table.shape[0], width).index_add(1, columns, table)
+    def sparse_product(
+        self, table: Tensor, targets: Tensor, sources: Tensor, values: Tensor, width: int
+    ) -> Tensor:
+        if (
+            is_plain(table)
+            and table.is_cpu
+            and len(table) * len(values) > MANY_TERMS
+            and not needs_gradient(table)
+        ):
+            entries = targets.numpy(), sources.numpy(), values.numpy()
+            return torch.from_numpy(NUMPY.sparse_product(as_array(table), *entries, width))
+        terms = table.index_select(1, sources) * values
+        return terms.new_zeros(table.shape[0], width).index_add(1, targets, terms)
 
     def cumulative_max(self, array: Tensor) -> Tensor:
         return array.cummax(-1).values

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 import torch
 
 from dslc.errors import InputError
+from dslc.program import Node
 from dslc.runtime.model.graph import Graph, validate
 from dslc.runtime.numpy.namespace import NUMPY
 from dslc.runtime.torch.namespace import TORCH
@@ -73,3 +74,14 @@ def test_a_damaged_graph_is_refused(operation, damage):
     nodes = [replace(node, **damage) if node.operation == operation else node for node in PROGRAM.graph]
     with pytest.raises(InputError, match="malformed"):
         validate(NUMPY, nodes, [(2, 3)], [(3,), ()])
+
+
+@pytest.mark.parametrize("batch", [0, 1, 200])
+@pytest.mark.parametrize("tracked", [False, True])
+def test_a_sparse_product_is_the_dense_one_at_any_size(batch, tracked):
+    matrix, table = sp.random_array((300, 40), density=0.04, rng=0, format="csr"), sample(batch, 40)
+    nodes = Node("parameter", (40,), options=(0,)), Node("linear", (300,), (0,), data=matrix)
+    (found,) = Graph(TORCH, nodes, [1]).evaluate([table.requires_grad_(tracked)])
+    assert found.requires_grad == tracked
+    torch.testing.assert_close(found, table @ torch.tensor(matrix.toarray()).T)
+    assert np.allclose(Graph(NUMPY, nodes, [1]).evaluate([table.detach().numpy()])[0], found.detach())
