@@ -6,6 +6,7 @@ are then -u for g, m for d, -ux' for H, and (the multipliers)u' - mx' for C.
 
 from dslc.runtime.active_set.basis import split
 from dslc.runtime.active_set.layout import Plan, Work, padded, record_length
+from dslc.runtime.active_set.squares import differentiate_squares, load
 from dslc.runtime.active_set.stack import place, solve_lower, solve_upper
 from dslc.runtime.simd.kernels import kernel
 from dslc.runtime.simd.lanes import WIDTH
@@ -13,9 +14,9 @@ from dslc.runtime.simd.memory import Numbers, Table, rows, set_strip, strip
 from dslc.runtime.simd.vectors import Map, copy, fill, pull_back
 
 
-def memory_needed(columns: int, constraints: int, terms: int, coupled: bool) -> int:
+def memory_needed(columns: int, constraints: int, coupled: bool) -> int:
     records = min(columns, constraints) * (2 + record_length(columns, constraints))
-    return 1 + 2 * (columns + terms) + coupled * padded(columns) * columns + records
+    return 1 + 2 * columns + coupled * padded(columns) * columns + records
 
 
 @kernel
@@ -31,7 +32,6 @@ def remember(p: Plan, w: Work, count: int, state: Numbers, first: int) -> None:
 def _exchange(p: Plan, w: Work, count: int, state: Numbers, at: int, storing: bool) -> None:
     at = _move(w.x, p.columns, state, at, storing)
     at = _move(w.diagonal, p.columns, state, at, storing)
-    at = _move(w.terms, len(w.terms), state, at, storing)
     at = _move(w.stack, p.coupled * p.top * p.columns, state, at, storing)
     _move(w.records, count * p.record, state, at, storing)
 
@@ -52,11 +52,12 @@ def differentiate(
     last: int,
     recovery: Map,
     kept: int,
+    thetas: Table,
     states: Table,
     cotangents: Table,
     gradients: Table,
 ) -> int:
-    """It skips and counts the instances that the method did not solve. `recovery` must read no slack."""
+    """It skips and counts the instances that the method did not solve. `recovery` must read x alone."""
     skipped = 0
     for row in range(first, last):
         state, gradient = rows(states, row, w.x), rows(gradients, row, w.x)
@@ -66,9 +67,10 @@ def differentiate(
             continue
         _exchange(p, w, count, state, kept + 1 + 2 * count, False)
         pull_back(recovery, rows(cotangents, row, w.x), w.normal)
-        solve_lower(p, w, w.normal)
+        solve_lower(p, w, w.normal, None)
         split(p, w, count)
         solve_upper(p, w, w.rest)
+        load(p, w, rows(thetas, row, w.x), len(w.stack) + len(w.g) + len(w.limits))
         _differentiate_data(p, w, count, state, kept + 1)
         fill(gradient, 0.0)
         for e in range(len(p.targets)):
@@ -79,7 +81,8 @@ def differentiate(
 @kernel
 def _differentiate_data(p: Plan, w: Work, count: int, state: Numbers, first: int) -> None:
     """Replace `w.data` by its gradient, given u in `w.rest` and m in `w.shares`."""
-    u, x, terms = w.rest, w.v, len(p.squared)
+    u, x = w.rest, w.v
+    fill(x, 0.0)  # a failed instance may have left NaN in the padding
     copy(w.x, x)
     fill(w.stack, 0.0)
     fill(w.limits, 0.0)
@@ -93,6 +96,4 @@ def _differentiate_data(p: Plan, w: Work, count: int, state: Numbers, first: int
         w.limits[constraint], row = w.shares[i], place(p, p.top + constraint, 0)
         for j in range(p.columns):
             w.stack[row + j * WIDTH] = multiplier * u[j] - w.shares[i] * x[j]
-    for k in range(terms):
-        j, weight, shift = p.squared[k], w.terms[k], w.terms[terms + k]
-        w.terms[k], w.terms[terms + k] = -2.0 * u[j] * (x[j] + shift), -2.0 * u[j] * weight
+    differentiate_squares(p, w, u, x)

@@ -34,7 +34,7 @@ def screen(matrices: Floats, sign: float, share: float) -> tuple[bool, bool]:
 def _runner(n: int) -> Runner:
     none = index([])
     nothing = Map(none, none, np.zeros(0), np.zeros(0))
-    plan = Plan(n, 0, 0, padded(n), 0, True, nothing, none, none, nothing)
+    plan = Plan(n, 0, 0, 0, padded(n), 0, True, nothing, none, none, nothing)
     return Runner(plan, partial(make_work, plan), None)
 
 

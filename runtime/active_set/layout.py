@@ -1,7 +1,8 @@
 """The QP as the method sees it: min x'Hx / 2 + g'x subject to Cx >= d, with = in the first rows.
 
-x leaves out the form's slacks. C has a row for each equality, and then one for each bound. With H = LL' and
-v = L'x, it asks for the v nearest to -L^-1 g that meets the constraints, whose normals are C L^-T.
+x leaves out the form's slacks and its residuals, which are columns that only hold Rx + shift to be squared.
+C has a row for each other equality, and then one for each bound. With H = LL' and v = L'x, the method asks
+for the v nearest to -L^-1 g that meets the constraints, whose normals are C L^-T.
 """
 
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ class Plan(Block):
     columns: int
     constraints: int
     equalities: int
+    residuals: int
     top: int  # the columns, padded to whole strips. C begins at this row of the stack.
     record: int  # the length of each in `Work.records`
     coupled: int  # whether H has entries off its diagonal
@@ -42,15 +44,19 @@ class Work(Block):
     """
 
     stop: Index
-    data: Numbers  # the next four in a row
+    data: Numbers  # the next six in a row
     stack: Numbers
     g: Numbers
     limits: Numbers
-    terms: Numbers  # the weights, and then the shifts
+    weights: Numbers  # of the residuals' squares, and then of the columns'
+    shifts: Numbers
+    R: Numbers  # by padded rows
 
-    found: Numbers  # the next three in a row
+    found: Numbers  # the next five in a row
     values: Numbers  # Cx
     x: Numbers
+    residuals: Numbers
+    slopes: Numbers  # of their squares
     multipliers: Numbers
 
     diagonal: Numbers  # one over L's

@@ -9,6 +9,7 @@ import math
 from dslc.runtime.active_set.adjoint import remember
 from dslc.runtime.active_set.basis import extend, inner, shrink, split
 from dslc.runtime.active_set.layout import Plan, Work
+from dslc.runtime.active_set.squares import add_squares, load, measure_residuals
 from dslc.runtime.active_set.stack import (
     factor,
     measure_normals,
@@ -20,9 +21,10 @@ from dslc.runtime.active_set.stack import (
 from dslc.runtime.simd.kernels import kernel
 from dslc.runtime.simd.lanes import WIDTH, larger, largest_of_lanes, some
 from dslc.runtime.simd.memory import Table, rows, set_strip, strip
-from dslc.runtime.simd.vectors import apply, copy, fill
+from dslc.runtime.simd.vectors import apply, fill
 
 FIRM = 1e-6  # a pivot below this share of its diagonal entry leaves the instance to the interior-point method
+SOFTEST = 1e9  # and so does this condition number of H, scaled to a unit diagonal
 # A constraint within this share of |v| of holding with equality, but not active, makes the multipliers a tie.
 # The interior-point method shares them out evenly, and so their gradients.
 TIED = 1e-11
@@ -39,20 +41,27 @@ def propose(
     A row of `states` gets what the adjoint needs from the column `kept` on, if it is longer than that.
     """
     for row in range(first, last):
-        theta = rows(thetas, row, w.x)
-        copy(p.data.constant, w.data)
-        for e in range(len(p.targets)):  # most rows have one entry, so a loop over them would be slower
-            w.data[p.targets[e]] += p.data.values[e] * theta[p.data.columns[e]]
-        for k in range(len(p.squared)):
-            j = p.squared[k]
-            w.stack[place(p, j, j)] += 2.0 * w.terms[k]
-            w.g[j] += 2.0 * w.terms[k] * w.terms[len(p.squared) + k]
-        additions, count = _solve(p, w) if factor(p, w, FIRM) else (FAILED, 0)
+        load(p, w, rows(thetas, row, w.x), 0)
+        add_squares(p, w)
+        additions, count = _solve(p, w) if _factor_firmly(p, w) else (FAILED, 0)
         point = rows(points, row, w.x)
         apply(p.point, w.found, point)
         point[len(point) - 1] = additions
         if additions != FAILED and kept < states.shape[1]:
             remember(p, w, count, rows(states, row, w.x), kept)
+
+
+@kernel
+def _factor_firmly(p: Plan, w: Work) -> bool:
+    """Large pivots can hide a soft direction, so this also estimates H's condition, as LINPACK does."""
+    for j in range(p.columns if p.coupled else 0):
+        w.normal[j] = math.sqrt(abs(w.stack[place(p, j, j)]))
+    if not factor(p, w, FIRM):
+        return False
+    fill(w.v, 0.0)
+    if p.coupled:
+        solve_lower(p, w, w.v, w.normal)
+    return inner(p, w.v, 0, w.v) < SOFTEST
 
 
 @kernel
@@ -64,7 +73,7 @@ def _solve(p: Plan, w: Work) -> tuple[int, int]:
         w.v[j] = -w.g[j] if j < p.columns else 0.0
     for k in range(len(w.unmet)):
         w.unmet[k] = w.limits[k] if p.equalities <= k < p.constraints else -math.inf
-    solve_lower(p, w, w.v)
+    solve_lower(p, w, w.v, None)
     measure_normals(p, w)
     count, first = 0, inner(p, w.v, 0, w.v)
     for additions in range(PATIENCE * len(w.active)):
@@ -73,9 +82,10 @@ def _solve(p: Plan, w: Work) -> tuple[int, int]:
             chosen, distance = _most_violated(p, w)
             rounding = TIED * math.sqrt(first + inner(p, w.v, 0, w.v))
             if not distance > rounding:
+                solve_upper(p, w, w.v)
                 for j in range(p.columns):
                     w.x[j] = w.v[j]
-                solve_upper(p, w, w.x)
+                measure_residuals(p, w, w.v)
                 return additions if distance < -rounding else FAILED, count
         count = _add(p, w, count, chosen)
         if count == FAILED or w.stop[0]:

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import sparse
 
-from dslc.program import Curve, Form, Indices, varies
+from dslc.program import Curve, Form, Indices, constant_part, varies
 from dslc.program.parts import slack_rows
 from dslc.runtime.active_set.adjoint import differentiate, memory_needed
 from dslc.runtime.active_set.layout import Plan, Work, padded, record_length
@@ -20,19 +20,40 @@ MOST_COLUMNS = 1000  # beyond this, its many steps cost more than the interior-p
 
 
 def suits(form: Form) -> bool:
-    """A dense QP with a parameter in a matrix, in which every column but the slacks has curvature."""
-    A, Q, terms, n = form.A, form.Q, form.terms, form.c.shape[0] - form.slacks
-    if form.cones.entries or (terms.curves != Curve.SQUARE).any() or not 0 < n <= MOST_COLUMNS:
+    """A dense QP with a parameter in a matrix, in which the pattern lets x have curvature every way."""
+    A, Q, terms, own = form.A, form.Q, form.terms, form.c.shape[0] - form.slacks
+    if (
+        form.cones.entries
+        or (terms.curves != Curve.SQUARE).any()
+        or not (varies(A.values) or varies(Q.values))
+    ):
         return False
-    curved = np.union1d(terms.columns, Q.rows[Q.rows == Q.columns])
-    stack = n * (n + _constraints(form))
-    return (
-        (varies(A.values) or varies(Q.values))
-        and np.array_equal(curved, np.arange(n))
-        and not form.c[n:].nnz
-        and len(np.unique(form.bounds.columns[form.bounds.columns >= n])) == form.slacks
-        and stack <= SPARSEST * (len(A.rows) + len(Q.rows) + n)
+    residuals = _residual_rows(form)
+    n = own - len(residuals)
+    flat = np.setdiff1d(np.arange(n), np.append(terms.columns, Q.rows[Q.rows == Q.columns]))
+    return bool(
+        0 < n <= MOST_COLUMNS
+        and len(flat) <= len(residuals)
+        and np.isin(flat, A.columns[np.isin(A.rows, residuals)]).all()
+        and not form.c[own:].nnz
+        and max(terms.columns.max(initial=0), Q.columns.max(initial=0)) < own
+        and len(np.unique(form.bounds.columns[form.bounds.columns >= own])) == form.slacks
+        and n * (n + _constraints(form)) <= SPARSEST * (len(A.rows) + len(Q.rows) + n)
     )
+
+
+def _residual_rows(form: Form) -> Indices:
+    """The rows of the last columns before the slacks that each stand for one, and are only squared."""
+    A, terms, total = form.A, form.terms, form.c.shape[0]
+    fits = (np.bincount(A.columns, minlength=total) == 1) & (np.bincount(terms.columns, minlength=total) == 1)
+    fits[np.diff(form.c.indptr) > 0] = fits[terms.columns[np.diff(terms.shifts.indptr) > 0]] = False
+    fits[form.bounds.columns] = fits[form.Q.rows] = fits[form.Q.columns] = False
+    fits[A.columns[(constant_part(A.values) != -1.0) | (np.diff(A.values.indptr) != 1)]] = False
+    last = fits | (slack_rows(form) >= 0)
+    fits[A.columns[np.bincount(A.rows, last[A.columns], form.b.shape[0])[A.rows] > 1]] = False
+    own = total - form.slacks
+    first = np.flatnonzero(~fits[:own]).max(initial=-1) + 1
+    return A.rows[(A.columns >= first) & (A.columns < own)]
 
 
 class Proposer:
@@ -40,12 +61,13 @@ class Proposer:
 
     def __init__(self, form: Form, first: int) -> None:
         self._form = form
-        n = self.columns = form.c.shape[0] - form.slacks  # it cannot differentiate a later one, a slack
-        count = _constraints(form)
-        self._effort = 200 + n * (n + count) * (4 + min(n, count) // 3)
-        self._reading = 100 + 3 * n * (n + count)
+        residuals = len(_residual_rows(form))
+        n = self.columns = form.c.shape[0] - form.slacks - residuals  # it cannot differentiate a later one
+        count = _constraints(form) - residuals
+        self._reading = 100 + 3 * n * (n + count + residuals)
+        self._effort = 200 + n * (n + count) * (4 + min(n, count) // 3) + n * residuals * (4 + n // 4)
         self._length = form.c.shape[0] + form.b.shape[0] + len(form.bounds.columns) + 1
-        self.first, self.end = first, first + memory_needed(n, count, len(form.terms.columns), _coupled(form))
+        self.first, self.end = first, first + memory_needed(n, count, _coupled(form, residuals))
 
     @cached_property
     def _runner(self) -> Runner:
@@ -57,18 +79,21 @@ class Proposer:
         self._runner.run(propose, len(thetas), self._effort, self.first, thetas, points, states)
         return points
 
-    def differentiate(self, recovery: Map, states: Table, cotangents: Table, gradients: Table) -> int:
+    def differentiate(
+        self, recovery: Map, thetas: Table, states: Table, cotangents: Table, gradients: Table
+    ) -> int:
         """Fill the gradients of the instances that it solved. Returns how many others there are."""
-        tables = states, cotangents, gradients
+        tables = thetas, states, cotangents, gradients
         return self._runner.run(differentiate, len(states), self._reading, recovery, self.first, *tables)
 
 
 def _constraints(form: Form) -> int:
+    """With the residuals' rows."""
     return form.b.shape[0] - form.slacks + len(form.bounds.columns)
 
 
-def _coupled(form: Form) -> bool:
-    return bool((form.Q.rows != form.Q.columns).any())
+def _coupled(form: Form, residuals: int) -> bool:
+    return residuals > 0 or bool((form.Q.rows != form.Q.columns).any())
 
 
 def _picking(
@@ -78,12 +103,13 @@ def _picking(
 
 
 def make_plan(form: Form) -> Plan:
-    A, Q, bounds = form.A, form.Q, form.bounds
+    A, Q, bounds, terms = form.A, form.Q, form.bounds, form.terms
     total, m = form.c.shape[0], form.b.shape[0]
-    n, own = total - form.slacks, len(A.rows) - form.slacks
-    row_of = slack_rows(form)
-    equalities = np.setdiff1d(np.arange(m), row_of)
-    count, top = _constraints(form), padded(n)
+    row_of, residuals = slack_rows(form), _residual_rows(form)
+    k = len(residuals)
+    n, own = total - form.slacks - k, len(A.rows) - form.slacks - k
+    equalities = np.setdiff1d(np.arange(m), np.append(row_of, residuals))
+    count, top = _constraints(form) - k, padded(n)
     size = n * (top + padded(count))
 
     def place(rows: Indices, columns: Indices) -> Indices:
@@ -104,44 +130,59 @@ def make_plan(form: Form) -> Plan:
             units, np.full(len(units), form.c.shape[1] - 1), bounds.signs[~on_slack], size, form.c.shape[1]
         )
     )
-    parts = [stack, form.c[:n], form.b[equalities], bounds.limits, form.terms.weights, form.terms.shifts]
-    data = Map.of(sparse.vstack(parts, format="csr"))
+    of_residuals = _picking(np.arange(k), residuals, 1.0, k, m)
+    inside = of_residuals.tocsc()[:, A.rows[:own]].tocoo()
+    R = _picking(inside.row * top + A.columns[inside.col], inside.col, 1.0, k * top, own) @ A.values[:own]
+    squared, by_column = np.flatnonzero(terms.columns < n), terms.columns.argsort()
+    weights = terms.weights[np.append(by_column[len(squared) :], squared)]
+    squares = weights, -form.b[residuals], terms.shifts[squared], R
+    data = Map.of(
+        sparse.vstack([stack, form.c[:n], form.b[equalities], bounds.limits, *squares], format="csr")
+    )
 
     slacks, first = np.unique(bounds.columns[on_slack], return_index=True)
     from_values = _picking(slacks, slack_numbers[first], bounds.signs[on_slack][first], total, padded(count))
     z = _picking(np.arange(len(numbers)), numbers, 1.0, len(numbers), count)
-    x = sparse.hstack([from_values, sparse.eye_array(total, n)])
+    x = sparse.hstack([from_values, sparse.eye_array(total, n + k)])
+    y_and_z = sparse.block_array([[-of_residuals.T, of_rows.T], [None, z]])
     return Plan(
         columns=n,
         constraints=count,
         equalities=len(equalities),
+        residuals=k,
         top=top,
         record=record_length(n, count),
-        coupled=_coupled(form),
+        coupled=_coupled(form, k),
         data=data,
         targets=index(np.arange(len(data.constant)).repeat(np.diff(data.starts))),
-        squared=index(form.terms.columns),
-        point=Map.linear(sparse.block_diag([x, sparse.vstack([of_rows.T, z])])),
+        squared=index(terms.columns[squared]),
+        point=Map.linear(sparse.block_diag([x, y_and_z])),
     )
 
 
 def make_work(plan: Plan, width: int) -> Work:
     """`width` is 1: the lanes hold strips here, and not instances."""
-    n, count, terms = plan.columns, plan.constraints, len(plan.squared)
-    rows, most = padded(count), min(n, count) + 1
-    data, found = vector(n * (plan.top + rows + 1) + count + 2 * terms, 1), vector(rows + n + count, 1)
-    _, stack, g, limits, weights_and_shifts = split(data, n * (plan.top + rows), n, count)
-    _, values, x, multipliers = split(found, rows, n)
+    n, count, k = plan.columns, plan.constraints, plan.residuals
+    rows, most, terms = padded(count), min(n, count) + 1, k + len(plan.squared)
+    lengths = n * (plan.top + rows), n, count, terms, terms
+    data, stack, g, limits, weights, shifts, R = split(vector(sum(lengths) + k * plan.top, 1), *lengths)
+    found, values, x, residuals, slopes, multipliers = split(
+        vector(rows + n + 2 * k + count, 1), rows, n, k, k
+    )
     return Work(
         stop=index([0]),
         data=data,
         stack=stack,
         g=g,
         limits=limits,
-        terms=weights_and_shifts,
+        weights=weights,
+        shifts=shifts,
+        R=R,
         found=found,
         values=values,
         x=x,
+        residuals=residuals,
+        slopes=slopes,
         multipliers=multipliers,
         diagonal=np.zeros(n),
         v=vector(plan.top, 1),

@@ -89,14 +89,16 @@ def slab_product(w: Work, slab: int, v: Numbers, count: int) -> Real:
 
 
 @kernel
-def solve_lower(p: Plan, w: Work, v: Numbers) -> None:
-    """v = L^-1 v."""
+def solve_lower(p: Plan, w: Work, v: Numbers, pushes: Numbers | None) -> None:
+    """v = L^-1 (v + pushes), where each push takes the sign that makes its entry larger."""
     for first in range(0, p.columns, WIDTH):
         if p.coupled:
             set_strip(v, first, _take(v, first) - slab_product(w, first * p.columns, v, first))
         for j in range(first, min(first + WIDTH, p.columns)):
             for k in range(first, j if p.coupled else first):
                 v[j] -= w.stack[place(p, j, k)] * v[k]
+            if pushes is not None:
+                v[j] += pushes[j] if v[j] > 0.0 else -pushes[j]
             v[j] *= w.diagonal[j]
 
 

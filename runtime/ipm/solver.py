@@ -212,7 +212,7 @@ class Solver:
         proposer = self._proposer_for(thetas, mode)
         if not proposer or data or multiplier_cotangents.shape[1] or recovery.inputs > proposer.columns:
             return self._differentiate(passes.backward, fixed, tables)
-        if proposer.differentiate(recovery, states, output_cotangents, gradients):
+        if proposer.differentiate(recovery, thetas, states, output_cotangents, gradients):
             rows = rows_where(states[:, proposer.first] == 0)
             gradients[rows] = self._differentiate(passes.backward, fixed, tuple(t[rows] for t in tables))
         return gradients

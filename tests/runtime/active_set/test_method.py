@@ -157,3 +157,49 @@ def test_screening_agrees_with_the_eigenvalues(n):
     matrices[7] -= (np.linalg.eigvalsh(matrices[7])[0] + 1e-3) * np.eye(n)
     matrices[2, 0, -1] += 1e-3
     assert screen(matrices, 1.0, 1e-5) == (n == 1, False)
+
+
+def fit(n, k, ridge):
+    """Least squares with weights, a second block of constant rows, and each kind of constraint."""
+    x, R, b, weight = cp.Variable(n), cp.Parameter((k, n)), cp.Parameter(k), cp.Parameter(k, pos=True)
+    G, q = cp.Parameter((4, n)), cp.Parameter(n)
+    objective = weight @ cp.square(R @ x - b) + cp.square(cp.sum(x) - 1) + q @ x
+    objective += ridge * cp.sum_squares(x[1:] - 0.1) if ridge else 0
+    constraints = [G @ x <= 0.3, x >= -0.2, np.arange(1, n + 1) @ x == 0.1]
+    rng = np.random.default_rng(n)
+    values = [rng.normal(size=(5, *p.shape)) for p in (R, b, G, q)] + [rng.uniform(1, 2, (5, k))]
+    return cp.Problem(cp.Minimize(objective), constraints), [R, b, G, q, weight], x, values
+
+
+FITS = [(3, 3, 0), (6, 2, 0.5), (8, 30, 0), (13, 14, 0.1), (21, 40, 0)]
+
+
+@pytest.mark.parametrize("sizes", FITS)
+def test_least_squares_has_clarabels_point_and_duals(sizes, iterated):
+    problem, parameters, x, values = fit(*sizes)
+    layer = dslc.compile(problem, parameters, x, framework="numpy")
+    solution = layer.solve(*values)
+    assert not iterated and layer.model.solver._proposer.columns == x.size
+    for k, instance in enumerate(zip(*values)):
+        np.testing.assert_allclose(
+            solution.values[k], by_clarabel(problem, parameters, x, instance), atol=1e-6
+        )
+        for found, constraint in zip(solution.duals, problem.constraints, strict=True):
+            np.testing.assert_allclose(found[k], constraint.dual_value, atol=1e-5)
+
+
+@pytest.mark.parametrize("sizes", FITS)
+def test_least_squares_has_the_gradient_of_finite_differences(sizes, monkeypatch):
+    *model, values = fit(*sizes)
+    monkeypatch.delattr(Solver, "_differentiate")
+    inputs = [torch.tensor(value, requires_grad=True) for value in values]
+    assert torch.autograd.gradcheck(dslc.compile(*model), inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize("n", [8, 14, 20, 26])
+def test_large_pivots_do_not_hide_an_ill_conditioned_matrix(n):
+    """Each pivot of R'R is 1, and its condition number is about 4 ** n."""
+    rng, x, R, b = np.random.default_rng(0), cp.Variable(n), cp.Parameter((n, n)), cp.Parameter(n)
+    layer = dslc.compile(cp.Problem(cp.Minimize(cp.sum_squares(R @ x - b))), [R, b], x, framework="numpy")
+    root, optimum = np.eye(n) - np.triu(rng.uniform(0.9, 1.1, (n, n)), 1), rng.normal(size=n)
+    np.testing.assert_allclose(layer(root, root @ optimum), optimum, atol=1e-6)
