@@ -1,5 +1,6 @@
 """Solving many instances, and showing what came out as tables, JSON or CSV."""
 
+import json
 import math
 import time
 from collections import Counter
@@ -7,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import orjson
 
 from dslc.cli import terminal
 from dslc.cli.instances import Instances
@@ -41,13 +43,10 @@ class Result:
     timed_out: bool = False
     diagnosis: Diagnosis | None = None
 
-    def to_json(self, labels: dict[str, object]) -> dict[str, object]:
+    def to_json(self, labels: dict[str, object]) -> str:
         arrays = {"values": self.values, "duals": self.duals}
-        lists = {
-            key: named and {name: a.tolist() for name, a in named.items()} for key, named in arrays.items()
-        }
         gap = {} if self.gap is None else {"gap": self.gap if self.gap < math.inf else None}
-        found: dict[str, object] = {"status": self.status, "objective": self.objective, **lists, **gap}
+        found: dict[str, object] = {"status": self.status, "objective": self.objective, **arrays, **gap}
         if isinstance(self.instance, str):
             found["instance"] = self.instance
         if labels and self.values is not None:
@@ -56,10 +55,19 @@ class Result:
             found["conflict"] = self.diagnosis.conflict
         elif self.diagnosis:
             found["ray"] = self.diagnosis.ray
-        return found
+        return _json(found)
 
     def flat(self) -> list[float]:
         return [value for array in (self.values or {}).values() for value in array.ravel().tolist()]
+
+
+def _json(value: object) -> str:
+    """orjson writes arrays ten times faster, but only `json` escapes all that a terminal might obey."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)}: {_json(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, np.ndarray):  # the copy is in C order
+        return orjson.dumps(value.copy(), option=orjson.OPT_SERIALIZE_NUMPY).decode().replace(",", ", ")
+    return json.dumps(value)
 
 
 def solve_all(

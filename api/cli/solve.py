@@ -97,7 +97,7 @@ def solve_and_show(
     if as_json:
         labels = results.labels_of(opened.program)
         for result in solved:
-            terminal.say_json(result.to_json(labels))
+            click.echo(result.to_json(labels))
     elif len(solved) == 1:
         results.show_one(solved[0], opened.program, every, with_gaps)
     else:
