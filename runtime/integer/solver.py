@@ -142,6 +142,7 @@ def _root(region: Region) -> Region | None:
     return tighten(region) if region.has_big_m else region
 
 
+@np.errstate(over="ignore")  # what stands for an infinite limit is beyond float32
 def _as_typed(thetas: Floats, rounding: Rounding) -> tuple[Floats, Floats]:
     """Theta with float32's 0.69999999 read as 0.7, and how far each entry may be off. Whole ones are not."""
     single = thetas.astype(np.float32)

@@ -279,6 +279,7 @@ class Solver:
         return self._centre
 
 
+@np.errstate(all="ignore")  # the states of a failure may be infinite
 def _reconcile(first: Table, second: Table, conic: bool) -> Flags:
     """Given the states in float64 and in extended precision, tell where the second replaces the first.
 

@@ -162,3 +162,10 @@ def test_a_verified_point_overrules_highs(monkeypatch):
     packs = np.array(list(itertools.product([0, 1], repeat=10)))
     expected = -(packs[packs @ weights <= 20] @ values).max()
     assert solve(-values @ take, [weights @ take <= 20]).objective == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_infinite_limit_brings_no_warning():
+    z, most = cp.Variable(2, integer=True, nonneg=True), cp.Parameter(2)
+    layer = dslc.compile(cp.Problem(cp.Minimize(z[0] + 2 * z[1]), [cp.sum(z) >= 2.5, z <= most]))
+    assert layer(torch.tensor([torch.inf, 2])).tolist() == [3, 0]
