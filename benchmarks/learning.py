@@ -127,6 +127,7 @@ def growth(options: argparse.Namespace) -> Iterator[str]:
     layer = dslc.compile(task.problem)
     for samples in (3_000, 30_000):
         data = synthetic.generate(task.decisions.shape[1], 4, samples, options.seeds[0])
+        timed(layer, *data, epochs=1)  # a first call also imports modules and loads kernels
         tracemalloc.start()
         timed(layer, *data, epochs=1)
         peak = tracemalloc.get_traced_memory()[1]
